@@ -1,1 +1,53 @@
 //! Async/finish parallelism in which every task and every finish scope is a future.
+//!
+//! A wait of any kind suspends a task, never a thread, so a fixed pool of workers runs any program to its end,
+//! on one worker if need be.
+//!
+//! ```
+//! #[serrano::task]
+//! async fn fib(n: u32) -> u64 {
+//!     if n < 2 {
+//!         return n.into();
+//!     }
+//!     let (a, b) = serrano::join(fib(n - 1), fib(n - 2)).await;
+//!     a + b
+//! }
+//!
+//! assert_eq!(serrano::run(|_| fib(20)), 6765);
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | enter from plain code, and lend it borrows | [`run`], [`Runtime::run`] |
+//! | enter from another executor | [`finish`], [`Runtime::submit`] |
+//! | start a task | [`Cx::spawn`], [`Cx::fork`], [`Cx::future`] |
+//! | split work in two | [`Cx::join`] |
+//! | wait for tasks | [`finish`], [`Cx::lend`], [`cancellable`] |
+//! | pass a value to many tasks | [`promise`], [`Handle::shared`] |
+#![deny(unsafe_code)]
+
+/// Implements `Debug` with the type's name alone, for types whose contents are the runtime's business.
+macro_rules! opaque_debug {
+    ($name:ident $(<$($parameter:ident),+>)?) => {
+        impl$(<$($parameter),+>)? std::fmt::Debug for $name$(<$($parameter),+>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+mod error;
+mod primitives;
+mod runtime;
+mod scheduler;
+mod scope;
+#[allow(unsafe_code)]
+mod task;
+
+pub use error::{Error, ErrorKind};
+pub use runtime::{Builder, Runtime, RuntimeHandle, Submission, run};
+pub use scheduler::{Policy, Stats, Waiting};
+pub use scope::*;
+#[cfg(feature = "macros")]
+pub use serrano_macros::{main, task, test};

@@ -1,0 +1,68 @@
+//! The crate's error type.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// Why a runtime could not be built, or why a task or promise has no value.
+///
+/// Its message names the cause; [`kind`](Error::kind) is for programs.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting of the builder, or an environment variable, is not valid.
+    Config,
+    /// The system would not start a thread, or not as asked.
+    ThreadStart,
+    /// The runtime was dropped before the job ended.
+    Shutdown,
+    /// Work was queued while every thread of a [blocking](crate::Waiting::Blocking) runtime was waiting.
+    MaxThreads,
+    /// The task was cancelled before it had a result.
+    Cancelled,
+    /// The task panicked.
+    Panicked,
+    /// The promise was dropped without a value.
+    BrokenPromise,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error(Arc::new(Details { kind, message: message.into() }))
+    }
+
+    pub(crate) fn cancelled() -> Error {
+        Error::new(ErrorKind::Cancelled, "the awaited work was cancelled before it had a result")
+    }
+
+    pub(crate) fn shutdown() -> Error {
+        Error::new(ErrorKind::Shutdown, "the serrano runtime shut down before the job ended")
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error").field("kind", &self.0.kind).field("message", &self.0.message).finish()
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,27 @@
+//! Synchronisation, threads and queues behind one face.
+//!
+//! `native` is what ships. `model` has the same items on loom, and only the `loom-tests` crate selects it.
+
+#[cfg(serrano_core_model)]
+mod model;
+#[cfg(not(serrano_core_model))]
+mod native;
+
+#[cfg(serrano_core_model)]
+pub(crate) use model::*;
+#[cfg(not(serrano_core_model))]
+pub(crate) use native::*;
+
+/// Keeps a value on cache lines of its own.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub(crate) struct Padded<T>(pub(crate) T);
+
+impl<T> std::ops::Deref for Padded<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}

@@ -1,0 +1,152 @@
+//! A runtime's settings, and their checks.
+
+use super::{Runtime, RuntimeHandle};
+use crate::error::{Error, ErrorKind};
+use crate::primitives::MODELLED;
+use crate::scheduler::{Config, Policy, Pool, Waiting};
+use std::num::NonZero;
+
+/// Only address space, until it is used. Loom counts a stack in words, and allocates it for each execution.
+const DEFAULT_STACK_SIZE: usize = if MODELLED { 64 << 10 } else { 8 << 20 };
+
+const MIN_STACK_SIZE: usize = 64 << 10;
+
+/// Far more than any machine has cores, and few enough that a slip of the finger cannot exhaust memory.
+const MAX_WORKERS: usize = 1 << 15;
+
+/// Settings for a [`Runtime`].
+///
+/// ```
+/// use serrano::{Policy, Runtime};
+///
+/// let runtime = Runtime::builder().workers(4).policy(Policy::HelpFirst).thread_name("solver").build()?;
+/// assert_eq!(runtime.workers(), 4);
+/// # Ok::<(), serrano::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "a builder does nothing until `build` is called"]
+pub struct Builder {
+    workers: Option<usize>,
+    places: Option<usize>,
+    policy: Option<Policy>,
+    waiting: Waiting,
+    thread_name: Option<String>,
+    stack_size: Option<usize>,
+    pin_workers: bool,
+}
+
+impl Builder {
+    /// The number of workers. The default is `SERRANO_WORKERS` from the environment, or else the number of
+    /// cores that the process may use.
+    pub fn workers(self, workers: usize) -> Builder {
+        Builder { workers: Some(workers), ..self }
+    }
+
+    /// The scheduling policy. The default is `SERRANO_POLICY` from the environment, or else adaptive.
+    pub fn policy(self, policy: Policy) -> Builder {
+        Builder { policy: Some(policy), ..self }
+    }
+
+    /// What a wait does to its thread. The default is cooperative.
+    pub fn waiting(self, waiting: Waiting) -> Builder {
+        Builder { waiting, ..self }
+    }
+
+    /// Splits the workers evenly into groups that never steal from each other. The default is one.
+    ///
+    /// A job starts at place 0, and a task stays at its parent's unless it is started with
+    /// [`spawn_at`](crate::Cx::spawn_at). A blocking runtime has only one place.
+    pub fn places(self, places: usize) -> Builder {
+        Builder { places: Some(places), ..self }
+    }
+
+    /// Pins each worker to one of the cores that the process may use, in order. Only Linux does; elsewhere the
+    /// workers stay free to move.
+    pub fn pin_workers(self, pin_workers: bool) -> Builder {
+        Builder { pin_workers, ..self }
+    }
+
+    /// Names the workers `{prefix}-0`, `{prefix}-1` and so on, and the pool's timer `{prefix}-tick`.
+    /// The default is `serrano`.
+    pub fn thread_name(self, prefix: impl Into<String>) -> Builder {
+        Builder { thread_name: Some(prefix.into()), ..self }
+    }
+
+    /// The size of each worker's stack in bytes, at least 64 KiB. The default is 8 MiB.
+    ///
+    /// Nested tasks use at most a quarter of it, however deep they go. The rest is for their own code.
+    pub fn stack_size(self, bytes: usize) -> Builder {
+        Builder { stack_size: Some(bytes), ..self }
+    }
+
+    /// Starts the runtime's threads.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Config`] for a setting or an environment variable that is not valid.
+    /// [`ErrorKind::ThreadStart`] if a thread does not start, after joining those that did.
+    pub fn build(self) -> Result<Runtime, Error> {
+        Ok(Runtime { handle: RuntimeHandle { pool: Pool::start(self.check()?)? } })
+    }
+
+    fn check(self) -> Result<Config, Error> {
+        let places = self.places.unwrap_or(1);
+        let mut workers = match self.workers {
+            Some(workers) => check_workers("`workers`", workers)?,
+            None => default_workers(places)?,
+        };
+        if let Waiting::Blocking { max_threads } = self.waiting {
+            require(max_threads > 0, || "`max_threads` is 0, but a runtime needs at least 1 thread".into())?;
+            require(places <= 1, || "a blocking runtime has one place; use `Waiting::Cooperative`".into())?;
+            workers = workers.min(max_threads);
+        }
+        require((1..=workers).contains(&places), || {
+            format!("`places` is {places}, but it must be from 1 to the number of workers, {workers}")
+        })?;
+        let stack_size = self.stack_size.unwrap_or(DEFAULT_STACK_SIZE);
+        require(stack_size >= MIN_STACK_SIZE, || {
+            format!("`stack_size` is {stack_size} bytes, but a worker needs at least {MIN_STACK_SIZE}")
+        })?;
+        let thread_name = self.thread_name.unwrap_or_else(|| "serrano".into());
+        require(!thread_name.contains('\0'), || {
+            format!("the thread name {thread_name:?} has a null character")
+        })?;
+        let policy = self.policy.map_or_else(default_policy, Ok)?;
+        let (waiting, pin_workers) = (self.waiting, self.pin_workers);
+        Ok(Config { workers, places, policy, waiting, thread_name, stack_size, pin_workers })
+    }
+}
+
+fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), Error> {
+    if holds { Ok(()) } else { Err(Error::new(ErrorKind::Config, complaint())) }
+}
+
+fn check_workers(source: &str, workers: usize) -> Result<usize, Error> {
+    require((1..=MAX_WORKERS).contains(&workers), || {
+        format!("{source} is {workers}, but a runtime needs at least 1 worker, and has at most {MAX_WORKERS}")
+    })?;
+    Ok(workers)
+}
+
+/// A variable that is set but empty counts as unset, as it does for most tools.
+fn from_environment(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty()).then_some(value)
+}
+
+fn default_workers(places: usize) -> Result<usize, Error> {
+    let Some(text) = from_environment("SERRANO_WORKERS") else {
+        return Ok(std::thread::available_parallelism().map_or(1, NonZero::get).max(places.min(MAX_WORKERS)));
+    };
+    let workers = text.parse().map_err(|_| {
+        let message =
+            format!("SERRANO_WORKERS is {text:?}, but it must be a whole number of workers, such as 4");
+        Error::new(ErrorKind::Config, message)
+    })?;
+    check_workers("SERRANO_WORKERS", workers)
+}
+
+fn default_policy() -> Result<Policy, Error> {
+    from_environment("SERRANO_POLICY").map_or(Ok(Policy::default()), |name| {
+        name.parse().map_err(|error| Error::new(ErrorKind::Config, format!("SERRANO_POLICY: {error}")))
+    })
+}

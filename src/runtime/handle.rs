@@ -1,0 +1,76 @@
+//! Submitting jobs to a runtime from outside it.
+
+use super::conclude_job;
+use crate::error::Error;
+use crate::scheduler::Pool;
+use crate::task::{Root, Scheduler};
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+/// A cloneable way to submit jobs to a [`Runtime`](crate::Runtime). It does not keep the runtime running.
+#[derive(Clone)]
+pub struct RuntimeHandle {
+    pub(crate) pool: Arc<Pool>,
+}
+
+impl RuntimeHandle {
+    /// Starts `future` on this runtime, at once, in a finish of its own. The result can be awaited from any
+    /// executor, another runtime's workers included.
+    ///
+    /// The job is no part of the caller's finish.
+    ///
+    /// ```
+    /// let runtime = serrano::Runtime::builder().workers(2).build()?;
+    /// let job = runtime.handle().submit(async { serrano::join(async { 6 }, async { 7 }).await });
+    /// assert_eq!(futures::executor::block_on(job)?, (6, 7));
+    /// # Ok::<(), serrano::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The runtime shut down before the job ended, or a blocking one ran out of threads.
+    ///
+    /// # Cancel safety
+    /// Dropping the submission cancels the job and returns at once.
+    ///
+    /// # Panics
+    /// The `.await` raises the first panic of any of the job's tasks, once all have stopped.
+    #[track_caller]
+    pub fn submit<F>(&self, future: F) -> Submission<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        Submission(Root::submit(self.scheduler(), future))
+    }
+
+    /// Whether the runtime has been dropped, so that every new job fails.
+    pub fn is_shut_down(&self) -> bool {
+        self.pool.is_shut_down()
+    }
+
+    pub(crate) fn scheduler(&self) -> Arc<dyn Scheduler> {
+        self.pool.clone()
+    }
+}
+
+impl fmt::Debug for RuntimeHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuntimeHandle").field("workers", &self.pool.config.workers).finish_non_exhaustive()
+    }
+}
+
+/// A running job, from [`RuntimeHandle::submit`].
+#[must_use = "dropping a submission cancels its job"]
+pub struct Submission<T>(Root<T>);
+
+impl<T: Send> Future for Submission<T> {
+    type Output = Result<T, Error>;
+
+    #[track_caller]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Poll::Ready(conclude_job(ready!(self.0.poll(cx.waker()))))
+    }
+}
+
+opaque_debug!(Submission<T>);

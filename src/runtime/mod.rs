@@ -1,0 +1,191 @@
+//! Runtimes: building one, running jobs on it, and shutting it down.
+
+mod builder;
+mod handle;
+
+pub use builder::Builder;
+pub use handle::{RuntimeHandle, Submission};
+
+use crate::error::Error;
+use crate::scheduler::{Policy, Stats};
+use crate::scope::Cx;
+use crate::task::{self, Outcome, PoolId, Scheduler, Stop};
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+/// A fixed pool of workers.
+///
+/// Most programs need none of their own: [`run`] and [`finish`](crate::finish) use a default pool, which starts
+/// on first use.
+///
+/// ```
+/// let runtime = serrano::Runtime::builder().workers(2).build()?;
+/// let words = ["async", "finish"];
+/// let letters = runtime.run(async |cx| {
+///     let (a, b) = cx.join(async { words[0].len() }, async { words[1].len() }).await;
+///     a + b
+/// });
+/// assert_eq!(letters, 11);
+/// # Ok::<(), serrano::Error>(())
+/// ```
+///
+/// # Shutdown
+/// Dropping a runtime cancels its jobs, destroys each of their tasks once, and joins every thread. So it waits
+/// for running tasks to reach an `.await`. Whoever awaits a [`Submission`] gets [`ErrorKind::Shutdown`].
+/// Dropped by one of its own tasks it cannot wait, and the threads end by themselves.
+///
+/// [`ErrorKind::Shutdown`]: crate::ErrorKind::Shutdown
+pub struct Runtime {
+    handle: RuntimeHandle,
+}
+
+impl Runtime {
+    /// Settings for a new runtime.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Runs the future that `root` makes, and blocks until it and every task under it are gone.
+    ///
+    /// Its tasks may borrow whatever outlives this call, through the [`Cx`]. The closure is called on this
+    /// thread, and the future is polled on the workers.
+    ///
+    /// # Panics
+    /// Raises the first panic of any task, once all have stopped. Also panics with any error that
+    /// [`try_run`](Runtime::try_run) would return, and on a worker of any runtime, which it would block.
+    #[track_caller]
+    pub fn run<'env, F>(&self, root: impl FnOnce(Cx<'env>) -> F) -> F::Output
+    where
+        F: Future<Output: Send + 'env> + Send + 'env,
+    {
+        match self.try_run(root) {
+            Ok(value) => value,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// Like [`run`](Runtime::run), with a failure of the pool as an error.
+    ///
+    /// # Errors
+    /// Only a [blocking](crate::Waiting::Blocking) runtime fails: when it runs out of threads, or cannot start one.
+    ///
+    /// # Panics
+    /// Raises the first panic of any task, once all have stopped. Also panics on a worker of any runtime.
+    #[track_caller]
+    pub fn try_run<'env, F>(&self, root: impl FnOnce(Cx<'env>) -> F) -> Result<F::Output, Error>
+    where
+        F: Future<Output: Send + 'env> + Send + 'env,
+    {
+        refuse_worker();
+        conclude_job(task::block_on_root(self.handle.scheduler(), |region| root(Cx::new(region))))
+    }
+
+    /// Starts `future` as a job of its own, to be awaited from any executor. See [`RuntimeHandle::submit`].
+    #[track_caller]
+    pub fn submit<F>(&self, future: F) -> Submission<F::Output>
+    where
+        F: Future<Output: Send + 'static> + Send + 'static,
+    {
+        self.handle.submit(future)
+    }
+
+    /// A cloneable way to submit jobs, which does not keep the runtime running.
+    pub fn handle(&self) -> RuntimeHandle {
+        self.handle.clone()
+    }
+
+    /// The number of workers.
+    pub fn workers(&self) -> usize {
+        self.handle.pool.config.workers
+    }
+
+    /// The scheduling policy.
+    pub fn policy(&self) -> Policy {
+        self.handle.pool.config.policy
+    }
+
+    /// What the runtime has done so far.
+    ///
+    /// ```
+    /// let runtime = serrano::Runtime::builder().workers(1).build()?;
+    /// runtime.run(async |cx| (0..3).for_each(|_| cx.spawn(async {})));
+    /// assert_eq!((runtime.stats().tasks, runtime.stats().peak_threads), (3, 1));
+    /// # Ok::<(), serrano::Error>(())
+    /// ```
+    pub fn stats(&self) -> Stats {
+        self.handle.pool.stats()
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        let pool = &self.handle.pool;
+        pool.shut_down();
+        if !task::is_inside(PoolId::of(&**pool)) {
+            pool.join_threads();
+        }
+    }
+}
+
+impl fmt::Debug for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runtime").field("workers", &self.workers()).field("policy", &self.policy()).finish()
+    }
+}
+
+/// [`Runtime::run`] on the default pool.
+///
+/// ```
+/// let mut rows = vec![vec![3, 1, 2], vec![9, 8, 7]];
+/// serrano::run(|cx| {
+///     rows.iter_mut().for_each(|row| cx.spawn(async { row.sort() }));
+///     async {}
+/// });
+/// assert_eq!(rows, [[1, 2, 3], [7, 8, 9]]);
+/// ```
+///
+/// # Panics
+/// As [`Runtime::run`] does, and if the default pool cannot be [built](Builder::build).
+#[track_caller]
+pub fn run<'env, F>(root: impl FnOnce(Cx<'env>) -> F) -> F::Output
+where
+    F: Future<Output: Send + 'env> + Send + 'env,
+{
+    refuse_worker();
+    default_runtime().run(root)
+}
+
+#[track_caller]
+fn refuse_worker() {
+    assert!(
+        !task::is_worker(),
+        "`run` was called on a serrano worker, which it would block; \
+         use `serrano::finish(..).await`, or `runtime.submit(..).await` for another runtime"
+    );
+}
+
+#[track_caller]
+fn default_runtime() -> &'static Runtime {
+    static DEFAULT: OnceLock<Result<Runtime, Error>> = OnceLock::new();
+    match DEFAULT.get_or_init(|| Runtime::builder().build()) {
+        Ok(runtime) => runtime,
+        Err(error) => panic!("serrano's default pool could not start: {error}"),
+    }
+}
+
+pub(crate) fn default_pool() -> Arc<dyn Scheduler> {
+    default_runtime().handle.scheduler()
+}
+
+/// A job's panic goes on in its caller. Anything else that stopped it is an error.
+#[track_caller]
+fn conclude_job<T>(outcome: Outcome<T>) -> Result<T, Error> {
+    match outcome {
+        Ok(value) => Ok(value),
+        Err(Stop::Cancelled) => Err(Error::cancelled()),
+        Err(Stop::Failed(failure)) => match failure.as_halt() {
+            Some(error) => Err(error.clone()),
+            None => failure.raise(),
+        },
+    }
+}

@@ -1,0 +1,62 @@
+//! When a worker takes its oldest task instead of its newest.
+//!
+//! Newest-first keeps a recursion's queue short, but a task that respawns itself for ever would starve those
+//! below it. So a worker whose queue has not shrunk for a while serves the old end. In a large recursion the
+//! oldest task is a large subtree, and starting many of those would cost memory without bound. So each time an
+//! old task leaves new ones behind, the wait grows: memory then grows as the square root of time at worst.
+
+/// Turns between checks, at first.
+const PATIENCE: usize = 1024;
+
+/// What a tick counts as, so that long turns reach a check too.
+const TURNS_PER_TICK: usize = 64;
+
+/// How much longer the wait gets when an old task left work behind.
+const BACK_OFF: usize = 64;
+
+/// The most old tasks served in a row.
+const BURST: usize = 64;
+
+pub(super) struct Aging {
+    turns: usize,
+    patience: usize,
+    /// The queue's length at the last check, or before the last old task.
+    queued: usize,
+    burst: usize,
+}
+
+impl Aging {
+    pub(super) fn new() -> Aging {
+        Aging { turns: 0, patience: PATIENCE, queued: 0, burst: 0 }
+    }
+
+    pub(super) fn tick(&mut self) {
+        self.turns += TURNS_PER_TICK;
+    }
+
+    /// Counts a turn, and says whether it is the oldest task's.
+    #[inline]
+    pub(super) fn is_oldest_due(&mut self, queued: impl FnOnce() -> usize) -> bool {
+        self.turns += 1;
+        self.turns >= self.patience && self.check(queued())
+    }
+
+    #[cold]
+    fn check(&mut self, queued: usize) -> bool {
+        let before = std::mem::replace(&mut self.queued, queued);
+        let is_due = if self.burst == 0 {
+            queued + self.patience / 2 > before
+        } else if queued >= before {
+            self.patience += BACK_OFF;
+            false
+        } else {
+            self.burst < BURST
+        };
+        if is_due && queued > 0 {
+            self.burst += 1;
+            return true;
+        }
+        (self.turns, self.burst) = (0, 0);
+        false
+    }
+}

@@ -1,0 +1,14 @@
+//! Pools of workers: which task runs next, who sleeps, and what a wait does to its thread.
+
+mod blocking;
+mod fairness;
+mod idle;
+mod policy;
+mod pool;
+mod stats;
+mod threads;
+mod worker;
+
+pub use policy::{Policy, Waiting};
+pub(crate) use pool::{Config, Pool};
+pub use stats::Stats;

@@ -1,0 +1,228 @@
+//! What a pool's workers share: the queues of each place, the live jobs, and the way to shut down.
+
+use super::blocking::Blocking;
+use super::idle::Idle;
+use super::threads::Threads;
+use super::{Policy, Stats, Waiting};
+use crate::error::Error;
+use crate::primitives::atomic::{AtomicBool, Ordering::*, fence};
+use crate::primitives::queue::SharedQueue;
+use crate::primitives::{MODELLED, Mutex, Padded, system};
+use crate::task::{Arrival, Failure, Lane, Runnable, Scheduler, ScopeRef, Seat};
+use slab::Slab;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool as PlainFlag, AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+/// A builder's settings, checked.
+pub(crate) struct Config {
+    pub(crate) workers: usize,
+    pub(crate) places: usize,
+    pub(crate) policy: Policy,
+    pub(crate) waiting: Waiting,
+    pub(crate) thread_name: String,
+    pub(crate) stack_size: usize,
+    pub(crate) pin_workers: bool,
+}
+
+pub(crate) struct Pool {
+    pub(crate) config: Config,
+    pub(super) places: Box<[Place]>,
+    jobs: Mutex<Jobs>,
+    /// Shut down, with no job left: the threads may end.
+    pub(super) stopped: AtomicBool,
+    /// Whether sleepers fence the other workers from outside. It changes only if the system starts to refuse.
+    fences_others: PlainFlag,
+    pub(super) blocking: Option<Blocking>,
+    pub(super) threads: Threads,
+    /// Counts for threads that have no lane.
+    outside_tasks: Padded<AtomicU64>,
+    pub(super) seatless_suspensions: AtomicU64,
+}
+
+/// A group of workers that steal only from each other.
+pub(super) struct Place {
+    pub(super) lanes: Vec<Arc<Lane>>,
+    /// Tasks that a worker should start within a tick, even if it has work of its own.
+    pub(super) urgent: SharedQueue<Runnable>,
+    /// Tasks that wait their turn behind a worker's own.
+    pub(super) deferred: SharedQueue<Runnable>,
+    pub(super) idle: Padded<Idle>,
+    next_to_give_way: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Jobs {
+    roots: Slab<ScopeRef>,
+    closed: bool,
+}
+
+impl Place {
+    pub(super) fn has_work(&self) -> bool {
+        !self.urgent.is_empty() || !self.deferred.is_empty() || self.lanes.iter().any(|lane| lane.has_work())
+    }
+
+    fn push_urgent(&self, task: Runnable) {
+        self.urgent.push(task);
+        if !self.idle.wake_one() {
+            // If that worker is stuck in a long leaf, the next tick reaches the others.
+            let next = self.next_to_give_way.fetch_add(1, Relaxed);
+            self.lanes[next % self.lanes.len()].ask_to_give_way();
+        }
+    }
+}
+
+impl Pool {
+    /// A pool with no thread yet, and a seat for each worker.
+    pub(super) fn new(config: Config) -> (Pool, Vec<Seat>) {
+        let place_of = |worker: usize| worker * config.places / config.workers;
+        let mut sizes = vec![0; config.places];
+        (0..config.workers).for_each(|worker| sizes[place_of(worker)] += 1);
+        let has_thieves = config.workers > config.places;
+        let fences_others = has_thieves && system::can_fence_every_thread();
+
+        let seat = |worker: usize| {
+            let alone = sizes[place_of(worker)] == 1;
+            let routing = config.policy.routing(config.waiting);
+            let seat = Seat::new(worker, place_of(worker), routing, config.policy.fork_rule(alone));
+            if !alone && !fences_others {
+                seat.lane().require_self_fence();
+            }
+            seat
+        };
+        let seats: Vec<Seat> = (0..config.workers).map(seat).collect();
+        let place = |seats: &[Seat]| Place {
+            lanes: seats.iter().map(|seat| seat.lane().clone()).collect(),
+            urgent: SharedQueue::new(),
+            deferred: SharedQueue::new(),
+            idle: Padded::default(),
+            next_to_give_way: AtomicUsize::new(0),
+        };
+        let pool = Pool {
+            places: seats.chunk_by(|a, b| a.place() == b.place()).map(place).collect(),
+            jobs: Mutex::default(),
+            stopped: AtomicBool::new(false),
+            fences_others: PlainFlag::new(fences_others),
+            blocking: match config.waiting {
+                Waiting::Cooperative => None,
+                Waiting::Blocking { max_threads } => Some(Blocking::new(config.workers, max_threads)),
+            },
+            threads: Threads::default(),
+            outside_tasks: Padded::default(),
+            seatless_suspensions: AtomicU64::new(0),
+            config,
+        };
+        (pool, seats)
+    }
+
+    pub(super) fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
+        self.places.iter().flat_map(|place| &place.lanes)
+    }
+
+    /// The sleeper's half of the handshake in `idle`: afterwards, each worker of `place` either has its pushes
+    /// visible, or will see that work is wanted.
+    pub(super) fn want_work(&self, place: &Place) {
+        let has_peers = place.lanes.len() > 1;
+        if has_peers {
+            place.lanes.iter().for_each(|lane| lane.want_work());
+        }
+        fence(SeqCst);
+        if has_peers && self.fences_others.load(Acquire) && !system::fence_every_thread() {
+            // A sandbox was set up after the pool. Pushes that are under way show within a moment.
+            self.lanes().for_each(|lane| lane.require_self_fence());
+            if !MODELLED {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            self.fences_others.store(false, Release);
+        }
+    }
+
+    /// Ends every live job with `error`.
+    pub(super) fn halt_jobs(&self, error: &Error) {
+        let roots: Vec<ScopeRef> = self.jobs.lock().roots.iter().map(|(_, root)| root.clone()).collect();
+        roots.iter().for_each(|root| root.fail(Failure::halt(error.clone())));
+    }
+
+    /// Refuses new jobs and cancels the live ones. The threads end once those have been destroyed.
+    pub(crate) fn shut_down(&self) {
+        let mut jobs = self.jobs.lock();
+        jobs.closed = true;
+        let is_empty = jobs.roots.is_empty();
+        drop(jobs);
+        if is_empty { self.stop() } else { self.halt_jobs(&Error::shutdown()) }
+    }
+
+    pub(crate) fn is_shut_down(&self) -> bool {
+        self.jobs.lock().closed
+    }
+
+    fn stop(&self) {
+        self.stopped.store(true, Release);
+        self.places.iter().for_each(|place| place.idle.wake_all());
+        self.threads.wake_ticker();
+        if let Some(blocking) = &self.blocking {
+            blocking.dismiss_spares();
+        }
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = Stats {
+            tasks: self.outside_tasks.load(Relaxed),
+            suspensions: self.seatless_suspensions.load(Relaxed),
+            peak_threads: self.blocking.as_ref().map_or(self.config.workers, Blocking::threads),
+            ..Stats::default()
+        };
+        for counts in self.lanes().map(|lane| lane.counts()) {
+            stats.tasks += counts.tasks;
+            stats.steals += counts.steals;
+            stats.suspensions += counts.suspensions;
+            stats.help_first += counts.help_first;
+            stats.work_first += counts.work_first;
+        }
+        stats
+    }
+}
+
+impl Scheduler for Pool {
+    fn schedule(&self, task: Runnable, place: usize, why: Arrival) {
+        let place = &self.places[place];
+        match (why, &self.blocking) {
+            (Arrival::Woken { .. }, Some(blocking)) => return blocking.hand_back(task),
+            (Arrival::Outside, _) => {
+                self.outside_tasks.fetch_add(1, Relaxed);
+                place.push_urgent(task);
+            }
+            (Arrival::Urgent | Arrival::Woken { urgent: true }, _) => place.push_urgent(task),
+            (Arrival::Deferred | Arrival::Woken { urgent: false }, _) => {
+                place.deferred.push(task);
+                place.idle.wake_one();
+            }
+        }
+        if let Some(blocking) = &self.blocking {
+            blocking.halt_if_stuck(self);
+        }
+    }
+
+    fn wake_idle(&self, place: usize) {
+        self.places[place].idle.wake_one();
+    }
+
+    fn admit(&self, root: ScopeRef) -> Option<usize> {
+        let mut jobs = self.jobs.lock();
+        (!jobs.closed).then(|| jobs.roots.insert(root))
+    }
+
+    fn retire(&self, key: usize) {
+        let mut jobs = self.jobs.lock();
+        let _root = jobs.roots.remove(key);
+        let was_last = jobs.closed && jobs.roots.is_empty();
+        drop(jobs);
+        if was_last {
+            self.stop();
+        }
+    }
+
+    fn places(&self) -> usize {
+        self.places.len()
+    }
+}

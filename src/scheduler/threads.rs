@@ -1,0 +1,143 @@
+//! A pool's threads: starting and joining them, and the ticker that makes inline work give way.
+
+use super::pool::{Config, Pool};
+use super::{Waiting, worker};
+use crate::error::{Error, ErrorKind};
+use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
+use crate::primitives::{MODELLED, Mutex, Parker, system, thread};
+use crate::task::{Arrival, Scheduler, Seat};
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+/// How long inline work may go on before its worker looks around.
+const TICK: Duration = Duration::from_millis(1);
+
+/// Inline polls get a quarter of the stack, up to this. Deeper nests would gain nothing.
+const MAX_INLINE_STACK: usize = 512 << 10;
+
+#[derive(Default)]
+pub(super) struct Threads {
+    handles: Mutex<Vec<thread::JoinHandle<()>>>,
+    /// Workers that are neither asleep nor blocked. The ticker rests while there are none.
+    awake: AtomicUsize,
+    ticker: Parker,
+}
+
+impl Threads {
+    pub(super) fn worker_woke(&self) {
+        self.awake.fetch_add(1, Relaxed);
+        self.wake_ticker();
+    }
+
+    pub(super) fn worker_rests(&self) {
+        self.awake.fetch_sub(1, Relaxed);
+    }
+
+    pub(super) fn wake_ticker(&self) {
+        if !MODELLED {
+            self.ticker.unpark();
+        }
+    }
+}
+
+impl Config {
+    /// How much stack inline polls may use. A blocking pool runs nothing inline.
+    pub(super) fn inline_stack(&self) -> Option<usize> {
+        (self.waiting == Waiting::Cooperative).then(|| (self.stack_size / 4).min(MAX_INLINE_STACK))
+    }
+}
+
+impl Pool {
+    /// Starts every thread. If one fails to, the others are joined.
+    pub(crate) fn start(config: Config) -> Result<Arc<Pool>, Error> {
+        crate::task::track_panic_order();
+        let (pool, seats) = Pool::new(config);
+        let pool = Arc::new(pool);
+        let started = pool.start_workers(seats).and_then(|()| pool.start_ticker());
+        if started.is_err() {
+            pool.shut_down();
+            pool.join_threads();
+        }
+        started.map(|()| pool)
+    }
+
+    fn start_workers(self: &Arc<Self>, seats: Vec<Seat>) -> Result<(), Error> {
+        let (report, reports) = mpsc::channel::<Result<(), Error>>();
+        for seat in seats {
+            let (index, report) = (seat.index(), report.clone());
+            self.spawn(&index.to_string(), Some(self.config.stack_size), move |pool| {
+                let pinned = if pool.config.pin_workers { system::pin_to_core(index) } else { Ok(()) };
+                _ = report.send(pinned.map_err(|cause| {
+                    Error::new(
+                        ErrorKind::ThreadStart,
+                        format!("could not pin worker {index} to a core: {cause}"),
+                    )
+                }));
+                drop(report);
+                worker::main(pool, Some(seat));
+            })?;
+        }
+        drop(report);
+        if MODELLED { Ok(()) } else { reports.iter().collect() }
+    }
+
+    fn start_ticker(self: &Arc<Self>) -> Result<(), Error> {
+        if MODELLED { Ok(()) } else { self.spawn("tick", None, |pool| pool.tick_until_stopped()) }
+    }
+
+    pub(super) fn spawn(
+        self: &Arc<Self>,
+        suffix: &str,
+        stack_size: Option<usize>,
+        main: impl FnOnce(&Arc<Pool>) + Send + 'static,
+    ) -> Result<(), Error> {
+        let name = format!("{}-{suffix}", self.config.thread_name);
+        let mut builder = thread::Builder::new().name(name.clone());
+        if let Some(bytes) = stack_size {
+            builder = builder.stack_size(bytes);
+        }
+        let pool = self.clone();
+        let handle = builder.spawn(move || main(&pool)).map_err(|cause| {
+            Error::new(ErrorKind::ThreadStart, format!("could not start the thread {name:?}: {cause}"))
+        })?;
+        self.threads.handles.lock().push(handle);
+        Ok(())
+    }
+
+    /// Waits for every thread of a pool that is shutting down. The caller is none of them.
+    pub(crate) fn join_threads(&self) {
+        // A thread records any spare that it starts before it ends, so none is missed.
+        while let Some(handle) = { self.threads.handles.lock().pop() } {
+            // User code cannot end a thread; if a fault of ours did, the panic hook has said so.
+            _ = handle.join();
+        }
+    }
+
+    fn tick_until_stopped(&self) {
+        // Lanes that had a forked child waiting at the last tick.
+        let mut waiting = vec![false; self.config.workers];
+        while !self.stopped.load(Acquire) {
+            if self.threads.awake.load(Relaxed) == 0 {
+                self.threads.ticker.park();
+                continue;
+            }
+            std::thread::sleep(TICK);
+            let lanes = self.places.iter().enumerate().flat_map(|(index, place)| {
+                place.lanes.iter().map(move |lane| (index, place.lanes.len() > 1, lane))
+            });
+            for ((place, has_peers, lane), was_waiting) in lanes.zip(&mut waiting) {
+                // A parent that ignores a fork's `Pending` and computes on would hide the child.
+                let is_stuck = lane.must_give_way() && lane.has_forked();
+                if std::mem::replace(was_waiting, is_stuck)
+                    && is_stuck
+                    && has_peers
+                    && let Some(child) = lane.take_forked()
+                {
+                    self.schedule(child, place, Arrival::Urgent);
+                }
+                lane.ask_to_give_way();
+            }
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! A worker's loop: choose a task, run it, and with none to be found, sleep.
+
+use super::fairness::Aging;
+use super::pool::{Place, Pool};
+use crate::primitives::atomic::Ordering::Acquire;
+use crate::primitives::{MODELLED, Parker};
+use crate::task::{Runnable, Runner, Seat, TaskId, Turn};
+use std::sync::Arc;
+
+/// Looks at every queue this often before sleeping. With the pauses, that is some tens of microseconds.
+const SEARCH_ROUNDS: usize = if MODELLED || cfg!(miri) { 1 } else { 48 };
+
+/// The pause between rounds, in spin-loop hints. It keeps a thief off its victims' cache lines.
+const SEARCH_PAUSE: usize = if MODELLED || cfg!(miri) { 0 } else { 32 };
+
+/// Tasks that keep waking each other let a fresh one run after this many turns.
+const WOKEN_IN_A_ROW: usize = 16;
+
+/// The life of a pool's thread. A spare starts without a seat.
+pub(super) fn main(pool: &Arc<Pool>, mut seat: Option<Seat>) {
+    let mut runner = Runner::new(pool.clone());
+    while let Some(seat) = seat.take().or_else(|| pool.blocking.as_ref()?.await_seat(pool)) {
+        let (place, index) = (&pool.places[seat.place()], seat.index());
+        runner.sit(seat, pool.config.inline_stack());
+        pool.threads.worker_woke();
+        let blocked = Worker::new(pool, place, index, &mut runner).work();
+        pool.threads.worker_rests();
+        match (blocked, &pool.blocking) {
+            (Some(task), Some(blocking)) => blocking.see_through(pool, &mut runner, task),
+            _ => return,
+        }
+    }
+}
+
+struct Worker<'a> {
+    pool: &'a Pool,
+    place: &'a Place,
+    runner: &'a mut Runner,
+    parker: Arc<Parker>,
+    next_victim: usize,
+    /// How many tasks to take from each shared queue before any of its own.
+    urgent_due: usize,
+    deferred_due: usize,
+    /// How long its queue was at the last tick.
+    queued_at_tick: usize,
+    woken_in_a_row: usize,
+    aging: Aging,
+}
+
+impl<'a> Worker<'a> {
+    fn new(pool: &'a Pool, place: &'a Place, index: usize, runner: &'a mut Runner) -> Self {
+        Worker {
+            pool,
+            place,
+            runner,
+            parker: Arc::default(),
+            next_victim: index,
+            urgent_due: 0,
+            deferred_due: 0,
+            queued_at_tick: 0,
+            woken_in_a_row: 0,
+            aging: Aging::new(),
+        }
+    }
+
+    /// Runs tasks until the pool stops, or in a blocking pool until one waits: then it returns that one.
+    fn work(mut self) -> Option<TaskId> {
+        let blocks = self.pool.blocking.is_some();
+        let mut forked = None;
+        loop {
+            let task = if self.runner.take_give_way() {
+                self.give_way(forked.take())
+            } else {
+                forked.take().or_else(|| self.next())
+            };
+            let task = task.or_else(|| self.search())?;
+            match self.runner.run(task) {
+                Turn::Forked(child) => forked = Some(child),
+                Turn::Suspended(task) if blocks => return Some(task),
+                Turn::Suspended(_) | Turn::Over => {}
+            }
+        }
+    }
+
+    /// Looks around, at a tick or for an outside job, and returns the next task.
+    #[cold]
+    fn give_way(&mut self, forked: Option<Runnable>) -> Option<Runnable> {
+        self.aging.tick();
+        self.urgent_due = self.place.urgent.len();
+        // A producer that yields should not get ahead of a worker that is still clearing its last batch.
+        let queued = self.runner.queued();
+        let before = std::mem::replace(&mut self.queued_at_tick, queued);
+        if queued >= before && before > 0 || queued == before {
+            self.deferred_due = self.place.deferred.len();
+        }
+        let task = match forked {
+            Some(child) if self.urgent_due + self.deferred_due > 0 => {
+                self.runner.push(child);
+                self.next()
+            }
+            forked => forked.or_else(|| self.next()),
+        };
+        // Tasks of a leaked finish that never suspend would otherwise outrun any cancellation.
+        task.inspect(|task| self.runner.expose_to_cancellation(task))
+    }
+
+    #[inline]
+    fn next(&mut self) -> Option<Runnable> {
+        if self.urgent_due + self.deferred_due > 0
+            && let Some(task) = self.next_due()
+        {
+            return Some(task);
+        }
+        if self.woken_in_a_row < WOKEN_IN_A_ROW
+            && let Some(task) = self.runner.pop_woken()
+        {
+            self.woken_in_a_row += 1;
+            return Some(task);
+        }
+        self.woken_in_a_row = 0;
+        if self.aging.is_oldest_due(|| self.runner.queued())
+            && let Some(task) = self.runner.pop_oldest()
+        {
+            return Some(task);
+        }
+        self.runner.pop_newest().or_else(|| self.next_with_queue_empty())
+    }
+
+    fn next_due(&mut self) -> Option<Runnable> {
+        let queues =
+            [(&mut self.urgent_due, &self.place.urgent), (&mut self.deferred_due, &self.place.deferred)];
+        queues.into_iter().filter(|(due, _)| **due > 0).find_map(|(due, queue)| {
+            let task = queue.pop();
+            *due = if task.is_some() { *due - 1 } else { 0 };
+            task
+        })
+    }
+
+    fn next_with_queue_empty(&mut self) -> Option<Runnable> {
+        self.aging = Aging::new();
+        self.queued_at_tick = 0;
+        self.runner.pop_woken().or_else(|| self.take_from_others()).or_else(|| {
+            // Leaving the last scope may wake its owner, or run destructors that spawn.
+            self.runner.leave_scope();
+            self.runner.pop_woken().or_else(|| self.runner.pop_newest())
+        })
+    }
+
+    /// Stealing comes before the deferred queue: a task that yields in a loop may be waiting for one to steal.
+    fn take_from_others(&mut self) -> Option<Runnable> {
+        self.place.urgent.pop().or_else(|| self.steal()).or_else(|| self.place.deferred.pop())
+    }
+
+    fn steal(&mut self) -> Option<Runnable> {
+        let lanes = &self.place.lanes;
+        (0..lanes.len()).find_map(|_| {
+            let task = self.runner.steal(&lanes[self.next_victim % lanes.len()]);
+            self.next_victim = self.next_victim.wrapping_add(usize::from(task.is_none()));
+            task
+        })
+    }
+
+    /// Searches and sleeps in turn. `None` means that the pool has stopped.
+    #[cold]
+    fn search(&mut self) -> Option<Runnable> {
+        let idle = &self.place.idle;
+        idle.start_searching();
+        while !self.pool.stopped.load(Acquire) {
+            for _ in 0..SEARCH_ROUNDS {
+                if let Some(task) = self.take_from_others() {
+                    // Ticks that came while it was idle are no reason to cut the new task short.
+                    self.runner.take_give_way();
+                    idle.stop_searching();
+                    self.urgent_due = self.place.urgent.len();
+                    return Some(task);
+                }
+                (0..SEARCH_PAUSE).for_each(|_| std::hint::spin_loop());
+            }
+            self.sleep();
+        }
+        None
+    }
+
+    fn sleep(&self) {
+        let idle = &self.place.idle;
+        idle.announce_sleep(&self.parker);
+        self.pool.want_work(self.place);
+        if (self.place.has_work() || self.pool.stopped.load(Acquire)) && idle.reconsider(&self.parker) {
+            return;
+        }
+        self.pool.threads.worker_rests();
+        self.parker.park();
+        self.pool.threads.worker_woke();
+    }
+}

@@ -1,0 +1,195 @@
+//! The token that says what a task may borrow, and the calls that start tasks with it.
+
+use super::{Fork, Handle, Join, Lend, Scoped};
+use crate::task::Region;
+use std::fmt;
+
+/// Permission to start tasks that borrow for `'env`.
+///
+/// A task belongs to the *dynamically* enclosing [`finish`](crate::finish), and may outlive the task that started
+/// it. So it may not borrow that task's locals. It may borrow whatever outlives the [`run`](crate::run) or
+/// [`lend`](Cx::lend) that made the token. Each call here also exists as a free function, for work that borrows
+/// nothing.
+///
+/// ```
+/// use serrano::Cx;
+///
+/// #[serrano::task]
+/// async fn double<'env>(cx: Cx<'env>, numbers: &'env mut [u32]) {
+///     if let [only] = numbers {
+///         *only *= 2;
+///     } else {
+///         let (left, right) = numbers.split_at_mut(numbers.len() / 2);
+///         cx.join(double(cx, left), double(cx, right)).await;
+///     }
+/// }
+///
+/// let mut numbers = [1, 2, 3];
+/// serrano::run(|cx| double(cx, &mut numbers));
+/// assert_eq!(numbers, [2, 4, 6]);
+/// ```
+///
+/// # Panics
+/// Starting a task panics unless it happens inside the `run` or `lend` that made the token.
+#[derive(Clone, Copy)]
+pub struct Cx<'env> {
+    pub(crate) region: Region<'env>,
+}
+
+impl Cx<'static> {
+    /// The token of the free functions.
+    pub(crate) const EVERYWHERE: Cx<'static> = Cx::new(Region::EVERYWHERE);
+}
+
+impl<'env> Cx<'env> {
+    pub(crate) const fn new(region: Region<'env>) -> Cx<'env> {
+        Cx { region }
+    }
+
+    /// Queues a task in the enclosing finish, and goes on. It never suspends and never runs other code.
+    ///
+    /// A panic in the task cancels that finish, which raises it.
+    ///
+    /// ```
+    /// let (mut left, mut right) = (0, 0);
+    /// serrano::run(|cx| {
+    ///     cx.spawn(async { left = 1 });
+    ///     cx.spawn(async { right = 2 });
+    ///     async {}
+    /// });
+    /// assert_eq!(left + right, 3);
+    /// ```
+    #[inline(always)]
+    #[track_caller]
+    pub fn spawn(self, task: impl Future<Output = ()> + Send + 'env) {
+        self.region.spawn(task);
+    }
+
+    /// Like [`spawn`](Cx::spawn), at one of the runtime's [places](crate::Builder::places).
+    ///
+    /// ```
+    /// let runtime = serrano::Runtime::builder().workers(2).places(2).build()?;
+    /// runtime.run(async |cx| {
+    ///     for place in 0..serrano::places() {
+    ///         cx.spawn_at(place, async move { assert_eq!(serrano::here(), place) });
+    ///     }
+    /// });
+    /// # Ok::<(), serrano::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If the runtime has no such place.
+    #[track_caller]
+    pub fn spawn_at(self, place: usize, task: impl Future<Output = ()> + Send + 'env) {
+        self.region.spawn_at(place, task);
+    }
+
+    /// Habanero's `async`: starts a task in the enclosing finish when awaited, and lets the runtime's
+    /// [`Policy`](crate::Policy) decide who goes first. It does not wait for the task.
+    ///
+    /// Prefer it to `spawn` in a long loop: under the default policy the queue then stays short.
+    ///
+    /// ```
+    /// use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    ///
+    /// let sum = &AtomicU64::new(0);
+    /// serrano::run(async |cx| {
+    ///     for n in 1..=100 {
+    ///         cx.fork(async move { _ = sum.fetch_add(n, Relaxed) }).await;
+    ///     }
+    /// });
+    /// assert_eq!(sum.load(Relaxed), 5050);
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Dropped before its first poll, it drops `task` unstarted. Afterwards the task belongs to the finish.
+    ///
+    /// # Panics
+    /// A panic in the task cancels the finish, which raises it.
+    #[inline(always)]
+    pub fn fork<F: Future<Output = ()> + Send + 'env>(self, task: F) -> Fork<F> {
+        Fork::new(self, task)
+    }
+
+    /// Like [`spawn`](Cx::spawn), with a [`Handle`] to await the task's result.
+    ///
+    /// ```
+    /// let numbers = [1, 2, 3, 4];
+    /// let sum = serrano::run(async |cx| {
+    ///     let upper = cx.future(async { numbers[2..].iter().sum::<i32>() });
+    ///     numbers[..2].iter().sum::<i32>() + upper.await
+    /// });
+    /// assert_eq!(sum, 10);
+    /// ```
+    #[inline(always)]
+    #[track_caller]
+    pub fn future<F>(self, task: F) -> Handle<F::Output>
+    where
+        F: Future<Output: Send + 'env> + Send + 'env,
+    {
+        Handle::new(self.region.future(task))
+    }
+
+    /// Runs two futures, in parallel if a worker is free, and gives both results. This is the cheapest way to
+    /// split work in two. Nothing starts before the `.await`.
+    ///
+    /// It is not a finish: tasks that the branches start belong to the enclosing one.
+    ///
+    /// ```
+    /// let text = "async and finish";
+    /// let counts = serrano::run(|cx| cx.join(async { text.len() }, async { text.split(' ').count() }));
+    /// assert_eq!(counts, (16, 3));
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping it cancels both branches, with their own joins and finishes, and returns at once. The enclosing
+    /// finish waits until they are gone.
+    ///
+    /// # Panics
+    /// A panic in one branch cancels the other, and is raised at the `.await` once both have stopped.
+    #[inline(always)]
+    pub fn join<A, B>(self, a: A, b: B) -> Join<A, B>
+    where
+        A: Future<Output: Send + 'env> + Send + 'env,
+        B: Future<Output: Send + 'env> + Send + 'env,
+    {
+        Join::new(self, a, b)
+    }
+
+    /// A finish that owns `data`, lends it to its tasks, and gives it back. This is how tasks borrow something
+    /// that another task made.
+    ///
+    /// `body` is a plain closure, called at the first poll. To await inside it, spawn a task.
+    ///
+    /// ```
+    /// let squares = serrano::run(async |cx| {
+    ///     cx.lend(vec![1, 2, 3], |cx, numbers| {
+    ///         for n in numbers {
+    ///             cx.spawn(async move { *n *= *n });
+    ///         }
+    ///     })
+    ///     .await
+    /// });
+    /// assert_eq!(squares, [1, 4, 9]);
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping it cancels its tasks and returns at once, and the data is dropped after the last of them.
+    /// [`Lend::cancel`] gives the data back instead.
+    ///
+    /// # Panics
+    /// Raises the first panic of `body` or of a task, once all have stopped. The data is dropped.
+    pub fn lend<D, F>(self, data: D, body: F) -> Lend<'env, D, F>
+    where
+        D: Send + 'env,
+        F: for<'s> FnOnce(Scoped<'s, 'env>, &'s mut D) + Send + 'env,
+    {
+        Lend::new(self, data, body)
+    }
+}
+
+impl fmt::Debug for Cx<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cx").finish_non_exhaustive()
+    }
+}

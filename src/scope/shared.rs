@@ -1,0 +1,200 @@
+//! The reading end of a single-assignment value, which a promise or a task fills.
+//!
+//! The value is set before the waiters are released, and a reader that finds them released looks again.
+
+use super::raise_unless_cancelled;
+use super::waiters::{Ticket, Waiters};
+use crate::error::Error;
+use crate::primitives::{Mutex, OnceLock};
+use crate::task::{self, Failure, RawHandle, Stop};
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+
+/// A value that any number of tasks can wait for, from [`promise`](crate::promise) or
+/// [`Handle::shared`](crate::Handle::shared). Clones are cheap, and read the same value.
+pub struct Shared<T>(Arc<Cell<T>>);
+
+struct Cell<T> {
+    result: OnceLock<Result<T, Error>>,
+    source: Source<T>,
+}
+
+enum Source<T> {
+    Promise(Waiters),
+    /// The task releases the waiters as its joiner, and the first to look moves its outcome to `result`.
+    Task(Arc<Waiters>, Box<Mutex<Producer<T>>>),
+}
+
+struct Producer<T> {
+    handle: RawHandle<T>,
+    /// The task's panic, until a reader has seen it.
+    unobserved: Option<Failure>,
+    /// Kept so that it is not dropped under the lock.
+    context: Option<task::Context>,
+}
+
+impl<T> Drop for Producer<T> {
+    fn drop(&mut self) {
+        if let Some(failure) = self.unobserved.take() {
+            failure.report();
+        }
+    }
+}
+
+impl<T> Shared<T> {
+    pub(super) fn unset() -> Self {
+        Shared(Arc::new(Cell { result: OnceLock::new(), source: Source::Promise(Waiters::default()) }))
+    }
+
+    pub(super) fn of_task(mut handle: RawHandle<T>) -> Self {
+        let waiters = Arc::new(Waiters::default());
+        if handle.watch(&Waker::from(waiters.clone())) {
+            waiters.release();
+        }
+        let producer = Box::new(Mutex::new(Producer { handle, unobserved: None, context: None }));
+        Shared(Arc::new(Cell { result: OnceLock::new(), source: Source::Task(waiters, producer) }))
+    }
+
+    /// For the promise, which calls it once.
+    pub(super) fn settle(&self, result: Result<T, Error>) {
+        _ = self.0.result.set(result);
+        self.waiters().release();
+    }
+
+    /// Waits for the value.
+    ///
+    /// # Cancel safety
+    /// Nothing is lost if the future is dropped, and it can be asked for again.
+    ///
+    /// # Panics
+    /// If the promise was dropped unset, or the task was cancelled or panicked. The first reader raises the
+    /// task's own panic.
+    pub fn get(&self) -> impl Future<Output = &T> {
+        Get(Wait { shared: self, ticket: Ticket::default() })
+    }
+
+    /// Waits for the value, with the reason as an error if there will be none.
+    ///
+    /// ```
+    /// let (promise, value) = serrano::promise::<u32>();
+    /// drop(promise);
+    /// let error = serrano::run(async |_| value.result().await.unwrap_err());
+    /// assert_eq!(error.kind(), serrano::ErrorKind::BrokenPromise);
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Nothing is lost if the future is dropped, and it can be asked for again.
+    ///
+    /// # Panics
+    /// Never.
+    pub async fn result(&self) -> Result<&T, Error> {
+        let result = Wait { shared: self, ticket: Ticket::default() }.await;
+        result.as_ref().map_err(|error| {
+            self.observe_panic();
+            error.clone()
+        })
+    }
+
+    /// The value, if it is there already.
+    pub fn try_get(&self) -> Option<&T> {
+        self.peek()?.as_ref().ok()
+    }
+
+    fn waiters(&self) -> &Waiters {
+        match &self.0.source {
+            Source::Promise(waiters) => waiters,
+            Source::Task(waiters, _) => waiters,
+        }
+    }
+
+    #[inline]
+    fn peek(&self) -> Option<&Result<T, Error>> {
+        self.0.result.get().or_else(|| self.collect())
+    }
+
+    /// Moves the outcome of a task that has ended into the cell.
+    fn collect(&self) -> Option<&Result<T, Error>> {
+        let Source::Task(_, producer) = &self.0.source else { return None };
+        let mut producer = producer.lock();
+        if let Some((outcome, context)) = producer.handle.take_quietly() {
+            producer.context = context;
+            _ = self.0.result.set(outcome.map_err(|stop| match stop {
+                Stop::Cancelled => Error::cancelled(),
+                Stop::Failed(failure) => producer.unobserved.insert(failure).to_error(),
+            }));
+        }
+        self.0.result.get()
+    }
+
+    fn observe_panic(&self) -> Option<Failure> {
+        let Source::Task(_, producer) = &self.0.source else { return None };
+        producer.lock().unobserved.take()
+    }
+}
+
+impl<T> Clone for Shared<T> {
+    fn clone(&self) -> Self {
+        Shared(self.0.clone())
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for Shared<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Shared").field(&self.peek()).finish()
+    }
+}
+
+/// Waits until the cell is filled, one way or another.
+struct Wait<'a, T> {
+    shared: &'a Shared<T>,
+    ticket: Ticket,
+}
+
+impl<'a, T> Future for Wait<'a, T> {
+    type Output = &'a Result<T, Error>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let shared = self.shared;
+        loop {
+            if let Some(result) = shared.peek() {
+                // The release takes every waker, so there is none to withdraw.
+                self.ticket = Ticket::default();
+                return Poll::Ready(result);
+            }
+            if shared.waiters().enlist(&mut self.ticket, cx.waker()) {
+                return Poll::Pending;
+            }
+        }
+    }
+}
+
+impl<T> Drop for Wait<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.shared.waiters().withdraw(self.ticket);
+    }
+}
+
+struct Get<'a, T>(Wait<'a, T>);
+
+impl<'a, T> Future for Get<'a, T> {
+    type Output = &'a T;
+
+    #[inline]
+    #[track_caller]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<&'a T> {
+        match ready!(Pin::new(&mut self.0).poll(cx)) {
+            Ok(value) => Poll::Ready(value),
+            Err(error) => {
+                if let Some(failure) = self.0.shared.observe_panic() {
+                    failure.raise();
+                }
+                raise_unless_cancelled(error, cx.waker());
+                Poll::Pending
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! What a thread knows of the code that it is running: the enclosing finish, the context and its seat.
+
+use super::PoolId;
+use super::context::Hooks;
+use super::frame::Task;
+use super::lane::Lane;
+use super::scope::ScopePtr;
+use super::seat::Seat;
+use crate::primitives::thread_state;
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::ptr::{self, NonNull};
+
+/// How many units a thread takes from a scope at once.
+pub(super) const BATCH: u64 = 1 << 24;
+
+pub(super) struct Ambient {
+    /// The dynamically enclosing finish.
+    pub(super) scope: Cell<Option<ScopePtr>>,
+    /// Units of `scope` that this thread owns. Tasks take theirs from here and return them here, so the shared
+    /// count changes only when a thread enters or leaves a scope.
+    pub(super) credits: Cell<u64>,
+    /// The running task's context, borrowed from whoever installed it.
+    pub(super) context: Cell<Option<NonNull<Hooks>>>,
+    pub(super) seat: Cell<*const Seat>,
+    /// The seat's lane, one load nearer. Valid whenever `floor` is not `usize::MAX`.
+    pub(super) lane: Cell<*const Lane>,
+    /// Tasks are polled inline only while the stack pointer is above this.
+    pub(super) floor: Cell<usize>,
+    /// How many second branches this thread has on offer, or taken and not yet returned to.
+    pub(super) depth: Cell<usize>,
+    pub(super) enclosing_joins: Cell<EnclosingJoins>,
+    pub(super) place: Cell<usize>,
+    /// The pool that this thread works for. Unlike the seat, it is never hidden.
+    pub(super) home: Cell<Option<PoolId>>,
+}
+
+/// The joins whose cancellation reaches the running code.
+#[derive(Clone, Copy)]
+pub(super) struct EnclosingJoins {
+    /// The task that the code is part of, which a join may cancel if it is a branch.
+    pub(super) task: Option<Task>,
+    /// The joins on this thread's stack from this depth on.
+    pub(super) from_depth: usize,
+}
+
+thread_state! {
+    static AMBIENT: Ambient = Ambient {
+        scope: Cell::new(None),
+        credits: Cell::new(0),
+        context: Cell::new(None),
+        seat: Cell::new(ptr::null()),
+        lane: Cell::new(ptr::null()),
+        floor: Cell::new(usize::MAX),
+        depth: Cell::new(0),
+        enclosing_joins: Cell::new(EnclosingJoins { task: None, from_depth: 0 }),
+        place: Cell::new(0),
+        home: Cell::new(None),
+    };
+}
+
+#[inline(always)]
+pub(super) fn stack_pointer() -> usize {
+    let probe = MaybeUninit::<u8>::uninit();
+    probe.as_ptr().addr()
+}
+
+impl Ambient {
+    #[inline(always)]
+    pub(super) fn get() -> &'static Ambient {
+        // SAFETY: a thread-local without a destructor lasts as long as its thread, and the reference cannot
+        // leave the thread because `Ambient` is not `Sync`.
+        AMBIENT.with(|ambient| unsafe { &*ptr::from_ref(ambient) })
+    }
+
+    /// Not to be kept beyond the current poll.
+    #[inline(always)]
+    pub(super) fn seat(&self) -> Option<&Seat> {
+        // SAFETY: by W1 the `Runner` that owns it is further up this thread's stack.
+        unsafe { self.seat.get().as_ref() }
+    }
+
+    /// The lane, if there is stack to spare for inline work.
+    #[inline(always)]
+    pub(super) fn lane_with_stack(&self) -> Option<&Lane> {
+        // SAFETY: by W1 a floor below `usize::MAX` means that a seat, which owns the lane, is installed.
+        (stack_pointer() > self.floor.get()).then(|| unsafe { &*self.lane.get() })
+    }
+
+    /// The seat, if it may poll a task inline now.
+    #[inline(always)]
+    pub(super) fn inline_seat(&self) -> Option<&Seat> {
+        let lane = self.lane_with_stack()?;
+        // SAFETY: as for the lane.
+        (!lane.must_give_way()).then(|| unsafe { &*self.seat.get() })
+    }
+
+    /// Takes a unit of `scope`, which is the ambient one.
+    #[inline(always)]
+    pub(super) fn take_unit(&self, scope: ScopePtr) {
+        let credits = match self.credits.get() {
+            0 => Ambient::refill(scope),
+            credits => credits,
+        };
+        self.credits.set(credits - 1);
+    }
+
+    #[cold]
+    fn refill(scope: ScopePtr) -> u64 {
+        scope.add_units(BATCH);
+        BATCH
+    }
+
+    /// Gives back a unit of the ambient scope.
+    #[inline(always)]
+    pub(super) fn return_unit(&self) {
+        self.credits.set(self.credits.get() + 1);
+    }
+}
+
+/// The index of the pool's worker that is running the caller.
+#[inline]
+pub(crate) fn worker_index() -> Option<usize> {
+    Ambient::get().seat().map(|seat| seat.index)
+}
+
+pub(crate) fn current_place() -> usize {
+    Ambient::get().place.get()
+}
+
+/// How many places the enclosing finish's pool has.
+pub(crate) fn place_count() -> Option<usize> {
+    Ambient::get().scope.get().map(|scope| scope.scheduler().places())
+}
+
+/// Whether this thread is one of any pool's.
+pub(crate) fn is_worker() -> bool {
+    Ambient::get().home.get().is_some()
+}
+
+/// Whether `pool` cannot stop before the caller returns: this is its thread, or is polling one of its scopes.
+pub(crate) fn is_inside(pool: PoolId) -> bool {
+    let here = Ambient::get();
+    here.home.get() == Some(pool)
+        || here.scope.get().is_some_and(|scope| PoolId::of(scope.scheduler()) == pool)
+}

@@ -1,0 +1,143 @@
+//! The branches of a join once they are tasks: starting, queueing, watching and cancelling them.
+
+use super::Arrival;
+use super::ambient::Ambient;
+use super::context::Context;
+use super::failure::{Outcome, Stop};
+use super::frame::{Joinable, Task, VTable};
+use super::run::{Poller, Ran, Runnable};
+use super::scope::ScopePtr;
+use super::state::Snapshot;
+use std::task::{Poll, Waker};
+
+/// Answers whoever asked this worker for something. Returns whether inline work may go on.
+#[cold]
+#[inline(never)]
+pub(super) fn answer_requests(here: &Ambient) -> bool {
+    here.seat().is_some_and(|seat| {
+        seat.answer_sleepers();
+        !seat.lane.must_give_way()
+    })
+}
+
+/// # Safety
+/// `branch` is private, matches `vtable`, and holds a future that may become a task of `scope`, the ambient one.
+pub(super) unsafe fn start_branch(
+    here: &Ambient,
+    branch: Task,
+    vtable: &'static VTable,
+    scope: ScopePtr,
+    context: Option<Context>,
+) -> Runnable {
+    here.take_unit(scope);
+    // SAFETY: as above.
+    unsafe {
+        branch.init(Snapshot::JOINABLE, vtable, scope, context);
+        Runnable::new(branch)
+    }
+}
+
+/// Makes a task of a branch that was polled inline. Returns it if it is unfinished.
+///
+/// # Safety
+/// As for `start_branch`, except that a branch with an outcome no longer holds its future.
+pub(super) unsafe fn make_task<F: Future>(
+    here: &Ambient,
+    branch: Task,
+    vtable: &'static VTable,
+    progress: Poll<Outcome<F::Output>>,
+) -> Option<Runnable> {
+    match progress {
+        // SAFETY: as above.
+        Poll::Pending => Some(unsafe { start_branch(here, branch, vtable, here.scope.get()?, None) }),
+        Poll::Ready(mut outcome) => {
+            if let Err(Stop::Failed(failure)) = &mut outcome {
+                failure.set_home(here.scope.get().map(ScopePtr::retain));
+            }
+            // SAFETY: as above.
+            unsafe { Joinable::<F>::settle(branch, vtable, outcome, None) };
+            None
+        }
+    }
+}
+
+pub(super) fn queue_promoted(here: &Ambient, first: Option<Runnable>, second: Option<Runnable>) {
+    let Some(seat) = here.seat() else { unreachable!("a branch was polled inline without a seat") };
+    seat.spill();
+    // A first branch that merely stepped aside goes on first. One that waits or yields lets the second run.
+    let stepped_aside = seat.lane.has_forked() || seat.lane.must_give_way();
+    let order = if stepped_aside { [second, first] } else { [first, second] };
+    order.into_iter().flatten().for_each(|branch| seat.push(branch));
+}
+
+/// Queues both branches, and runs them inline as far as that is allowed.
+///
+/// # Safety
+/// Both are new tasks of the ambient scope, and the caller has their handles.
+pub(super) unsafe fn run_as_tasks(here: &Ambient, first: Runnable, second: Runnable) {
+    let Some(seat) = here.seat() else {
+        here.send_to_pool(first, Arrival::Urgent);
+        return here.send_to_pool(second, Arrival::Outside);
+    };
+    let (a, b) = (first.task(), second.task());
+    seat.lane.counters.tasks.bump();
+    if here.inline_seat().is_none() {
+        seat.spill();
+        let order = if seat.pops_newest_first() { [second, first] } else { [first, second] };
+        return order.into_iter().for_each(|branch| seat.push(branch));
+    }
+    seat.push(second);
+    // SAFETY: as above.
+    unsafe {
+        match first.run_apart(here, Poller::ItsHandle) {
+            Ran::Done if !a.state.load().is_stopped() => _ = b.run_if_newest(here),
+            Ran::Again(first) => seat.requeue_inline(first),
+            Ran::Done | Ran::Suspended => {}
+        }
+    }
+}
+
+/// For the holder of the branch's handle.
+pub(super) fn cancel(branch: Task) {
+    if branch.state.cancel() {
+        // SAFETY: we set `ACTIVE` (T2).
+        unsafe { Runnable::new(branch) }.resume_to_cancel();
+    }
+}
+
+/// Returns whether both branches are done. Once one has stopped, the other is cancelled.
+///
+/// # Safety
+/// The caller has exclusive use of both handles.
+pub(super) unsafe fn watch_both(a: Task, b: Task, waker: &Waker) -> bool {
+    // SAFETY: passed on.
+    let (a_is_done, b_is_done) = unsafe { (a.watch(waker), b.watch(waker)) };
+    match (a_is_done, b_is_done) {
+        (true, false) if a.state.load().is_stopped() => cancel(b),
+        (false, true) if b.state.load().is_stopped() => cancel(a),
+        _ => {}
+    }
+    a_is_done && b_is_done
+}
+
+/// Cancels both branches and gives up their handles.
+///
+/// # Safety
+/// The caller has both handles.
+pub(super) unsafe fn abandon_both(a: Task, b: Task) {
+    cancel(a);
+    cancel(b);
+    // SAFETY: passed on.
+    unsafe {
+        a.detach();
+        b.detach();
+    }
+}
+
+/// The reason to give when both branches stopped.
+pub(super) fn first_cause(a: Stop, b: Stop) -> Stop {
+    match (a, b) {
+        (Stop::Failed(a), Stop::Failed(b)) => Stop::Failed(if b.outranks(&a) { b } else { a }),
+        (Stop::Cancelled, stop) | (stop, Stop::Cancelled) => stop,
+    }
+}

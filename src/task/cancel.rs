@@ -1,0 +1,147 @@
+//! Cancellation: a flag on each scope, and the lists that carry it downwards.
+//!
+//! A running or queued task finds the flag by itself. A suspended one is listed in its scope, and that scope in
+//! its parent, and so on up to the root, so that a cancellation from any height can wake it to be destroyed.
+//! Listing and flagging happen under the scope's lock: whichever comes second sees the other.
+//!
+//! Model: `cancel_against_complete`.
+
+use super::ambient::Ambient;
+use super::failure::Failure;
+use super::frame::Task;
+use super::run::Runnable;
+use super::scope::{Member, Owner, Scope, ScopePtr, ScopeRef};
+use crate::primitives::atomic::Ordering::*;
+
+const CANCELLED: u8 = 1;
+/// Listed in its parent, or about to be.
+const LISTED: u8 = 2;
+
+impl Scope {
+    /// The cancellation of an ancestor shows here only if the scope is listed.
+    #[inline(always)]
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.flags.load(Relaxed) & CANCELLED != 0
+    }
+}
+
+/// Each of these is for a caller that holds a unit of the scope.
+impl ScopePtr {
+    /// Lists a task that is about to suspend, and returns its key.
+    pub(super) fn list_task(self, task: Task) -> usize {
+        let key = self.ledger().members.insert(Member::Task(task));
+        self.list_upwards();
+        key
+    }
+
+    /// Lists this scope and its ancestors, as far as they are not, so that it hears of their cancellation.
+    #[inline]
+    pub(super) fn list_upwards(self) {
+        if self.flags.load(Relaxed) & LISTED == 0 {
+            self.list_chain();
+        }
+    }
+
+    #[cold]
+    fn list_chain(self) {
+        let mut child = self;
+        while child.flags.fetch_or(LISTED, Relaxed) & LISTED == 0
+            && let Some(parent) = child.parent
+        {
+            child.ensure_annex();
+            let key = parent.ledger().members.insert(Member::Scope(child));
+            child.ledger().key = Some(key);
+            if parent.is_cancelled() {
+                child.cancel();
+            }
+            child = parent;
+        }
+    }
+
+    /// Cancels this scope and every listed one below it. Workers destroy the tasks; this waits for none.
+    #[cold]
+    pub(super) fn cancel(self) {
+        let mut below = Vec::new();
+        self.cancel_one(&mut below);
+        while let Some(next) = below.pop() {
+            if let Some(open) = next.try_hold() {
+                open.scope().cancel_one(&mut below);
+            }
+        }
+    }
+
+    fn cancel_one(self, below: &mut Vec<ScopeRef>) {
+        let mut ledger = self.ledger();
+        if self.flags.fetch_or(CANCELLED, Relaxed) & CANCELLED != 0 {
+            return;
+        }
+        let mut woken: Vec<Runnable> = Vec::new();
+        for (_, member) in &ledger.members {
+            match *member {
+                Member::Task(task) => woken.extend(task.claim_by_wake()),
+                Member::Scope(scope) => below.push(scope.retain()),
+            }
+        }
+        let waker = if ledger.owner == Owner::InBody { ledger.waker.take() } else { None };
+        drop(ledger);
+        woken.into_iter().for_each(Runnable::resume_to_cancel);
+        if let Some(waker) = waker {
+            self.wake_owner(waker);
+        }
+    }
+
+    /// Keeps the failure if it is the first cause so far, and cancels the scope.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn fail(self, mut failure: Failure) {
+        if failure.is_consequence() {
+            // Cancelled tasks break each other's promises, which is nobody's fault.
+            self.list_upwards();
+            if self.is_cancelled() {
+                return;
+            }
+        }
+        failure.set_home(None);
+        let mut ledger = self.ledger();
+        let lesser = match &ledger.failure {
+            Some(first) if !failure.outranks(first) => Some(failure),
+            _ => ledger.failure.replace(failure),
+        };
+        drop(ledger);
+        self.cancel();
+        drop(lesser);
+    }
+}
+
+impl ScopeRef {
+    /// The enclosing finish.
+    pub(crate) fn ambient() -> Option<ScopeRef> {
+        Ambient::get().scope.get().map(ScopePtr::retain)
+    }
+
+    /// Cancels the scope, if it is still open.
+    pub(crate) fn cancel(&self) {
+        if let Some(open) = self.try_hold() {
+            open.scope().cancel();
+        }
+    }
+
+    /// Fails the scope, if it is still open.
+    pub(crate) fn fail(&self, failure: Failure) {
+        if let Some(open) = self.try_hold() {
+            open.scope().fail(failure);
+        }
+    }
+}
+
+/// Whether the running code will be destroyed when it next suspends.
+#[inline]
+pub(crate) fn is_cancelled() -> bool {
+    let here = Ambient::get();
+    let Some(scope) = here.scope.get() else { return false };
+    scope.list_upwards();
+    let joins = here.enclosing_joins.get();
+    scope.is_cancelled()
+        || joins.task.is_some_and(|task| task.state.load().is_cancelled())
+        || here.seat().is_some_and(|seat| seat.lane.latent.any_taken_has_stopped(joins.from_depth))
+}

@@ -1,0 +1,158 @@
+//! Task contexts: the one seam through which task-locals, tracing and analysis follow tasks.
+//!
+//! Each task and join branch has one nullable pointer. It is swapped wherever a task starts or stops running,
+//! inline or not, so a hook cannot tell how its task was scheduled.
+#![allow(dead_code, reason = "no layer installs a hook yet")]
+
+use super::ambient::Ambient;
+use super::failure::contain;
+use std::any::Any;
+use std::panic::Location;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+/// How a child was started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Start {
+    /// By `run` or `submit`.
+    Root,
+    Spawn,
+    Fork,
+    Future,
+    /// As either branch of a join.
+    Branch,
+    /// As the body of a `seq` clause that held, which its parent runs.
+    Seq,
+}
+
+/// One layer's view of a task. A panic in a hook fails the enclosing finish.
+pub(crate) trait Hook: Any + Send + Sync {
+    /// The task starts a child at `site`. Returns the child's hook, or `None` to share this one.
+    fn spawn(&self, _how: Start, _site: &'static Location<'static>) -> Option<Arc<dyn Hook>> {
+        None
+    }
+
+    /// The task's code is about to run on this thread.
+    fn enter(&self) {}
+
+    /// The task's code has stopped running on this thread, if only to run another task inline.
+    fn exit(&self) {}
+
+    /// The task's future has been dropped. It comes before the last `exit`.
+    fn end(&self) {}
+
+    /// The task has taken the outcome of the one whose context is `ended`.
+    fn join(&self, _ended: &Context) {}
+}
+
+pub(super) struct Hooks(Vec<Arc<dyn Hook>>);
+
+/// The hooks of one task, outermost first.
+#[derive(Clone)]
+pub(crate) struct Context(Arc<Hooks>);
+
+impl Context {
+    /// The running code's context.
+    #[inline(always)]
+    pub(crate) fn current() -> Option<Context> {
+        Ambient::get().context.get().map(|hooks| {
+            // SAFETY: `Switch` installed this from a `Context`, which it borrows until it removes it again.
+            unsafe {
+                Arc::increment_strong_count(hooks.as_ptr());
+                Context(Arc::from_raw(hooks.as_ptr()))
+            }
+        })
+    }
+
+    /// The current context with `hook` added, in place of those for which `replaces` holds.
+    pub(crate) fn current_with(hook: Arc<dyn Hook>, replaces: impl Fn(&dyn Any) -> bool) -> Context {
+        let current = Context::current();
+        let kept = current.iter().flat_map(|context| &context.0.0).filter(|old| !replaces(&***old));
+        Context(Arc::new(Hooks(kept.cloned().chain([hook]).collect())))
+    }
+
+    /// The hooks of one type, innermost first.
+    pub(crate) fn hooks<H: Hook>(&self) -> impl Iterator<Item = &H> {
+        self.0.0.iter().rev().filter_map(|hook| (&**hook as &dyn Any).downcast_ref())
+    }
+
+    /// Runs `code` as part of the task that has this context.
+    pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
+        let _switch = Switch::to(Some(self));
+        code()
+    }
+
+    /// The context for a child of the running code.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn for_child(here: &Ambient, how: Start) -> Option<Context> {
+        here.context.get()?;
+        Context::derive(how, Location::caller())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn derive(how: Start, site: &'static Location<'static>) -> Option<Context> {
+        let parent = Context::current()?;
+        let mut changed: Option<Vec<Arc<dyn Hook>>> = None;
+        for (index, hook) in parent.0.0.iter().enumerate() {
+            contain(|| {
+                if let Some(child) = hook.spawn(how, site) {
+                    changed.get_or_insert_with(|| parent.0.0.clone())[index] = child;
+                }
+            });
+        }
+        Some(changed.map_or(parent, |hooks| Context(Arc::new(Hooks(hooks)))))
+    }
+
+    pub(super) fn end(&self) {
+        self.0.0.iter().for_each(|hook| contain(|| hook.end()));
+    }
+
+    /// Tells the running code's hooks that it has joined this context's task.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn joined(self) {
+        if let Some(joiner) = Context::current() {
+            joiner.0.0.iter().for_each(|hook| contain(|| hook.join(&self)));
+        }
+        self.discard();
+    }
+
+    /// Drops it, and with it perhaps the user's task-local values.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn discard(self) {
+        contain(|| drop(self));
+    }
+}
+
+/// Makes a context the current one until it is dropped. Switches nest, and are never leaked.
+pub(super) struct Switch<'a> {
+    outer: Option<NonNull<Hooks>>,
+    _borrowed: Option<&'a Context>,
+}
+
+impl<'a> Switch<'a> {
+    pub(super) fn to(context: Option<&'a Context>) -> Switch<'a> {
+        let hooks = context.and_then(|context| NonNull::new(Arc::as_ptr(&context.0).cast_mut()));
+        Switch { outer: Switch::replace(hooks), _borrowed: context }
+    }
+
+    fn replace(new: Option<NonNull<Hooks>>) -> Option<NonNull<Hooks>> {
+        // SAFETY: each pointer is borrowed by a `Switch` on this thread's stack.
+        let list =
+            |hooks: Option<NonNull<Hooks>>| hooks.map_or(&[][..], |hooks| unsafe { &hooks.as_ref().0 });
+        let current = &Ambient::get().context;
+        list(current.get()).iter().rev().for_each(|hook| contain(|| hook.exit()));
+        let old = current.replace(new);
+        list(new).iter().for_each(|hook| contain(|| hook.enter()));
+        old
+    }
+}
+
+impl Drop for Switch<'_> {
+    fn drop(&mut self) {
+        Switch::replace(self.outer);
+    }
+}

@@ -1,0 +1,217 @@
+//! Failures: how they are caught, ranked, raised again and reported.
+//!
+//! Unwinding takes time, and its destructors can make other tasks fail first. So failures are ranked by when
+//! their panic *began*, and one that only follows from another, such as a broken promise, ranks last.
+
+use super::ambient::Ambient;
+use super::scope::ScopeRef;
+use crate::error::{Error, ErrorKind};
+use crate::primitives::MODELLED;
+use std::any::Any;
+use std::cell::Cell;
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+type Payload = Box<dyn Any + Send>;
+
+/// How a task or a finish ended.
+pub(crate) type Outcome<T> = Result<T, Stop>;
+
+/// Why there is no value.
+pub(crate) enum Stop {
+    Cancelled,
+    Failed(Failure),
+}
+
+/// The lowest is the one that a finish raises.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Panic { began: u64 },
+    Halt,
+    Consequence,
+}
+
+pub(crate) struct Failure(Box<Details>);
+
+struct Details {
+    cause: Cause,
+    rank: Rank,
+    /// Where to report it if nobody looks at it.
+    home: Option<ScopeRef>,
+}
+
+enum Cause {
+    /// Empty once raised again.
+    Panic(Option<Payload>),
+    /// The pool ended the job.
+    Halt(Error),
+}
+
+thread_local! {
+    /// The rank of the panic that this thread is unwinding from.
+    static UNWINDING: Cell<Option<Rank>> = const { Cell::new(None) };
+}
+
+fn rank_now() -> Rank {
+    static CLOCK: AtomicU64 = AtomicU64::new(0);
+    Rank::Panic { began: CLOCK.fetch_add(1, Relaxed) }
+}
+
+/// Chains a panic hook that notes when each panic begins. It prints nothing and calls the hook before it.
+pub(crate) fn track_panic_order() {
+    static INSTALL: Once = Once::new();
+    // Changing the hook during a panic would abort.
+    if !MODELLED && !std::thread::panicking() {
+        INSTALL.call_once(|| {
+            let earlier = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                UNWINDING.set(Some(rank_now()));
+                earlier(info);
+            }));
+        });
+    }
+}
+
+/// Ranks a panic that the hook missed, before its destructors wake a task that may fail because of it.
+#[inline]
+pub(super) fn note_unwinding() {
+    if std::thread::panicking() && UNWINDING.get().is_none() {
+        UNWINDING.set(Some(rank_now()));
+    }
+}
+
+/// Runs user code, and turns its panic into a value.
+#[inline(always)]
+pub(super) fn catch<T>(user_code: impl FnOnce() -> T) -> Result<T, Failure> {
+    panic::catch_unwind(AssertUnwindSafe(user_code)).map_err(Failure::caught)
+}
+
+/// Runs user code whose panic has no caller to go to. It fails the ambient scope, if there is one.
+#[inline(always)]
+pub(crate) fn contain(user_code: impl FnOnce()) {
+    if let Err(failure) = catch(user_code) {
+        failure.report();
+    }
+}
+
+impl Failure {
+    #[cold]
+    #[inline(never)]
+    fn caught(payload: Payload) -> Failure {
+        // Loom reports its findings by panicking with text, so a model's own panics use another payload.
+        if MODELLED && (payload.is::<String>() || payload.is::<&str>()) {
+            panic::resume_unwind(payload);
+        }
+        let rank = UNWINDING.take().unwrap_or_else(rank_now);
+        Failure(Box::new(Details { cause: Cause::Panic(Some(payload)), rank, home: None }))
+    }
+
+    pub(crate) fn halt(error: Error) -> Failure {
+        Failure(Box::new(Details { cause: Cause::Halt(error), rank: Rank::Halt, home: None }))
+    }
+
+    pub(super) fn outranks(&self, other: &Failure) -> bool {
+        self.0.rank < other.0.rank
+    }
+
+    /// Whether it merely follows from a cancellation or from another failure.
+    pub(super) fn is_consequence(&self) -> bool {
+        self.0.rank == Rank::Consequence
+    }
+
+    pub(super) fn set_home(&mut self, home: Option<ScopeRef>) {
+        self.0.home = home;
+    }
+
+    /// Passes a failure that nobody looked at to the nearest scope that is still open: its home, or else the
+    /// ambient one. Outside every scope it ends here, and the panic hook has printed it.
+    #[cold]
+    pub(crate) fn report(mut self) {
+        if let Some(home) = self.0.home.take().and_then(|home| home.try_hold()) {
+            home.scope().fail(self);
+        } else if let Some(scope) = Ambient::get().scope.get() {
+            scope.fail(self);
+        }
+    }
+
+    /// The pool's error, if that is what this is.
+    pub(crate) fn as_halt(&self) -> Option<&Error> {
+        match &self.0.cause {
+            Cause::Halt(error) => Some(error),
+            Cause::Panic(_) => None,
+        }
+    }
+
+    pub(crate) fn to_error(&self) -> Error {
+        match &self.0.cause {
+            Cause::Halt(error) => error.clone(),
+            Cause::Panic(payload) => {
+                let text = payload.as_deref().and_then(|payload| {
+                    payload
+                        .downcast_ref::<&str>()
+                        .copied()
+                        .or_else(|| Some(payload.downcast_ref::<String>()?))
+                });
+                let text = text.unwrap_or("its payload is not text");
+                Error::new(ErrorKind::Panicked, format!("a task panicked: {text}"))
+            }
+        }
+    }
+
+    /// Goes on unwinding, with the original payload and rank.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn raise(mut self) -> ! {
+        if let Cause::Panic(payload) = &mut self.0.cause
+            && let Some(payload) = payload.take()
+        {
+            UNWINDING.set(Some(self.0.rank));
+            drop(self);
+            panic::resume_unwind(payload)
+        }
+        panic!("{}", self.to_error())
+    }
+
+    /// Panics with `error`, ranked after whatever caused it.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn raise_consequence(error: &Error) -> ! {
+        /// Dropped after the hook has run, so it has the last word.
+        struct RankLast;
+        impl Drop for RankLast {
+            fn drop(&mut self) {
+                UNWINDING.set(Some(Rank::Consequence));
+            }
+        }
+        let _rank = RankLast;
+        panic!("{error}")
+    }
+}
+
+impl Drop for Details {
+    fn drop(&mut self) {
+        if let Cause::Panic(payload) = &mut self.cause {
+            let payload = payload.take();
+            // A payload's destructor may panic with another such payload, without end.
+            panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(mem::forget);
+        }
+    }
+}
+
+impl Stop {
+    /// Reports a failure. A cancellation needs no report.
+    pub(crate) fn report(self) {
+        if let Stop::Failed(failure) = self {
+            failure.report();
+        }
+    }
+
+    /// Reports the end of work that its owner gave up on, where a consequence is to be expected.
+    pub(super) fn report_abandoned(self) {
+        if !matches!(&self, Stop::Failed(failure) if failure.is_consequence()) {
+            self.report();
+        }
+    }
+}

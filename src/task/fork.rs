@@ -1,0 +1,177 @@
+//! `fork`: a child whose parent either goes on or steps aside for it.
+//!
+//! To step aside, the parent wakes itself and returns `Pending`. Its worker finds the child waiting, queues the
+//! parent where a thief can take it, and runs the child. A combinator that delays, repeats or drops the fork's
+//! future can therefore only turn work-first into help-first.
+//!
+//! Model: `continuation_hand_over`.
+
+use super::alloc;
+use super::ambient::Ambient;
+use super::context::{Context, Start};
+use super::frame::Detached;
+use super::region::{Region, RegionId};
+use super::run::{Poller, Ran, Runnable};
+use super::seat::Seat;
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Poll, Waker};
+
+/// A scheduling policy, as the numbers that a worker consults at each fork.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ForkRule {
+    /// No thief exists, so a child may run on its parent's stack, while there is room on it.
+    pub(crate) in_place: bool,
+    /// With this many fresh tasks queued, the child goes first.
+    pub(crate) queue_limit: usize,
+    /// After this many forks in a row that grew the queue, with no steal among them, the parent lets the worker
+    /// run them all. That is cheaper than stepping aside for each.
+    pub(crate) streak_limit: usize,
+}
+
+#[derive(Default)]
+pub(super) struct ForkHistory {
+    queued: Cell<usize>,
+    streak: Cell<usize>,
+    robberies: Cell<u64>,
+}
+
+/// Who goes first at a fork.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum First {
+    Parent,
+    Child,
+    AllChildren,
+}
+
+impl Seat {
+    #[inline(always)]
+    fn choose_first(&self) -> First {
+        let (rule, history) = (&self.fork_rule, &self.fork_history);
+        if rule.queue_limit == usize::MAX {
+            return First::Parent;
+        }
+        let queued = self.fresh.len();
+        if queued >= rule.queue_limit {
+            return First::Child;
+        }
+        let streak = if history.queued.replace(queued) < queued { history.streak.get() + 1 } else { 0 };
+        history.streak.set(streak);
+        if streak < rule.streak_limit { First::Parent } else { self.end_streak() }
+    }
+
+    #[cold]
+    fn end_streak(&self) -> First {
+        self.fork_history.streak.set(0);
+        let robberies = self.lane.robberies.load(Relaxed);
+        let robbed = self.fork_history.robberies.replace(robberies) != robberies;
+        if robbed { First::Parent } else { First::AllChildren }
+    }
+
+    /// Starts `child`, a task of the ambient scope. `Pending` asks the parent to step aside.
+    #[inline(always)]
+    fn fork(&self, here: &Ambient, child: Runnable) -> Poll<()> {
+        let counters = &self.lane.counters;
+        if self.fork_rule.in_place && here.inline_seat().is_some() {
+            counters.work_first.bump();
+            // SAFETY: its scope is the ambient one.
+            return match unsafe { child.run_apart(here, Poller::Anybody) } {
+                Ran::Again(child) => self.after_child_stepped_aside(child),
+                Ran::Done | Ran::Suspended => Poll::Ready(()),
+            };
+        }
+        match self.choose_first() {
+            First::Parent => {
+                counters.help_first.bump();
+                self.push(child);
+                Poll::Ready(())
+            }
+            first => self.step_aside(child, first),
+        }
+    }
+
+    #[inline(never)]
+    fn step_aside(&self, child: Runnable, first: First) -> Poll<()> {
+        self.lane.counters.work_first.bump();
+        if first == First::AllChildren {
+            self.push(child);
+        } else {
+            if let Some(earlier) = self.finish_fork() {
+                self.push(earlier);
+            }
+            self.lane.set_forked(child);
+        }
+        Poll::Pending
+    }
+
+    /// A child that ran in place has yielded, or stepped aside for a child of its own. In that case its
+    /// parent must too, or it would overtake them both.
+    #[cold]
+    fn after_child_stepped_aside(&self, child: Runnable) -> Poll<()> {
+        if self.lane.has_forked() {
+            self.unwound.borrow_mut().push(child);
+            return Poll::Pending;
+        }
+        self.requeue_inline(child);
+        Poll::Ready(())
+    }
+}
+
+/// Holds the child on the heap, which is why recursion through it needs no box.
+pub(crate) struct RawFork<F> {
+    /// `None` once the child has started.
+    frame: Option<NonNull<Detached<F>>>,
+    region: RegionId,
+    _invariant: PhantomData<fn(F) -> F>,
+}
+
+// SAFETY: `new` demands a `Send` future.
+unsafe impl<F> Send for RawFork<F> {}
+// SAFETY: a shared reference reaches nothing.
+unsafe impl<F> Sync for RawFork<F> {}
+
+impl<F: Future<Output = ()>> RawFork<F> {
+    #[inline(always)]
+    pub(crate) fn new<'env>(region: Region<'env>, child: F) -> Self
+    where
+        F: Send + 'env,
+    {
+        RawFork { frame: Some(Detached::allocate(child)), region: region.id, _invariant: PhantomData }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        let Some(frame) = self.frame else { return Poll::Ready(()) };
+        let here = Ambient::get();
+        let scope = self.region.scope_for(here, "fork");
+        self.frame = None;
+        let context = Context::for_child(here, Start::Fork);
+        // SAFETY: `new` checked `Send` and the lifetime, and the ambient scope lies in that region (R2).
+        let child = unsafe { Detached::start(frame, here, scope, context) };
+        let Some(seat) = here.seat() else {
+            here.push_new(child);
+            return Poll::Ready(());
+        };
+        let polled = seat.fork(here, child);
+        if polled.is_pending() {
+            waker.wake_by_ref();
+        }
+        polled
+    }
+}
+
+impl<F> Drop for RawFork<F> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(frame) = self.frame {
+            // SAFETY: the child never started, so the frame is ours and its future was never pinned.
+            unsafe {
+                let _free = alloc::FreeOnDrop::new(frame);
+                Detached::future(frame).drop_in_place();
+            }
+        }
+    }
+}

@@ -1,0 +1,373 @@
+//! Task frames: a header, then the future, on the heap. Everything that depends on the future's type is here.
+
+use super::alloc;
+use super::ambient::Ambient;
+use super::context::Context;
+use super::failure::{Failure, Outcome, Stop, catch, contain};
+use super::handle::RawHandle;
+use super::run::Runnable;
+use super::scope::ScopePtr;
+use super::state::{Snapshot, State};
+use crate::primitives::Witness;
+use std::cell::{Cell, UnsafeCell};
+use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
+use std::ops::Deref;
+use std::pin::Pin;
+use std::ptr::NonNull;
+use std::task::{self, Poll, Waker};
+
+#[repr(C)]
+pub(super) struct Header {
+    pub(super) state: State,
+    pub(super) vtable: &'static VTable,
+    /// Open until the task is done (S1).
+    pub(super) scope: ScopePtr,
+    /// Goes with the outcome, to whoever takes that.
+    pub(super) context: UnsafeCell<Option<Context>>,
+    pub(super) berth: Cell<Berth>,
+    /// Stands for the future, the outcome and the cells above.
+    pub(super) contents: Witness,
+    pub(super) joiner_slot: Witness,
+}
+
+/// Where a task that has suspended is listed, and where it goes when woken.
+#[derive(Clone, Copy)]
+pub(super) struct Berth {
+    pub(super) key: u32,
+    pub(super) place: u32,
+}
+
+impl Berth {
+    pub(super) const UNLISTED: u32 = u32::MAX;
+}
+
+pub(super) struct VTable {
+    /// Polls or cancels the future. With the flag, a frame that nobody else knows of may be freed at once.
+    pub(super) poll: unsafe fn(Task, bool) -> Step,
+    /// Disposes of an outcome that has no handle.
+    pub(super) discard_outcome: unsafe fn(Task),
+    pub(super) free: unsafe fn(Task),
+    pub(super) outcome_offset: usize,
+}
+
+/// What a poll did.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Step {
+    Pending,
+    /// The future is gone. A joinable frame has its value instead.
+    Returned,
+    /// The future is gone. A joinable frame has the reason instead.
+    Stopped,
+    /// The whole frame is gone.
+    Freed,
+}
+
+/// A frame that the holder knows to be allocated, by T1.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Task(pub(super) NonNull<Header>);
+
+impl Deref for Task {
+    type Target = Header;
+
+    #[inline(always)]
+    fn deref(&self) -> &Header {
+        // SAFETY: T1. A join's branch is not dereferenced before `init`.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Task {
+    /// # Safety
+    /// The frame is allocated, matches `vtable`, and no other thread uses it yet.
+    #[inline(always)]
+    pub(super) unsafe fn init(
+        self,
+        state: Snapshot,
+        vtable: &'static VTable,
+        scope: ScopePtr,
+        context: Option<Context>,
+    ) {
+        let header = Header {
+            state: State::new(state),
+            vtable,
+            scope,
+            context: UnsafeCell::new(context),
+            berth: Cell::new(Berth { key: Berth::UNLISTED, place: 0 }),
+            contents: Witness::default(),
+            joiner_slot: Witness::default(),
+        };
+        // SAFETY: as above.
+        unsafe { self.0.write(header) }
+    }
+
+    /// # Safety
+    /// The caller gives up a reference.
+    #[inline(always)]
+    pub(super) unsafe fn drop_reference(self) {
+        if self.state.drop_reference() {
+            self.contents.write();
+            self.joiner_slot.write();
+            // SAFETY: it was the last one. The scheduler's went first, so the task is done and has no handle.
+            unsafe { (self.vtable.free)(self) }
+        }
+    }
+
+    /// # Safety
+    /// The caller owns the future (T2) or the outcome (T3).
+    #[inline(always)]
+    pub(super) unsafe fn take_context(self) -> Option<Context> {
+        // SAFETY: the context goes with those.
+        unsafe { (*self.context.get()).take() }
+    }
+
+    /// # Safety
+    /// The frame is a `Joinable`.
+    #[inline(always)]
+    pub(super) unsafe fn joiner(self) -> *mut Waker {
+        self.joiner_slot.write();
+        // SAFETY: the slot comes before anything that depends on the future's type.
+        unsafe { self.0.byte_add(offset_of!(Joinable<std::future::Pending<()>>, joiner)).cast().as_ptr() }
+    }
+
+    /// # Safety
+    /// The frame is a `Joinable` whose future gives `T`, and the caller owns the outcome (T3).
+    #[inline(always)]
+    pub(super) unsafe fn take_outcome<T>(self) -> Outcome<T> {
+        self.contents.write();
+        // SAFETY: as above.
+        unsafe { self.0.byte_add(self.vtable.outcome_offset).cast().read() }
+    }
+}
+
+/// Polls a future once, and drops it in place unless it is pending.
+///
+/// # Safety
+/// The caller owns `future`, which never moves, and does not use it again after `Ready`.
+#[inline(always)]
+pub(super) unsafe fn drive<F: Future>(
+    future: *mut F,
+    cx: &mut task::Context<'_>,
+) -> Poll<Outcome<F::Output>> {
+    // SAFETY: as above.
+    let outcome = match catch(|| unsafe { Pin::new_unchecked(&mut *future) }.poll(cx)) {
+        Ok(Poll::Pending) => return Poll::Pending,
+        Ok(Poll::Ready(value)) => Ok(value),
+        Err(failure) => Err(Stop::Failed(failure)),
+    };
+    // SAFETY: as above.
+    contain(|| unsafe { future.drop_in_place() });
+    Poll::Ready(outcome)
+}
+
+/// Like `drive`, with the task's own waker, and a cancelled task is dropped without a poll.
+///
+/// # Safety
+/// The caller has the right to run `task` (T2), and `future` is its future.
+#[inline(always)]
+unsafe fn drive_task<F: Future>(task: Task, future: *mut F) -> Poll<Outcome<F::Output>> {
+    let state = task.state.begin_poll();
+    task.contents.write();
+    if state.is_cancelled() || task.scope.is_cancelled() {
+        // SAFETY: T2.
+        contain(|| unsafe { future.drop_in_place() });
+        return Poll::Ready(Err(Stop::Cancelled));
+    }
+    // SAFETY: the scheduler's reference outlasts the poll, and by T2 the future is ours.
+    unsafe { drive(future, &mut task::Context::from_waker(&task.borrow_waker())) }
+}
+
+/// The frame of a task that has no handle.
+#[repr(C)]
+pub(super) struct Detached<F> {
+    header: Header,
+    future: F,
+}
+
+impl<F> Detached<F> {
+    #[inline(always)]
+    pub(super) fn allocate(future: F) -> NonNull<Self> {
+        let frame = alloc::allocate::<Self>();
+        // SAFETY: just allocated.
+        unsafe { Self::future(frame).write(future) };
+        frame
+    }
+
+    #[inline(always)]
+    pub(super) fn future(frame: NonNull<Self>) -> *mut F {
+        frame.as_ptr().wrapping_byte_add(offset_of!(Self, future)).cast()
+    }
+}
+
+impl<F: Future<Output = ()>> Detached<F> {
+    const VTABLE: VTable = VTable {
+        poll: Self::poll,
+        discard_outcome: |_| {},
+        // SAFETY: the caller of `free` says that nothing uses the frame any more.
+        free: |task| unsafe { alloc::free(task.0.cast::<Self>()) },
+        outcome_offset: 0,
+    };
+
+    /// Makes a task of a frame from `allocate`.
+    ///
+    /// # Safety
+    /// `scope` is the ambient one, `F` is `Send`, and what it borrows outlasts `scope` (R2).
+    #[inline(always)]
+    pub(super) unsafe fn start(
+        frame: NonNull<Self>,
+        here: &Ambient,
+        scope: ScopePtr,
+        context: Option<Context>,
+    ) -> Runnable {
+        let task = Task(frame.cast());
+        here.take_unit(scope);
+        // SAFETY: the frame is new, and it starts `ACTIVE` with a unit of its scope.
+        unsafe {
+            task.init(Snapshot::DETACHED, &Self::VTABLE, scope, context);
+            Runnable::new(task)
+        }
+    }
+
+    unsafe fn poll(task: Task, may_free: bool) -> Step {
+        let frame = task.0.cast::<Self>();
+        // SAFETY: the caller has the right to run the task.
+        let Poll::Ready(outcome) = (unsafe { drive_task(task, Self::future(frame)) }) else {
+            return Step::Pending;
+        };
+        if let Err(Stop::Failed(failure)) = outcome {
+            task.scope.fail(failure);
+        }
+        if may_free && task.state.load() == Snapshot::DETACHED && task.berth.get().key == Berth::UNLISTED {
+            task.joiner_slot.write();
+            // SAFETY: there is no waker, and no list has the task, so ours is the only reference.
+            unsafe { alloc::free(frame) };
+            return Step::Freed;
+        }
+        Step::Returned
+    }
+}
+
+/// The frame of a task whose outcome somebody awaits.
+#[repr(C)]
+pub(super) struct Joinable<F: Future> {
+    header: Header,
+    joiner: MaybeUninit<Waker>,
+    stage: Stage<F>,
+}
+
+#[repr(C)]
+union Stage<F: Future> {
+    future: ManuallyDrop<F>,
+    outcome: ManuallyDrop<Outcome<F::Output>>,
+}
+
+impl<F: Future> Joinable<F> {
+    // SAFETY: the caller of `free` says that nothing uses the frame any more.
+    const VTABLE: VTable = Self::vtable(|task| unsafe { alloc::free(task.0.cast::<Self>()) });
+
+    pub(super) const fn vtable(free: unsafe fn(Task)) -> VTable {
+        VTable {
+            poll: Self::poll,
+            discard_outcome: Self::discard_outcome,
+            free,
+            outcome_offset: offset_of!(Self, stage),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn allocate(future: F) -> NonNull<Self> {
+        let frame = alloc::allocate::<Self>();
+        // SAFETY: just allocated.
+        unsafe { Self::future(Task(frame.cast())).write(future) };
+        frame
+    }
+
+    #[inline(always)]
+    pub(super) fn future(task: Task) -> *mut F {
+        task.0.as_ptr().wrapping_byte_add(offset_of!(Self, stage)).cast()
+    }
+
+    /// Makes a task of a frame from `allocate`.
+    ///
+    /// # Safety
+    /// As for `Detached::start`, for the output too. `state` is `JOINABLE` or `ROOT`.
+    #[inline(always)]
+    pub(super) unsafe fn start(
+        frame: NonNull<Self>,
+        state: Snapshot,
+        here: &Ambient,
+        scope: ScopePtr,
+        context: Option<Context>,
+    ) -> (Runnable, RawHandle<F::Output>) {
+        let task = Task(frame.cast());
+        here.take_unit(scope);
+        // SAFETY: the frame is new, and it starts `ACTIVE`, with a unit of its scope and a handle.
+        unsafe {
+            task.init(state, &Self::VTABLE, scope, context);
+            (Runnable::new(task), RawHandle::new(task))
+        }
+    }
+
+    /// A handle to an outcome that is already there.
+    #[inline(always)]
+    pub(super) fn settled(outcome: Outcome<F::Output>, context: Option<Context>) -> RawHandle<F::Output> {
+        let task = Task(alloc::allocate::<Self>().cast());
+        // SAFETY: the frame is new and holds no future.
+        unsafe {
+            Self::settle(task, &Self::VTABLE, outcome, context);
+            RawHandle::new(task)
+        }
+    }
+
+    /// Makes a finished task, with a handle, of a frame that never was one.
+    ///
+    /// # Safety
+    /// As for `Task::init`, and the frame holds no future.
+    #[inline(always)]
+    pub(super) unsafe fn settle(
+        task: Task,
+        vtable: &'static VTable,
+        outcome: Outcome<F::Output>,
+        context: Option<Context>,
+    ) {
+        // SAFETY: as above.
+        unsafe {
+            task.init(Snapshot::settled(outcome.is_err()), vtable, ScopePtr::NONE, context);
+            Self::future(task).cast::<Outcome<F::Output>>().write(outcome);
+        }
+    }
+
+    unsafe fn poll(task: Task, _: bool) -> Step {
+        let stage = Self::future(task);
+        // SAFETY: the caller has the right to run the task.
+        let (outcome, step) = match unsafe { drive_task(task, stage) } {
+            Poll::Pending => return Step::Pending,
+            Poll::Ready(Ok(value)) => (Ok(value), Step::Returned),
+            Poll::Ready(Err(Stop::Cancelled)) => (Err(Stop::Cancelled), Step::Stopped),
+            Poll::Ready(Err(Stop::Failed(failure))) => (Err(keep_failure(task, failure)), Step::Stopped),
+        };
+        // SAFETY: the future has been dropped, and the stage is still ours.
+        unsafe { stage.cast::<Outcome<F::Output>>().write(outcome) };
+        step
+    }
+
+    unsafe fn discard_outcome(task: Task) {
+        // SAFETY: the caller owns the outcome.
+        match unsafe { task.take_outcome::<F::Output>() } {
+            Ok(value) => contain(|| drop(value)),
+            Err(stop) if task.state.load().is_cancelled() => stop.report_abandoned(),
+            Err(stop) => stop.report(),
+        }
+    }
+}
+
+/// What the handle of a task that panicked will find.
+#[cold]
+fn keep_failure(task: Task, mut failure: Failure) -> Stop {
+    if task.state.load().is_root() {
+        // Nobody reads a root's handle before the scope has closed, so the rest must be cancelled now.
+        task.scope.fail(failure);
+        return Stop::Cancelled;
+    }
+    failure.set_home(Some(task.scope.retain()));
+    Stop::Failed(failure)
+}

@@ -1,0 +1,157 @@
+//! The handle's side of a task: rules T3 and T4.
+//!
+//! Model: `handle_against_completion`.
+
+use super::ambient::Ambient;
+use super::context::Context;
+use super::failure::{Outcome, contain};
+use super::frame::Task;
+use super::run::{self, Poller, Ran};
+use std::marker::PhantomData;
+use std::task::{Poll, Waker};
+
+/// The claim to a task's outcome. Dropping it leaves the task running.
+pub(crate) struct RawHandle<T> {
+    /// `None` once the outcome has been taken.
+    task: Option<Task>,
+    _output: PhantomData<T>,
+}
+
+// SAFETY: a handle reaches only the atomic state, a waker and the `T`.
+unsafe impl<T: Send> Send for RawHandle<T> {}
+// SAFETY: through a shared reference, only the atomic state.
+unsafe impl<T: Send> Sync for RawHandle<T> {}
+impl<T> Unpin for RawHandle<T> {}
+
+impl<T> RawHandle<T> {
+    /// # Safety
+    /// `task` is a `Joinable` with output `T`, and the caller passes on its `HANDLE` flag and reference.
+    #[inline(always)]
+    pub(super) unsafe fn new(task: Task) -> Self {
+        RawHandle { task: Some(task), _output: PhantomData }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.task.is_none_or(|task| task.state.load().is_done())
+    }
+
+    /// Takes the outcome if there is one, first running the task if it is this worker's newest.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
+        let task =
+            self.task.expect("a `Handle` was polled again after it gave its result; await it only once");
+        // SAFETY: we have exclusive use of the handle.
+        unsafe {
+            if !(task.state.load().is_done() || task.run_if_newest(Ambient::get()) || task.watch(waker)) {
+                return Poll::Pending;
+            }
+            self.task = None;
+            Poll::Ready(task.claim())
+        }
+    }
+
+    /// Returns whether the task is done. If not, `waker` is woken when it is.
+    pub(crate) fn watch(&mut self, waker: &Waker) -> bool {
+        // SAFETY: we have exclusive use of the handle.
+        self.task.is_none_or(|task| unsafe { task.watch(waker) })
+    }
+
+    /// Takes the outcome if there is one. It runs no user code, and so leaves the task's context to the caller.
+    pub(crate) fn take_quietly(&mut self) -> Option<(Outcome<T>, Option<Context>)> {
+        let task = self.task.take_if(|task| task.state.load().is_done())?;
+        // SAFETY: T3, and then we give up the handle's reference.
+        unsafe {
+            let ended = (task.take_outcome(), task.take_context());
+            task.drop_reference();
+            Some(ended)
+        }
+    }
+}
+
+impl<T> Drop for RawHandle<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(task) = self.task {
+            // SAFETY: the handle ends here.
+            unsafe { task.detach() }
+        }
+    }
+}
+
+/// Each of these is safe for a caller that has exclusive use of the task's handle.
+impl Task {
+    /// Polls the task inline, if it is on top of this worker's queue. Returns whether it is then done.
+    #[inline(always)]
+    pub(super) unsafe fn run_if_newest(self, here: &Ambient) -> bool {
+        if here.scope.get() != Some(self.scope) {
+            return false;
+        }
+        let Some(seat) = here.inline_seat() else { return false };
+        let Some(task) = seat.pop_if(|newest| newest == self) else { return false };
+        // SAFETY: its scope is the ambient one, and we have its handle.
+        match unsafe { task.run_apart(here, Poller::ItsHandle) } {
+            Ran::Done => return true,
+            Ran::Suspended => {}
+            Ran::Again(task) => seat.requeue_inline(task),
+        }
+        false
+    }
+
+    /// Returns whether the task is done. If not, `waker` is woken when it is.
+    #[inline(never)]
+    pub(super) unsafe fn watch(self, waker: &Waker) -> bool {
+        let state = self.state.load();
+        if state.is_done() {
+            return true;
+        }
+        // User code, which may panic: it runs before the slot changes hands.
+        let waker = waker.clone();
+        let mut _earlier = None;
+        if state.has_joiner() {
+            if self.state.unset_joiner().is_done() {
+                return true;
+            }
+            // SAFETY: we cleared `JOINER` before `DONE`, so by T4 the waker is ours again.
+            _earlier = Some(unsafe { self.joiner().read() });
+        }
+        // SAFETY: `JOINER` is clear, so by T4 the slot is ours, and it is empty.
+        unsafe { self.joiner().write(waker) };
+        let done = self.state.set_joiner().is_done();
+        if done {
+            // SAFETY: `DONE` came before `JOINER`, so the task did not take this waker.
+            drop(unsafe { self.joiner().read() });
+        }
+        done
+    }
+
+    /// Takes the outcome of a task that is done and gives `T`. That ends the handle.
+    #[inline(always)]
+    pub(super) unsafe fn claim<T>(self) -> Outcome<T> {
+        // SAFETY: T3, and then we give up the handle's reference.
+        unsafe {
+            let outcome = self.take_outcome();
+            if let Some(context) = self.take_context() {
+                context.joined();
+            }
+            self.drop_reference();
+            outcome
+        }
+    }
+
+    /// Ends the handle without looking at the outcome. A failure is reported instead.
+    #[inline(never)]
+    pub(super) unsafe fn detach(self) {
+        let before = self.state.unset_handle();
+        if before.is_done() {
+            // SAFETY: `DONE` came while the handle existed, so by T3 the outcome is ours.
+            unsafe { run::discard(self) };
+        } else if before.has_joiner() {
+            // SAFETY: we cleared `JOINER` before `DONE`, so by T4 the waker is ours again.
+            let joiner = unsafe { self.joiner().read() };
+            contain(|| drop(joiner));
+        }
+        // SAFETY: this is the handle's reference.
+        unsafe { self.drop_reference() };
+    }
+}

@@ -1,0 +1,162 @@
+//! The side of a worker that other threads see: its queues, and the requests that they leave for it.
+
+use super::frame::{Header, Task};
+use super::latent::Latent;
+use super::run::Runnable;
+use crate::primitives::Padded;
+use crate::primitives::atomic::{AtomicPtr, AtomicU8, Ordering::*, fence};
+use crate::primitives::queue::Stealer;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU64, compiler_fence};
+
+/// A sleeping worker wants to hear of the next task or branch.
+const WANTED: u8 = 1;
+/// Inline work must unwind, so that the worker's loop can look around.
+const GIVE_WAY: u8 = 2;
+/// Sleepers cannot fence this thread from outside, so it must fence by itself. Never cleared.
+const SELF_FENCE: u8 = 4;
+
+pub(crate) struct Lane {
+    pub(super) latent: Latent,
+    pub(super) fresh: Stealer<Runnable>,
+    pub(super) woken: Stealer<Runnable>,
+    requests: Padded<AtomicU8>,
+    /// The child of a work-first fork, while its parent returns to the worker.
+    forked: AtomicPtr<Header>,
+    pub(super) counters: Counters,
+    /// How often thieves took something from here.
+    pub(super) robberies: Padded<AtomicU64>,
+}
+
+impl Lane {
+    pub(super) fn new(fresh: Stealer<Runnable>, woken: Stealer<Runnable>) -> Lane {
+        Lane {
+            latent: Latent::new(),
+            fresh,
+            woken,
+            requests: Padded(AtomicU8::new(0)),
+            forked: AtomicPtr::new(ptr::null_mut()),
+            counters: Counters::default(),
+            robberies: Padded::default(),
+        }
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        !self.fresh.is_empty() || !self.woken.is_empty() || self.latent.has_work()
+    }
+
+    /// Asks the owner to call `Scheduler::wake_idle` when it next has work to spare.
+    pub(crate) fn want_work(&self) {
+        self.requests.fetch_or(WANTED, Release);
+    }
+
+    pub(crate) fn ask_to_give_way(&self) {
+        self.requests.fetch_or(GIVE_WAY, Release);
+    }
+
+    pub(crate) fn require_self_fence(&self) {
+        self.requests.fetch_or(SELF_FENCE, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn must_give_way(&self) -> bool {
+        self.requests.load(Relaxed) & GIVE_WAY != 0
+    }
+
+    /// Clears a request to give way, and acquires what its sender queued.
+    #[inline(always)]
+    pub(super) fn take_give_way(&self) -> bool {
+        self.must_give_way() && self.requests.fetch_and(!GIVE_WAY, Acquire) & GIVE_WAY != 0
+    }
+
+    /// For the owner, after publishing work: whether anybody has asked for anything.
+    ///
+    /// This is the cheap half of the handshake in `scheduler::idle`. The sleeper supplies the fence.
+    #[inline(always)]
+    pub(super) fn has_requests(&self) -> bool {
+        compiler_fence(SeqCst);
+        self.requests.load(Relaxed) != 0
+    }
+
+    /// For the owner, after `has_requests`: clears a request to hear of work.
+    #[inline]
+    pub(super) fn take_wanted(&self) -> bool {
+        if self.requests.load(Relaxed) & SELF_FENCE != 0 {
+            fence(SeqCst);
+        }
+        self.requests.load(Relaxed) & WANTED != 0 && self.requests.fetch_and(!WANTED, Acquire) & WANTED != 0
+    }
+
+    /// For the owner, with the slot empty.
+    #[inline]
+    pub(super) fn set_forked(&self, child: Runnable) {
+        self.forked.store(child.task().0.as_ptr(), Release);
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_forked(&self) -> bool {
+        !self.forked.load(Relaxed).is_null()
+    }
+
+    /// Takes the child of a work-first fork. Any thread may, in case its parent is slow to return.
+    #[inline]
+    pub(crate) fn take_forked(&self) -> Option<Runnable> {
+        if !self.has_forked() {
+            return None;
+        }
+        let child = NonNull::new(self.forked.swap(ptr::null_mut(), Acquire))?;
+        // SAFETY: `set_forked` left the right to run it here, and only one swap can find it.
+        Some(unsafe { Runnable::new(Task(child)) })
+    }
+
+    pub(crate) fn counts(&self) -> Counts {
+        let Counters { tasks, steals, suspensions, help_first, work_first } = &self.counters;
+        Counts {
+            tasks: tasks.get() + help_first.get() + work_first.get(),
+            steals: steals.get(),
+            suspensions: suspensions.get(),
+            help_first: help_first.get(),
+            work_first: work_first.get(),
+        }
+    }
+}
+
+/// What one worker has done so far.
+pub(crate) struct Counts {
+    pub(crate) tasks: u64,
+    pub(crate) steals: u64,
+    pub(crate) suspensions: u64,
+    pub(crate) help_first: u64,
+    pub(crate) work_first: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Counters {
+    /// Without the forks, which are counted by their choice.
+    pub(super) tasks: Counter,
+    pub(super) steals: Counter,
+    pub(super) suspensions: Counter,
+    pub(super) help_first: Counter,
+    pub(super) work_first: Counter,
+}
+
+/// Written only by the lane's owner, so it needs no locked instruction.
+#[derive(Default)]
+pub(super) struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline(always)]
+    pub(super) fn bump(&self) {
+        self.add(1);
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&self, more: usize) {
+        self.0.store(self.get() + more as u64, Relaxed);
+    }
+
+    #[inline(always)]
+    fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}

@@ -1,0 +1,188 @@
+//! Regions: which tasks may borrow what. Rules R1 and R2 are kept here.
+
+use super::ambient::Ambient;
+use super::context::{Context, Start};
+use super::frame::{Detached, Joinable};
+use super::handle::RawHandle;
+use super::scope::ScopePtr;
+use super::state::Snapshot;
+use super::{Arrival, Scheduler};
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The region of tasks that borrow nothing, which contains every scope.
+const EVERYWHERE: u64 = 0;
+
+/// What the scopes of one region have in common. The scope that began the region owns it.
+pub(super) struct Realm {
+    /// Never reused, so a token that outlives its region is harmless.
+    pub(super) region: u64,
+    outer: Option<NonNull<Realm>>,
+    /// From `Arc::into_raw`. The outermost realm owns that reference.
+    scheduler: *const dyn Scheduler,
+}
+
+impl Realm {
+    pub(super) fn outermost(scheduler: Arc<dyn Scheduler>) -> Realm {
+        Realm { region: Realm::next_region(), outer: None, scheduler: Arc::into_raw(scheduler) }
+    }
+
+    /// For a scope whose parent is in `outer`.
+    pub(super) fn inside(outer: &Realm) -> Realm {
+        Realm { region: Realm::next_region(), outer: Some(outer.into()), scheduler: outer.scheduler }
+    }
+
+    fn next_region() -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(EVERYWHERE + 1);
+        NEXT.fetch_add(1, Relaxed)
+    }
+
+    #[inline(always)]
+    pub(super) fn scheduler(&self) -> &dyn Scheduler {
+        // SAFETY: a realm is reached through an open scope, so by S2 the outermost one still exists.
+        unsafe { &*self.scheduler }
+    }
+
+    pub(super) fn share_scheduler(&self) -> Arc<dyn Scheduler> {
+        // SAFETY: the pointer is from `Arc::into_raw`, and alive as in `scheduler`.
+        unsafe {
+            Arc::increment_strong_count(self.scheduler);
+            Arc::from_raw(self.scheduler)
+        }
+    }
+
+    #[cold]
+    fn lies_in(&self, region: u64) -> bool {
+        // SAFETY: by S2 the scopes that own the outer realms are open.
+        let mut outwards = std::iter::successors(Some(self), |realm| Some(unsafe { realm.outer?.as_ref() }));
+        outwards.any(|realm| realm.region == region)
+    }
+}
+
+impl Drop for Realm {
+    fn drop(&mut self) {
+        if self.outer.is_none() {
+            // SAFETY: this is the reference that `outermost` took.
+            drop(unsafe { Arc::from_raw(self.scheduler) });
+        }
+    }
+}
+
+/// A region with its lifetime erased.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RegionId(u64);
+
+impl RegionId {
+    /// The ambient scope, if it lies in this region.
+    #[inline(always)]
+    pub(super) fn admitted_scope(self, here: &Ambient) -> Option<ScopePtr> {
+        let scope = here.scope.get()?;
+        (self.0 == EVERYWHERE || self.0 == scope.region || scope.realm().lies_in(self.0)).then_some(scope)
+    }
+
+    /// The scope for a task that `call` is about to start.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn scope_for(self, here: &Ambient, call: &'static str) -> ScopePtr {
+        match self.admitted_scope(here) {
+            Some(scope) => scope,
+            None => self.refuse(call),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn refuse(self, call: &str) -> ! {
+        if self.is_everywhere() {
+            panic!(
+                "`{call}` was used outside any finish; \
+                 wrap the caller in `serrano::finish(..).await` or `serrano::run(..)`"
+            )
+        }
+        panic!(
+            "`{call}` was used outside the `run` or `lend` that made its `Cx`; \
+             use the `Cx` of the enclosing `run` or `lend`, or `serrano::{call}` for work that borrows nothing"
+        )
+    }
+
+    pub(super) fn is_everywhere(self) -> bool {
+        self.0 == EVERYWHERE
+    }
+}
+
+/// Permission to start tasks that borrow for `'env`, in the scopes of one region.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Region<'env> {
+    pub(super) id: RegionId,
+    _invariant: PhantomData<fn(&'env ()) -> &'env ()>,
+}
+
+impl Region<'static> {
+    pub(crate) const EVERYWHERE: Region<'static> =
+        Region { id: RegionId(EVERYWHERE), _invariant: PhantomData };
+}
+
+impl<'env> Region<'env> {
+    /// # Safety
+    /// `scope` began a region, and `'env` lasts until it has closed (R1).
+    pub(super) unsafe fn of(scope: ScopePtr) -> Region<'env> {
+        Region { id: RegionId(scope.region), _invariant: PhantomData }
+    }
+
+    /// Panics as starting a task by `call` would.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn check(self, call: &'static str) {
+        self.id.scope_for(Ambient::get(), call);
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn spawn<F: Future<Output = ()> + Send + 'env>(self, future: F) {
+        let here = Ambient::get();
+        let scope = self.id.scope_for(here, "spawn");
+        let context = Context::for_child(here, Start::Spawn);
+        // SAFETY: the future is `Send`, and the ambient scope lies in the region that it borrows from (R2).
+        let task = unsafe { Detached::start(Detached::allocate(future), here, scope, context) };
+        here.push_new(task);
+    }
+
+    #[track_caller]
+    pub(crate) fn spawn_at<F: Future<Output = ()> + Send + 'env>(self, place: usize, future: F) {
+        let here = Ambient::get();
+        let scope = self.id.scope_for(here, "spawn_at");
+        let places = scope.scheduler().places();
+        assert!(
+            place < places,
+            "`spawn_at` was given place {place}, but the runtime has {places}, numbered from 0; \
+             ask for more with `Builder::places`"
+        );
+        let context = Context::for_child(here, Start::Spawn);
+        // SAFETY: as in `spawn`.
+        let task = unsafe { Detached::start(Detached::allocate(future), here, scope, context) };
+        if place == here.place.get() {
+            here.push_new(task);
+        } else {
+            scope.scheduler().schedule(task, place, Arrival::Outside);
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn future<F>(self, future: F) -> RawHandle<F::Output>
+    where
+        F: Future<Output: Send + 'env> + Send + 'env,
+    {
+        let here = Ambient::get();
+        let scope = self.id.scope_for(here, "future");
+        let context = Context::for_child(here, Start::Future);
+        // SAFETY: as in `spawn`, and the same holds for the output.
+        let (task, handle) =
+            unsafe { Joinable::start(Joinable::allocate(future), Snapshot::JOINABLE, here, scope, context) };
+        here.push_new(task);
+        handle
+    }
+}

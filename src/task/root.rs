@@ -1,0 +1,121 @@
+//! Jobs: a scope with no parent, whose first task is the future given to `run` or `submit`.
+
+use super::ambient::Ambient;
+use super::context::{Context, Start};
+use super::failure::{Outcome, Stop, catch, contain};
+use super::frame::Joinable;
+use super::handle::RawHandle;
+use super::link::Link;
+use super::region::Region;
+use super::state::Snapshot;
+use super::visit::Visit;
+use super::{Arrival, Scheduler};
+use crate::primitives::Parker;
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker, ready};
+
+/// Dropping it cancels the job.
+pub(crate) struct Root<T> {
+    link: Option<Link>,
+    handle: Option<RawHandle<T>>,
+}
+
+impl<T: Send> Root<T> {
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn submit<F>(scheduler: Arc<dyn Scheduler>, future: F) -> Root<T>
+    where
+        F: Future<Output = T> + Send + 'static,
+        T: 'static,
+    {
+        // SAFETY: `'static` lasts for ever.
+        unsafe { Root::start(scheduler, move |_: Region<'static>| future) }
+    }
+
+    /// # Safety
+    /// `'env` lasts until `poll` has returned `Ready` (R1).
+    #[track_caller]
+    unsafe fn start<'env, F>(scheduler: Arc<dyn Scheduler>, make: impl FnOnce(Region<'env>) -> F) -> Root<T>
+    where
+        F: Future<Output = T> + Send + 'env,
+        T: 'env,
+    {
+        let here = Ambient::get();
+        let visit = Visit::open_root(here, scheduler);
+        let scope = visit.scope;
+        let mut handle = None;
+        if scope.is_cancelled() {
+            // The pool has shut down, and no worker is left to drop a task.
+            contain(|| drop(make));
+        } else {
+            // SAFETY: as above.
+            let region = unsafe { Region::of(scope) };
+            // Only a pointer leaves the closure, which spares the stack some copies of a large future.
+            match catch(|| Joinable::allocate(make(region))) {
+                Ok(frame) => {
+                    let context = Context::for_child(here, Start::Root);
+                    // SAFETY: the future and its output are `Send` and borrow from this scope's region.
+                    let (task, root) =
+                        unsafe { Joinable::start(frame, Snapshot::ROOT, here, scope, context) };
+                    here.send_to_pool(task, Arrival::Urgent);
+                    handle = Some(root);
+                }
+                Err(failure) => scope.fail(failure),
+            }
+        }
+        Root { link: Some(visit.leave_to_drain()), handle }
+    }
+
+    /// Ready once every task of the job is gone.
+    #[track_caller]
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
+        assert!(self.link.is_some(), "a job was polled again after it gave its result; await it only once");
+        let ended = ready!(Link::poll_drained(&mut self.link, waker));
+        match (ended, self.handle.take()) {
+            (Ok(()), Some(mut root)) => root.poll(waker),
+            (ended, root) => {
+                contain(|| drop(root));
+                Poll::Ready(ended.and(Err(Stop::Cancelled)))
+            }
+        }
+    }
+}
+
+impl Wake for Parker {
+    fn wake(self: Arc<Self>) {
+        self.unpark();
+    }
+}
+
+/// Runs a job that may borrow from the caller, and blocks until it is gone.
+#[track_caller]
+pub(crate) fn block_on_root<'env, F>(
+    scheduler: Arc<dyn Scheduler>,
+    make: impl FnOnce(Region<'env>) -> F,
+) -> Outcome<F::Output>
+where
+    F: Future<Output: Send + 'env> + Send + 'env,
+{
+    /// Nothing below should unwind. If it did, the tasks would outlive what they borrow.
+    struct AbortOnUnwind;
+    impl Drop for AbortOnUnwind {
+        fn drop(&mut self) {
+            if !crate::primitives::MODELLED {
+                std::process::abort();
+            }
+        }
+    }
+
+    let parker = Arc::new(Parker::default());
+    let waker = Waker::from(parker.clone());
+    let guard = AbortOnUnwind;
+    // SAFETY: `'env` outlasts this call, which does not end before `Ready`.
+    let mut root = unsafe { Root::start(scheduler, make) };
+    loop {
+        if let Poll::Ready(outcome) = root.poll(&waker) {
+            std::mem::forget(guard);
+            return outcome;
+        }
+        parker.park();
+    }
+}

@@ -1,0 +1,190 @@
+//! The core's face for a worker's loop: take a task, run it, leave its scope.
+
+use super::ambient::{Ambient, EnclosingJoins, stack_pointer};
+use super::lane::Lane;
+use super::run::{Poller, Ran, Runnable, TaskId};
+use super::seat::Seat;
+use super::{Arrival, PoolId, Scheduler};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// Makes its thread one of a pool's, with or without a seat.
+pub(crate) struct Runner {
+    here: &'static Ambient,
+    scheduler: Arc<dyn Scheduler>,
+    /// A box, held raw because the ambient state points to it too.
+    seat: Option<NonNull<Seat>>,
+    floor: usize,
+}
+
+/// How a task's turn ended.
+#[must_use]
+pub(crate) enum Turn {
+    /// It finished, or it is queued again.
+    Over,
+    Suspended(TaskId),
+    /// It is queued again, and this child of it is to run next.
+    Forked(Runnable),
+}
+
+impl Runner {
+    pub(crate) fn new(scheduler: Arc<dyn Scheduler>) -> Runner {
+        let here = Ambient::get();
+        assert!(here.home.get().is_none() && here.scope.get().is_none(), "a worker's thread must be its own");
+        here.home.set(Some(PoolId::of(&*scheduler)));
+        Runner { here, scheduler, seat: None, floor: usize::MAX }
+    }
+
+    /// Takes a seat. Inline polls may use `inline_stack` bytes below the caller's frame.
+    pub(crate) fn sit(&mut self, mut seat: Seat, inline_stack: Option<usize>) {
+        assert!(self.seat.is_none());
+        seat.pool = PoolId::of(&*self.scheduler);
+        seat.scheduler = Some(self.scheduler.clone());
+        self.here.place.set(seat.place);
+        self.here.lane.set(Arc::as_ptr(&seat.lane));
+        let seat = NonNull::from(Box::leak(Box::new(seat)));
+        self.here.seat.set(seat.as_ptr());
+        self.seat = Some(seat);
+        self.floor = inline_stack.map_or(usize::MAX, |bytes| stack_pointer().saturating_sub(bytes));
+    }
+
+    /// Gives the seat up. The thread stays at its place, and what it starts goes to the pool's queues.
+    pub(crate) fn stand(&mut self) -> Option<Seat> {
+        self.leave_scope();
+        self.floor = usize::MAX;
+        self.here.floor.set(usize::MAX);
+        self.here.seat.set(ptr::null());
+        self.here.lane.set(ptr::null());
+        // SAFETY: `sit` leaked this box, and nothing else points to it any more.
+        let mut seat = *unsafe { Box::from_raw(self.seat.take()?.as_ptr()) };
+        seat.scheduler = None;
+        Some(seat)
+    }
+
+    #[inline(always)]
+    fn seat(&self) -> Option<&Seat> {
+        // SAFETY: the box is ours until `stand`.
+        self.seat.map(|seat| unsafe { seat.as_ref() })
+    }
+
+    /// Polls a task of this pool once.
+    #[inline]
+    pub(crate) fn run(&mut self, task: Runnable) -> Turn {
+        let (here, id, scope) = (self.here, task.id(), task.task().scope);
+        if here.scope.get() != Some(scope) {
+            self.leave_scope();
+            here.scope.set(Some(scope));
+        }
+        // Whatever wraps a root future may have set thread-locals that no other task should see.
+        here.floor.set(if task.task().state.load().is_root() { usize::MAX } else { self.floor });
+        here.enclosing_joins.set(EnclosingJoins { task: Some(task.task()), from_depth: 0 });
+        // SAFETY: its scope is now the ambient one.
+        let ran = unsafe { task.run(here, Poller::Anybody) };
+        here.enclosing_joins.set(EnclosingJoins { task: None, from_depth: 0 });
+
+        // Credits are kept for the next task of the scope, but not if they alone keep it open.
+        let credits = here.credits.get();
+        if credits == 0 || scope.has_only(credits) {
+            self.leave_scope();
+        }
+        match (ran, self.seat()) {
+            (Ran::Again(task), Some(seat)) => {
+                if let Some(child) = seat.requeue(task) {
+                    return Turn::Forked(child);
+                }
+                self.rescue_fork();
+                Turn::Over
+            }
+            (Ran::Again(task), None) => {
+                self.scheduler.schedule(task, here.place.get(), Arrival::Deferred);
+                Turn::Over
+            }
+            (ran, _) => {
+                self.rescue_fork();
+                if matches!(ran, Ran::Done) { Turn::Over } else { Turn::Suspended(id) }
+            }
+        }
+    }
+
+    /// Queues what a fork left behind if its parent did not return as the fork asked.
+    #[inline]
+    fn rescue_fork(&self) {
+        if let Some(seat) = self.seat()
+            && let Some(child) = seat.finish_fork()
+        {
+            seat.put_back(child);
+        }
+    }
+
+    /// Gives back the units that this thread still has. That may wake the finish's owner.
+    #[inline]
+    pub(crate) fn leave_scope(&mut self) {
+        let (scope, credits) = (self.here.scope.take(), self.here.credits.take());
+        if let Some(scope) = scope.filter(|_| credits > 0) {
+            // SAFETY: the credits are ours. They can be the last only after the opener has left (S2).
+            unsafe { scope.release(credits) };
+        }
+    }
+
+    /// Makes sure that a cancellation from any height reaches the scope of `task`.
+    pub(crate) fn expose_to_cancellation(&self, task: &Runnable) {
+        task.task().scope.list_upwards();
+    }
+
+    #[inline]
+    pub(crate) fn take_give_way(&self) -> bool {
+        self.seat().is_some_and(|seat| seat.lane.take_give_way())
+    }
+
+    #[inline]
+    pub(crate) fn pop_newest(&self) -> Option<Runnable> {
+        self.seat()?.fresh.pop()
+    }
+
+    pub(crate) fn pop_oldest(&self) -> Option<Runnable> {
+        self.seat()?.lane.fresh.steal()
+    }
+
+    #[inline]
+    pub(crate) fn pop_woken(&self) -> Option<Runnable> {
+        self.seat()?.woken.pop()
+    }
+
+    pub(crate) fn push(&self, task: Runnable) {
+        match self.seat() {
+            Some(seat) => seat.put_back(task),
+            None => self.scheduler.schedule(task, self.here.place.get(), Arrival::Deferred),
+        }
+    }
+
+    /// How many fresh tasks this worker has queued.
+    #[inline]
+    pub(crate) fn queued(&self) -> usize {
+        self.seat().map_or(0, |seat| seat.fresh.len())
+    }
+
+    /// Takes the oldest work of another lane.
+    pub(crate) fn steal(&self, victim: &Lane) -> Option<Runnable> {
+        let seat = self.seat().filter(|seat| !ptr::eq(&*seat.lane, victim))?;
+        let queued = || seat.fresh.len() + seat.woken.len();
+        let before = queued();
+        let task = (victim.woken.steal_some(&seat.woken))
+            .or_else(|| victim.fresh.steal_some(&seat.fresh))
+            .or_else(|| victim.latent.take_oldest())?;
+        victim.robberies.fetch_add(1, Relaxed);
+        seat.lane.counters.steals.add(1 + queued().saturating_sub(before));
+        if queued() > 0 {
+            seat.announce();
+        }
+        Some(task)
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        self.stand();
+        self.here.place.set(0);
+        self.here.home.set(None);
+    }
+}
