@@ -1,0 +1,27 @@
+//! serrano against rayon, tokio, chili, async-executor and serial code. `common` lists the settings.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod footprint;
+mod joins;
+mod pools;
+mod responsiveness;
+mod scopes;
+
+use common::settings::Settings;
+use pools::Pools;
+
+fn main() {
+    let settings = Settings::from_env();
+    if footprint::serve_probe() {
+        return;
+    }
+    for &workers in &settings.worker_counts {
+        // First, while no other pool has threads in the process.
+        responsiveness::report(&settings, workers);
+        let pools = Pools::new(&settings, workers);
+        joins::report(&pools);
+        scopes::report(&pools);
+    }
+    footprint::report(&settings);
+}

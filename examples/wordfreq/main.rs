@@ -1,0 +1,54 @@
+//! Counts the words in a directory tree, with a task per directory and per file under one finish.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod count;
+mod tally;
+mod walk;
+
+use common::{Args, Failure};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use tally::Tally;
+
+const HELP: &str = "\
+Usage: wordfreq [PATH] [--workers N] [--policy NAME] [--top K]
+
+Counts the words in the file or directory tree PATH (default: the current directory). A word is a run of
+alphabetic characters, lower-cased. Symbolic links and special files within the tree are skipped. The exit
+status is 1 if anything could not be read.
+
+  --top K          list the K most frequent words (default: 10)";
+
+fn main() -> ExitCode {
+    common::main(&[HELP, common::POOL_OPTIONS], wordfreq)
+}
+
+fn wordfreq(mut args: Args, out: &mut dyn Write) -> common::Result {
+    let top = args.option("--top")?.unwrap_or(10);
+    let runtime = args.runtime()?;
+    let root = PathBuf::from(args.operand()?.unwrap_or(".".into()));
+
+    let unreadable = AtomicUsize::new(0);
+    let report = |path: &Path, error: io::Error| {
+        common::complain(format_args!("{}: {error}", path.display()));
+        unreadable.fetch_add(1, Relaxed);
+    };
+    let counts = common::timed(&runtime, || {
+        let tally = Tally::new(runtime.workers(), &report);
+        runtime.run(async |cx| walk::visit(cx, root, &tally));
+        common::note(format_args!("files read: {}", tally.files_read()));
+        runtime.run(|_| tally.into_counts())
+    });
+
+    writeln!(out, "words: {}", counts.total())?;
+    for (count, word) in counts.top(top) {
+        writeln!(out, "{count} {word}")?;
+    }
+    match unreadable.into_inner() {
+        0 => Ok(()),
+        paths => Err(Failure::Run(format!("the counts are incomplete; unreadable paths: {paths}").into())),
+    }
+}
