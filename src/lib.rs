@@ -38,6 +38,7 @@ macro_rules! opaque_debug {
 }
 
 mod error;
+mod interop;
 mod primitives;
 mod runtime;
 mod scheduler;
@@ -46,6 +47,7 @@ mod scope;
 mod task;
 
 pub use error::{Error, ErrorKind};
+pub use interop::*;
 pub use runtime::{Builder, Runtime, RuntimeHandle, Submission, run};
 pub use scheduler::{Policy, Stats, Waiting};
 pub use scope::*;

@@ -2,7 +2,6 @@
 //!
 //! Each task and join branch has one nullable pointer. It is swapped wherever a task starts or stops running,
 //! inline or not, so a hook cannot tell how its task was scheduled.
-#![allow(dead_code, reason = "no layer installs a hook yet")]
 
 use super::ambient::Ambient;
 use super::failure::contain;
@@ -32,6 +31,12 @@ pub(crate) trait Hook: Any + Send + Sync {
         None
     }
 
+    /// A turn of the task begins. What this returns is dropped when the turn ends, and turns nest: unlike `exit`,
+    /// running another task inline does not interrupt one.
+    fn begin_turn(&self) -> Option<Box<dyn Any>> {
+        None
+    }
+
     /// The task's code is about to run on this thread.
     fn enter(&self) {}
 
@@ -56,7 +61,7 @@ impl Context {
     #[inline(always)]
     pub(crate) fn current() -> Option<Context> {
         Ambient::get().context.get().map(|hooks| {
-            // SAFETY: `Switch` installed this from a `Context`, which it borrows until it removes it again.
+            // SAFETY: `Switch` or `overlay` installed this from a `Context`, which it borrows until it removes it again.
             unsafe {
                 Arc::increment_strong_count(hooks.as_ptr());
                 Context(Arc::from_raw(hooks.as_ptr()))
@@ -82,12 +87,50 @@ impl Context {
         code()
     }
 
+    /// Runs `code` with this amended copy of the current context. It is the same task, so no hook hears of it.
+    pub(crate) fn overlay<R>(&self, code: impl FnOnce() -> R) -> R {
+        struct Restore(Option<NonNull<Hooks>>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                Ambient::get().context.set(self.0);
+            }
+        }
+        let _restore = Restore(Ambient::get().context.replace(self.as_pointer()));
+        code()
+    }
+
+    fn as_pointer(&self) -> Option<NonNull<Hooks>> {
+        NonNull::new(Arc::as_ptr(&self.0).cast_mut())
+    }
+
     /// The context for a child of the running code.
     #[inline(always)]
     #[track_caller]
     pub(super) fn for_child(here: &Ambient, how: Start) -> Option<Context> {
+        #[cfg(feature = "tracing")]
+        if how == Start::Root || here.home.get().is_none() {
+            return Context::derive_at_entry(how, Location::caller());
+        }
         here.context.get()?;
         Context::derive(how, Location::caller())
+    }
+
+    /// Work that enters a pool picks up the active subscriber, if any. Its descendants then inherit the hook.
+    #[cfg(feature = "tracing")]
+    #[cold]
+    #[inline(never)]
+    fn derive_at_entry(how: Start, site: &'static Location<'static>) -> Option<Context> {
+        use crate::interop::Spans;
+        let mut child = Context::derive(how, site);
+        if child.as_ref().is_none_or(|child| child.hooks::<Spans>().next().is_none()) {
+            contain(|| {
+                if let Some(spans) = Spans::if_subscribed() {
+                    let others = child.iter().flat_map(|child| &child.0.0).cloned();
+                    child = Some(Context(Arc::new(Hooks(others.chain([Arc::new(spans) as _]).collect()))));
+                }
+            });
+        }
+        child
     }
 
     #[cold]
@@ -130,17 +173,22 @@ impl Context {
 /// Makes a context the current one until it is dropped. Switches nest, and are never leaked.
 pub(super) struct Switch<'a> {
     outer: Option<NonNull<Hooks>>,
+    turns: Vec<Box<dyn Any>>,
     _borrowed: Option<&'a Context>,
 }
 
 impl<'a> Switch<'a> {
     pub(super) fn to(context: Option<&'a Context>) -> Switch<'a> {
-        let hooks = context.and_then(|context| NonNull::new(Arc::as_ptr(&context.0).cast_mut()));
-        Switch { outer: Switch::replace(hooks), _borrowed: context }
+        let outer = Switch::replace(context.and_then(Context::as_pointer));
+        let mut turns = Vec::new();
+        for hook in context.iter().flat_map(|context| &context.0.0) {
+            contain(|| turns.extend(hook.begin_turn()));
+        }
+        Switch { outer, turns, _borrowed: context }
     }
 
     fn replace(new: Option<NonNull<Hooks>>) -> Option<NonNull<Hooks>> {
-        // SAFETY: each pointer is borrowed by a `Switch` on this thread's stack.
+        // SAFETY: each pointer is borrowed by a `Switch` or an `overlay` on this thread's stack.
         let list =
             |hooks: Option<NonNull<Hooks>>| hooks.map_or(&[][..], |hooks| unsafe { &hooks.as_ref().0 });
         let current = &Ambient::get().context;
@@ -152,7 +200,9 @@ impl<'a> Switch<'a> {
 }
 
 impl Drop for Switch<'_> {
+    #[inline(never)]
     fn drop(&mut self) {
+        self.turns.drain(..).rev().for_each(|turn| contain(|| drop(turn)));
         Switch::replace(self.outer);
     }
 }

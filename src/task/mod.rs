@@ -58,7 +58,9 @@ mod waker;
 
 pub(crate) use ambient::{current_place, is_inside, is_worker, place_count, worker_index};
 pub(crate) use cancel::is_cancelled;
-pub(crate) use context::Context;
+#[cfg(feature = "tracing")]
+pub(crate) use context::Start;
+pub(crate) use context::{Context, Hook};
 pub(crate) use failure::{Failure, Outcome, Stop, contain, track_panic_order};
 pub(crate) use finish::RawFinish;
 pub(crate) use fork::{ForkRule, RawFork};
