@@ -6,8 +6,10 @@ use super::raise_unless_cancelled;
 use super::waiters::{Ticket, Waiters};
 use crate::error::Error;
 use crate::primitives::{Mutex, OnceLock};
+use crate::task::observe::{self, Awaited, Beacon, Carrier, Event, Site};
 use crate::task::{self, Failure, RawHandle, Stop};
 use std::fmt;
+use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -19,6 +21,7 @@ pub struct Shared<T>(Arc<Cell<T>>);
 struct Cell<T> {
     result: OnceLock<Result<T, Error>>,
     source: Source<T>,
+    beacon: Beacon,
 }
 
 enum Source<T> {
@@ -45,7 +48,11 @@ impl<T> Drop for Producer<T> {
 
 impl<T> Shared<T> {
     pub(super) fn unset() -> Self {
-        Shared(Arc::new(Cell { result: OnceLock::new(), source: Source::Promise(Waiters::default()) }))
+        Shared(Arc::new(Cell {
+            result: OnceLock::new(),
+            source: Source::Promise(Waiters::default()),
+            beacon: Beacon::new(),
+        }))
     }
 
     pub(super) fn of_task(mut handle: RawHandle<T>) -> Self {
@@ -54,11 +61,16 @@ impl<T> Shared<T> {
             waiters.release();
         }
         let producer = Box::new(Mutex::new(Producer { handle, unobserved: None, context: None }));
-        Shared(Arc::new(Cell { result: OnceLock::new(), source: Source::Task(waiters, producer) }))
+        Shared(Arc::new(Cell {
+            result: OnceLock::new(),
+            source: Source::Task(waiters, producer),
+            beacon: Beacon::new(),
+        }))
     }
 
     /// For the promise, which calls it once.
     pub(super) fn settle(&self, result: Result<T, Error>) {
+        self.0.beacon.release(Carrier::Promise);
         _ = self.0.result.set(result);
         self.waiters().release();
     }
@@ -99,7 +111,53 @@ impl<T> Shared<T> {
 
     /// The value, if it is there already.
     pub fn try_get(&self) -> Option<&T> {
-        self.peek()?.as_ref().ok()
+        let result = self.peek()?;
+        self.note_read();
+        result.as_ref().ok()
+    }
+
+    pub(crate) fn beacon(&self) -> &Beacon {
+        &self.0.beacon
+    }
+
+    /// Tells observers that the running task has found the cell filled.
+    #[inline(always)]
+    pub(crate) fn note_read(&self) {
+        if observe::may_be_observed() {
+            self.note_read_observed();
+        }
+    }
+
+    #[cold]
+    fn note_read_observed(&self) {
+        match self.producers_context() {
+            Some(context) => {
+                self.beacon().stop_waiting();
+                context.joined();
+            }
+            None => self.beacon().acquire(Carrier::Promise),
+        }
+    }
+
+    /// Tells observers that `waker` is among the waiters.
+    #[cold]
+    pub(crate) fn note_wait(&self, waker: &Waker, site: Site) {
+        match (&self.0.source, self.producers_context()) {
+            (Source::Promise(_), _) => self.beacon().wait(Carrier::Promise, waker, site),
+            (_, Some(context)) => observe::notice(|| Event::Wait {
+                key: observe::key_of(self.beacon()),
+                on: Awaited::Task(&context),
+                waker,
+                site,
+            }),
+            (_, None) => {}
+        }
+    }
+
+    fn producers_context(&self) -> Option<task::Context> {
+        let Source::Task(_, producer) = &self.0.source else { return None };
+        let producer = producer.lock();
+        producer.context.clone().or_else(|| producer.handle.context())
     }
 
     fn waiters(&self) -> &Waiters {
@@ -156,15 +214,20 @@ impl<'a, T> Future for Wait<'a, T> {
     type Output = &'a Result<T, Error>;
 
     #[inline]
+    #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let shared = self.shared;
         loop {
             if let Some(result) = shared.peek() {
                 // The release takes every waker, so there is none to withdraw.
                 self.ticket = Ticket::default();
+                shared.note_read();
                 return Poll::Ready(result);
             }
             if shared.waiters().enlist(&mut self.ticket, cx.waker()) {
+                if observe::may_be_observed() {
+                    shared.note_wait(cx.waker(), Location::caller());
+                }
                 return Poll::Pending;
             }
         }
@@ -174,6 +237,9 @@ impl<'a, T> Future for Wait<'a, T> {
 impl<T> Drop for Wait<'_, T> {
     #[inline]
     fn drop(&mut self) {
+        if self.ticket != Ticket::default() {
+            self.shared.beacon().stop_waiting();
+        }
         self.shared.waiters().withdraw(self.ticket);
     }
 }

@@ -5,6 +5,7 @@ use super::ambient::Ambient;
 use super::context::Context;
 use super::failure::{Outcome, Stop};
 use super::frame::{Joinable, Task, VTable};
+use super::observe::Awaited;
 use super::run::{Poller, Ran, Runnable};
 use super::scope::ScopePtr;
 use super::state::Snapshot;
@@ -109,9 +110,16 @@ pub(super) fn cancel(branch: Task) {
 ///
 /// # Safety
 /// The caller has exclusive use of both handles.
+#[track_caller]
 pub(super) unsafe fn watch_both(a: Task, b: Task, waker: &Waker) -> bool {
     // SAFETY: passed on.
     let (a_is_done, b_is_done) = unsafe { (a.watch(waker), b.watch(waker)) };
+    for (branch, is_done) in [(a, a_is_done), (b, b_is_done)] {
+        if !is_done {
+            // SAFETY: passed on.
+            unsafe { branch.note_wait(|context| Awaited::Branch(context), waker) };
+        }
+    }
     match (a_is_done, b_is_done) {
         (true, false) if a.state.load().is_stopped() => cancel(b),
         (false, true) if b.state.load().is_stopped() => cancel(a),

@@ -5,7 +5,9 @@
 
 use super::ambient::Ambient;
 use super::failure::contain;
+use super::observe::Event;
 use std::any::Any;
+use std::marker::PhantomData;
 use std::panic::Location;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -22,6 +24,12 @@ pub(crate) enum Start {
     Branch,
     /// As the body of a `seq` clause that held, which its parent runs.
     Seq,
+    /// As one iteration of a loop, which its parent runs.
+    #[allow(dead_code, reason = "only observers are told of these")]
+    Iteration,
+    /// As an actor's handling of one message.
+    #[allow(dead_code, reason = "only observers are told of these")]
+    Handler,
 }
 
 /// One layer's view of a task. A panic in a hook fails the enclosing finish.
@@ -48,6 +56,14 @@ pub(crate) trait Hook: Any + Send + Sync {
 
     /// The task has taken the outcome of the one whose context is `ended`.
     fn join(&self, _ended: &Context) {}
+
+    /// Whether it wants finishes and logical tasks reported, which makes them dearer.
+    fn observes(&self) -> bool {
+        false
+    }
+
+    /// The task has done something that [`observe`](super::observe) reports.
+    fn notice(&self, _event: Event<'_>) {}
 }
 
 pub(super) struct Hooks(Vec<Arc<dyn Hook>>);
@@ -76,6 +92,29 @@ impl Context {
         Context(Arc::new(Hooks(kept.cloned().chain([hook]).collect())))
     }
 
+    /// The current context with `added`, each in place of any hook of its type.
+    pub(super) fn current_and(added: &[Arc<dyn Hook>]) -> Context {
+        let kind = |hook: &Arc<dyn Hook>| (&**hook as &dyn Any).type_id();
+        let current = Context::current();
+        let inherited = current.iter().flat_map(|context| &context.0.0);
+        let kept = inherited.filter(|old| added.iter().all(|new| kind(new) != kind(old)));
+        Context(Arc::new(Hooks(kept.chain(added).cloned().collect())))
+    }
+
+    #[inline(never)]
+    pub(super) fn is_observed() -> bool {
+        Context::current().is_some_and(|context| context.0.0.iter().any(|hook| hook.observes()))
+    }
+
+    /// Passes `event` to the running code's hooks.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn tell(event: Event<'_>) {
+        if let Some(context) = Context::current() {
+            context.0.0.iter().for_each(|hook| contain(|| hook.notice(event)));
+        }
+    }
+
     /// The hooks of one type, innermost first.
     pub(crate) fn hooks<H: Hook>(&self) -> impl Iterator<Item = &H> {
         self.0.0.iter().rev().filter_map(|hook| (&**hook as &dyn Any).downcast_ref())
@@ -85,6 +124,12 @@ impl Context {
     pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
         let _switch = Switch::to(Some(self));
         code()
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn switch(&self) -> Switch<'_> {
+        Switch::to(Some(self))
     }
 
     /// Runs `code` with this amended copy of the current context. It is the same task, so no hook hears of it.
@@ -135,7 +180,7 @@ impl Context {
 
     #[cold]
     #[inline(never)]
-    fn derive(how: Start, site: &'static Location<'static>) -> Option<Context> {
+    pub(super) fn derive(how: Start, site: &'static Location<'static>) -> Option<Context> {
         let parent = Context::current()?;
         let mut changed: Option<Vec<Arc<dyn Hook>>> = None;
         for (index, hook) in parent.0.0.iter().enumerate() {
@@ -155,7 +200,7 @@ impl Context {
     /// Tells the running code's hooks that it has joined this context's task.
     #[cold]
     #[inline(never)]
-    pub(super) fn joined(self) {
+    pub(crate) fn joined(self) {
         if let Some(joiner) = Context::current() {
             joiner.0.0.iter().for_each(|hook| contain(|| hook.join(&self)));
         }
@@ -174,17 +219,22 @@ impl Context {
 pub(super) struct Switch<'a> {
     outer: Option<NonNull<Hooks>>,
     turns: Vec<Box<dyn Any>>,
-    _borrowed: Option<&'a Context>,
+    _borrowed: PhantomData<&'a Context>,
 }
 
 impl<'a> Switch<'a> {
     pub(super) fn to(context: Option<&'a Context>) -> Switch<'a> {
+        Switch::unbound(context)
+    }
+
+    /// The caller keeps `context` until the switch has been dropped.
+    fn unbound(context: Option<&Context>) -> Switch<'a> {
         let outer = Switch::replace(context.and_then(Context::as_pointer));
         let mut turns = Vec::new();
         for hook in context.iter().flat_map(|context| &context.0.0) {
             contain(|| turns.extend(hook.begin_turn()));
         }
-        Switch { outer, turns, _borrowed: context }
+        Switch { outer, turns, _borrowed: PhantomData }
     }
 
     fn replace(new: Option<NonNull<Hooks>>) -> Option<NonNull<Hooks>> {
@@ -204,5 +254,18 @@ impl Drop for Switch<'_> {
     fn drop(&mut self) {
         self.turns.drain(..).rev().for_each(|turn| contain(|| drop(turn)));
         Switch::replace(self.outer);
+    }
+}
+
+/// A switch that owns its context.
+pub(super) struct OwnedSwitch {
+    // Dropped before the context.
+    _switch: Switch<'static>,
+    _context: Context,
+}
+
+impl OwnedSwitch {
+    pub(super) fn to(context: Context) -> OwnedSwitch {
+        OwnedSwitch { _switch: Switch::unbound(Some(&context)), _context: context }
     }
 }

@@ -7,6 +7,7 @@ use super::DefaultPool;
 use super::ambient::Ambient;
 use super::failure::{Outcome, Stop, catch, contain};
 use super::link::Link;
+use super::observe::FinishWatch;
 use super::visit::Visit;
 use super::waker::is_already_woken;
 use std::pin::Pin;
@@ -20,6 +21,7 @@ pin_project_lite::pin_project! {
         link: Option<Link>,
         // Set once the body has been polled, since its destructors may then expect a finish around them.
         default_pool: Option<DefaultPool>,
+        watch: FinishWatch,
     }
 
     impl<F: Future> PinnedDrop for RawFinish<F> {
@@ -35,12 +37,37 @@ pin_project_lite::pin_project! {
 impl<F: Future> RawFinish<F> {
     #[inline(always)]
     pub(crate) fn new(body: F) -> Self {
-        RawFinish { body: Some(body), output: None, link: None, default_pool: None }
+        RawFinish {
+            body: Some(body),
+            output: None,
+            link: None,
+            default_pool: None,
+            watch: FinishWatch::new(),
+        }
     }
 
     #[inline(always)]
     #[track_caller]
     pub(crate) fn poll(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        default_pool: DefaultPool,
+    ) -> Poll<Outcome<F::Output>> {
+        let stay = self.as_mut().project().watch.enter(Some(default_pool));
+        let polled = self.as_mut().poll_scope(cx, default_pool);
+        if let Some(stay) = stay {
+            let this = self.project();
+            match polled {
+                Poll::Ready(_) => this.watch.end(stay),
+                Poll::Pending => stay.suspend(this.link.as_ref(), this.body.is_some(), cx.waker()),
+            }
+        }
+        polled
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn poll_scope(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         default_pool: DefaultPool,

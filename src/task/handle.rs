@@ -6,8 +6,10 @@ use super::ambient::Ambient;
 use super::context::Context;
 use super::failure::{Outcome, contain};
 use super::frame::Task;
+use super::observe::{self, Awaited, Event};
 use super::run::{self, Poller, Ran};
 use std::marker::PhantomData;
+use std::panic::Location;
 use std::task::{Poll, Waker};
 
 /// The claim to a task's outcome. Dropping it leaves the task running.
@@ -44,6 +46,7 @@ impl<T> RawHandle<T> {
         // SAFETY: we have exclusive use of the handle.
         unsafe {
             if !(task.state.load().is_done() || task.run_if_newest(Ambient::get()) || task.watch(waker)) {
+                task.note_wait(|context| Awaited::Task(context), waker);
                 return Poll::Pending;
             }
             self.task = None;
@@ -55,6 +58,12 @@ impl<T> RawHandle<T> {
     pub(crate) fn watch(&mut self, waker: &Waker) -> bool {
         // SAFETY: we have exclusive use of the handle.
         self.task.is_none_or(|task| unsafe { task.watch(waker) })
+    }
+
+    /// The context of a task whose outcome has not been taken.
+    pub(crate) fn context(&self) -> Option<Context> {
+        // SAFETY: while a handle exists, only it takes the context (T3), and nobody changes it.
+        self.task.and_then(|task| unsafe { (*task.context.get()).clone() })
     }
 
     /// Takes the outcome if there is one. It runs no user code, and so leaves the task's context to the caller.
@@ -125,6 +134,24 @@ impl Task {
         done
     }
 
+    /// Tells observers that `watch` has left `waker` with this task.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) unsafe fn note_wait(self, on: fn(&Context) -> Awaited<'_>, waker: &Waker) {
+        // SAFETY: while a handle exists, only it takes the context (T3), and nobody changes it.
+        if let Some(context) = observe::may_be_observed().then(|| unsafe { &*self.context.get() })
+            && let Some(context) = context
+        {
+            let (key, site) = (self.0.addr().get(), Location::caller());
+            observe::notice(|| Event::Wait { key, on: on(context), waker, site });
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_end_of_wait(self) {
+        observe::notice(|| Event::StopWaiting { key: self.0.addr().get() });
+    }
+
     /// Takes the outcome of a task that is done and gives `T`. That ends the handle.
     #[inline(always)]
     pub(super) unsafe fn claim<T>(self) -> Outcome<T> {
@@ -132,6 +159,7 @@ impl Task {
         unsafe {
             let outcome = self.take_outcome();
             if let Some(context) = self.take_context() {
+                self.note_end_of_wait();
                 context.joined();
             }
             self.drop_reference();
@@ -142,6 +170,7 @@ impl Task {
     /// Ends the handle without looking at the outcome. A failure is reported instead.
     #[inline(never)]
     pub(super) unsafe fn detach(self) {
+        self.note_end_of_wait();
         let before = self.state.unset_handle();
         if before.is_done() {
             // SAFETY: `DONE` came while the handle existed, so by T3 the outcome is ours.

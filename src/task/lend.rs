@@ -7,6 +7,7 @@ use super::DefaultPool;
 use super::ambient::Ambient;
 use super::failure::{Outcome, contain};
 use super::link::Link;
+use super::observe::FinishWatch;
 use super::region::Region;
 use super::visit::Visit;
 use std::cell::UnsafeCell;
@@ -32,11 +33,18 @@ pub(crate) struct RawLend<'env, D> {
     link: Option<Link>,
     loan: Option<Arc<Loan<D>>>,
     started: bool,
+    watch: FinishWatch,
 }
 
 impl<'env, D: Send + 'env> RawLend<'env, D> {
     pub(crate) fn new(outer: Region<'env>, data: D) -> Self {
-        RawLend { outer, link: None, loan: Some(Arc::new(Loan(UnsafeCell::new(data)))), started: false }
+        RawLend {
+            outer,
+            link: None,
+            loan: Some(Arc::new(Loan(UnsafeCell::new(data)))),
+            started: false,
+            watch: FinishWatch::new(),
+        }
     }
 
     /// Calls `body` with the loan, once. It returns nothing: a type of the caller's choice could imply bounds
@@ -52,6 +60,7 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
             self.outer.check("lend");
         }
         let Some(loan) = self.loan.clone().filter(|_| !self.started) else { return };
+        let _stay = self.watch.enter(Some(default_pool));
         let visit = Visit::open_region(here, default_pool);
         self.started = true;
         let data = loan.0.get();
@@ -77,7 +86,14 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
     /// Waits until no task is left, and gives the data back with how the scope ended.
     #[track_caller]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<(D, Outcome<()>)> {
-        let ended = ready!(Link::poll_drained(&mut self.link, cx.waker()));
+        let stay = self.watch.enter(None);
+        let polled = Link::poll_drained(&mut self.link, cx.waker());
+        match stay {
+            Some(stay) if polled.is_ready() => self.watch.end(stay),
+            Some(stay) => stay.suspend(self.link.as_ref(), false, cx.waker()),
+            None => {}
+        }
+        let ended = ready!(polled);
         let loan = self.loan.take().and_then(Arc::into_inner);
         let loan = loan.expect("a `lend` was polled again after it gave its data back; await it only once");
         Poll::Ready((loan.0.into_inner(), ended))

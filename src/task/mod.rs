@@ -45,6 +45,7 @@ mod lane;
 mod latent;
 mod lend;
 mod link;
+pub(crate) mod observe;
 mod region;
 mod root;
 mod run;
@@ -58,7 +59,7 @@ mod waker;
 
 pub(crate) use ambient::{current_place, is_inside, is_worker, place_count, worker_index};
 pub(crate) use cancel::is_cancelled;
-#[cfg(feature = "tracing")]
+#[allow(unused_imports, reason = "only some features use it")]
 pub(crate) use context::Start;
 pub(crate) use context::{Context, Hook};
 pub(crate) use failure::{Failure, Outcome, Stop, contain, track_panic_order};
@@ -93,6 +94,11 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
     fn retire(&self, key: usize);
 
     fn places(&self) -> usize;
+
+    /// Who follows every job of this pool.
+    fn observer(&self) -> Option<&dyn observe::Observer> {
+        None
+    }
 }
 
 /// Why a task goes to its pool rather than to the current worker's own queues.

@@ -9,7 +9,7 @@ use super::link::Link;
 use super::region::Region;
 use super::state::Snapshot;
 use super::visit::Visit;
-use super::{Arrival, Scheduler};
+use super::{Arrival, Scheduler, observe};
 use crate::primitives::Parker;
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker, ready};
@@ -41,6 +41,8 @@ impl<T: Send> Root<T> {
         T: 'env,
     {
         let here = Ambient::get();
+        let adopted = observe::adopt(&*scheduler);
+        let _switch = adopted.as_ref().map(Context::switch);
         let visit = Visit::open_root(here, scheduler);
         let scope = visit.scope;
         let mut handle = None;

@@ -71,6 +71,11 @@ impl Snapshot {
     pub(super) fn is_root(self) -> bool {
         self.0 & ROOT != 0
     }
+
+    /// For a suspended task: its references, less the scheduler's and the handle's (T1).
+    pub(super) fn idle_wakers(self) -> Option<usize> {
+        (self.0 & ACTIVE == 0).then(|| self.0 / REFERENCE - 1 - usize::from(self.has_handle()))
+    }
 }
 
 pub(super) struct State(AtomicUsize);

@@ -70,3 +70,16 @@ pub(super) fn is_already_woken(waker: &Waker) -> bool {
     // SAFETY: the vtable was checked first, and the waker is borrowed.
     ptr::eq(waker.vtable(), &VTABLE) && unsafe { task_of(waker.data()) }.state.load().is_notified()
 }
+
+/// If `waker` is a task's own and that task is suspended: how many of its wakers exist, this one included.
+#[allow(dead_code, reason = "only some features use it")]
+pub(crate) fn wakers_if_suspended(waker: &Waker) -> Option<usize> {
+    // SAFETY: the vtable is checked first, and the waker is borrowed.
+    ptr::eq(waker.vtable(), &VTABLE).then(|| unsafe { task_of(waker.data()) }.state.load().idle_wakers())?
+}
+
+/// Whether `waker` is a task's own, so that cloning and dropping it run no user code.
+#[allow(dead_code, reason = "only some features use it")]
+pub(crate) fn is_a_tasks_own(waker: &Waker) -> bool {
+    ptr::eq(waker.vtable(), &VTABLE)
+}
