@@ -3,7 +3,7 @@
 use super::conclude_job;
 use crate::error::Error;
 use crate::scheduler::Pool;
-use crate::task::{Root, Scheduler};
+use crate::task::{Root, Scheduler, Unstarted};
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ impl RuntimeHandle {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        Submission(Root::submit(self.scheduler(), future))
+        Submission(Root::submit(self.scheduler(), Unstarted::new(future)))
     }
 
     /// Whether the runtime has been dropped, so that every new job fails.
@@ -62,7 +62,7 @@ impl fmt::Debug for RuntimeHandle {
 
 /// A running job, from [`RuntimeHandle::submit`].
 #[must_use = "dropping a submission cancels its job"]
-pub struct Submission<T>(Root<T>);
+pub struct Submission<T>(pub(super) Root<T>);
 
 impl<T: Send> Future for Submission<T> {
     type Output = Result<T, Error>;

@@ -86,7 +86,8 @@ impl Runtime {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        self.handle.submit(future)
+        // Not through the handle's call: in a debug build each one copies the future on the stack.
+        Submission(task::Root::submit(self.handle.scheduler(), task::Unstarted::new(future)))
     }
 
     /// A cloneable way to submit jobs, which does not keep the runtime running.
@@ -173,8 +174,13 @@ fn default_runtime() -> &'static Runtime {
     }
 }
 
-pub(crate) fn default_pool() -> Arc<dyn Scheduler> {
-    default_runtime().handle.scheduler()
+/// Names the default pool for the core.
+pub(crate) enum Global {}
+
+impl task::DefaultPool for Global {
+    fn scheduler() -> Arc<dyn Scheduler> {
+        default_runtime().handle.scheduler()
+    }
 }
 
 /// A job's panic goes on in its caller. Anything else that stopped it is an error.

@@ -7,11 +7,11 @@ use super::{Policy, Stats, Waiting};
 use crate::error::Error;
 use crate::primitives::atomic::{AtomicBool, Ordering::*, fence};
 use crate::primitives::queue::SharedQueue;
-use crate::primitives::{MODELLED, Mutex, Padded, system};
+use crate::primitives::{Mutex, Padded, system};
 use crate::task::{Arrival, Failure, Lane, Runnable, Scheduler, ScopeRef, Seat};
 use slab::Slab;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool as PlainFlag, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 /// A builder's settings, checked.
@@ -31,8 +31,6 @@ pub(crate) struct Pool {
     jobs: Mutex<Jobs>,
     /// Shut down, with no job left: the threads may end.
     pub(super) stopped: AtomicBool,
-    /// Whether sleepers fence the other workers from outside. It changes only if the system starts to refuse.
-    fences_others: PlainFlag,
     pub(super) blocking: Option<Blocking>,
     pub(super) threads: Threads,
     /// Counts for threads that have no lane.
@@ -62,6 +60,22 @@ impl Place {
         !self.urgent.is_empty() || !self.deferred.is_empty() || self.lanes.iter().any(|lane| lane.has_work())
     }
 
+    /// The sleeper's half of the handshake in `idle`: afterwards, each worker here either has its pushes
+    /// visible, or will see that work is wanted.
+    pub(super) fn want_work(&self) {
+        let has_peers = self.lanes.len() > 1;
+        if has_peers {
+            self.lanes.iter().for_each(|lane| lane.want_work());
+        }
+        let needs_help = has_peers && !self.lanes.iter().all(|lane| lane.fences_itself());
+        fence(SeqCst);
+        if needs_help && !system::fence_every_thread() {
+            // A sandbox was set up after the pool. Pushes that are under way show within a moment.
+            self.lanes.iter().for_each(|lane| lane.require_self_fence());
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     fn push_urgent(&self, task: Runnable) {
         self.urgent.push(task);
         if !self.idle.wake_one() {
@@ -84,11 +98,13 @@ impl Pool {
         let seat = |worker: usize| {
             let alone = sizes[place_of(worker)] == 1;
             let routing = config.policy.routing(config.waiting);
-            let seat = Seat::new(worker, place_of(worker), routing, config.policy.fork_rule(alone));
-            if !alone && !fences_others {
-                seat.lane().require_self_fence();
-            }
-            seat
+            Seat::new(
+                worker,
+                place_of(worker),
+                routing,
+                config.policy.fork_rule(alone),
+                !alone && !fences_others,
+            )
         };
         let seats: Vec<Seat> = (0..config.workers).map(seat).collect();
         let place = |seats: &[Seat]| Place {
@@ -102,7 +118,6 @@ impl Pool {
             places: seats.chunk_by(|a, b| a.place() == b.place()).map(place).collect(),
             jobs: Mutex::default(),
             stopped: AtomicBool::new(false),
-            fences_others: PlainFlag::new(fences_others),
             blocking: match config.waiting {
                 Waiting::Cooperative => None,
                 Waiting::Blocking { max_threads } => Some(Blocking::new(config.workers, max_threads)),
@@ -117,24 +132,6 @@ impl Pool {
 
     pub(super) fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
         self.places.iter().flat_map(|place| &place.lanes)
-    }
-
-    /// The sleeper's half of the handshake in `idle`: afterwards, each worker of `place` either has its pushes
-    /// visible, or will see that work is wanted.
-    pub(super) fn want_work(&self, place: &Place) {
-        let has_peers = place.lanes.len() > 1;
-        if has_peers {
-            place.lanes.iter().for_each(|lane| lane.want_work());
-        }
-        fence(SeqCst);
-        if has_peers && self.fences_others.load(Acquire) && !system::fence_every_thread() {
-            // A sandbox was set up after the pool. Pushes that are under way show within a moment.
-            self.lanes().for_each(|lane| lane.require_self_fence());
-            if !MODELLED {
-                std::thread::sleep(Duration::from_millis(1));
-            }
-            self.fences_others.store(false, Release);
-        }
     }
 
     /// Ends every live job with `error`.

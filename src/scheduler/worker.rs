@@ -10,8 +10,11 @@ use std::sync::Arc;
 /// Looks at every queue this often before sleeping. With the pauses, that is some tens of microseconds.
 const SEARCH_ROUNDS: usize = if MODELLED || cfg!(miri) { 1 } else { 48 };
 
-/// The pause between rounds, in spin-loop hints. It keeps a thief off its victims' cache lines.
-const SEARCH_PAUSE: usize = if MODELLED || cfg!(miri) { 0 } else { 32 };
+/// A thief asks this often, less one, before it takes work by force, which interrupts every running thread.
+const POLITE_ATTEMPTS: u64 = if MODELLED || cfg!(miri) { 1 } else { 8 };
+
+/// More continuations than this suggest a task that forks itself for ever, not a recursion.
+const DEEP_FORKS: usize = 256;
 
 /// Tasks that keep waking each other let a fresh one run after this many turns.
 const WOKEN_IN_A_ROW: usize = 16;
@@ -32,12 +35,24 @@ pub(super) fn main(pool: &Arc<Pool>, mut seat: Option<Seat>) {
     }
 }
 
+/// Keeps a thief off its victims' cache lines, and after a few rounds off a core that another thread needs.
+fn pause(round: usize) {
+    if !MODELLED {
+        (0..32).for_each(|_| std::hint::spin_loop());
+        if round >= 2 {
+            std::thread::yield_now();
+        }
+    }
+}
+
 struct Worker<'a> {
     pool: &'a Pool,
     place: &'a Place,
     runner: &'a mut Runner,
     parker: Arc<Parker>,
     next_victim: usize,
+    /// Rounds of stealing since the last success.
+    attempts: u64,
     /// How many tasks to take from each shared queue before any of its own.
     urgent_due: usize,
     deferred_due: usize,
@@ -55,6 +70,7 @@ impl<'a> Worker<'a> {
             runner,
             parker: Arc::default(),
             next_victim: index,
+            attempts: 0,
             urgent_due: 0,
             deferred_due: 0,
             queued_at_tick: 0,
@@ -71,7 +87,7 @@ impl<'a> Worker<'a> {
             let task = if self.runner.take_give_way() {
                 self.give_way(forked.take())
             } else {
-                forked.take().or_else(|| self.next())
+                forked.take().map(|child| self.unless_starving(child)).or_else(|| self.next())
             };
             let task = task.or_else(|| self.search())?;
             match self.runner.run(task) {
@@ -98,10 +114,24 @@ impl<'a> Worker<'a> {
                 self.runner.push(child);
                 self.next()
             }
-            forked => forked.or_else(|| self.next()),
+            forked => forked.map(|child| self.unless_starving(child)).or_else(|| self.next()),
         };
         // Tasks of a leaked finish that never suspend would otherwise outrun any cancellation.
         task.inspect(|task| self.runner.expose_to_cancellation(task))
+    }
+
+    /// The child of a work-first fork runs at once, unless continuations are piling up on top of older tasks.
+    #[inline]
+    fn unless_starving(&mut self, child: Runnable) -> Runnable {
+        let queued = self.runner.queued();
+        if queued > DEEP_FORKS
+            && self.aging.is_oldest_due(|| queued)
+            && let Some(oldest) = self.runner.pop_oldest()
+        {
+            self.runner.push(child);
+            return oldest;
+        }
+        child
     }
 
     #[inline]
@@ -153,11 +183,15 @@ impl<'a> Worker<'a> {
 
     fn steal(&mut self) -> Option<Runnable> {
         let lanes = &self.place.lanes;
-        (0..lanes.len()).find_map(|_| {
-            let task = self.runner.steal(&lanes[self.next_victim % lanes.len()]);
-            self.next_victim = self.next_victim.wrapping_add(usize::from(task.is_none()));
-            task
-        })
+        self.attempts += 1;
+        let insist = self.attempts.is_multiple_of(POLITE_ATTEMPTS);
+        (0..lanes.len())
+            .find_map(|_| {
+                let task = self.runner.steal(&lanes[self.next_victim % lanes.len()], insist);
+                self.next_victim = self.next_victim.wrapping_add(usize::from(task.is_none()));
+                task
+            })
+            .inspect(|_| self.attempts = 0)
     }
 
     /// Searches and sleeps in turn. `None` means that the pool has stopped.
@@ -166,7 +200,7 @@ impl<'a> Worker<'a> {
         let idle = &self.place.idle;
         idle.start_searching();
         while !self.pool.stopped.load(Acquire) {
-            for _ in 0..SEARCH_ROUNDS {
+            for round in 0..SEARCH_ROUNDS {
                 if let Some(task) = self.take_from_others() {
                     // Ticks that came while it was idle are no reason to cut the new task short.
                     self.runner.take_give_way();
@@ -174,7 +208,7 @@ impl<'a> Worker<'a> {
                     self.urgent_due = self.place.urgent.len();
                     return Some(task);
                 }
-                (0..SEARCH_PAUSE).for_each(|_| std::hint::spin_loop());
+                pause(round);
             }
             self.sleep();
         }
@@ -183,8 +217,9 @@ impl<'a> Worker<'a> {
 
     fn sleep(&self) {
         let idle = &self.place.idle;
+        self.runner.shrink_queue();
         idle.announce_sleep(&self.parker);
-        self.pool.want_work(self.place);
+        self.place.want_work();
         if (self.place.has_work() || self.pool.stopped.load(Acquire)) && idle.reconsider(&self.parker) {
             return;
         }

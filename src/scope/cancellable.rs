@@ -2,7 +2,7 @@
 
 use super::conclude;
 use crate::primitives::Mutex;
-use crate::runtime::default_pool;
+use crate::runtime::Global;
 use crate::task::{RawFinish, ScopeRef, Stop};
 use std::future::poll_fn;
 use std::pin::pin;
@@ -29,11 +29,11 @@ use std::task::{Poll, Waker, ready};
 /// As for `finish`. Cancelling hides no panic.
 pub async fn cancellable<F: Future>(body: impl FnOnce(Canceller) -> F) -> Option<F::Output> {
     let canceller = &Canceller(Arc::default());
-    let mut finish = pin!(RawFinish::new(async move {
+    let mut finish = pin!(RawFinish::<_, Global>::new(async move {
         let mut body = pin!(async move { body(canceller.clone()).await });
         poll_fn(|cx| if canceller.follow(cx.waker()) { body.as_mut().poll(cx) } else { Poll::Pending }).await
     }));
-    poll_fn(|cx| match ready!(finish.as_mut().poll(cx, default_pool)) {
+    poll_fn(|cx| match ready!(finish.as_mut().poll(cx)) {
         Err(Stop::Cancelled) if canceller.is_cancelled() => Poll::Ready(None),
         outcome => conclude(outcome, cx.waker()).map(Some),
     })

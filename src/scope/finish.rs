@@ -1,7 +1,7 @@
 //! `finish`.
 
 use super::conclude;
-use crate::runtime::default_pool;
+use crate::runtime::Global;
 use crate::task::RawFinish;
 use std::fmt;
 use std::pin::Pin;
@@ -46,7 +46,7 @@ pin_project_lite::pin_project! {
     #[must_use = "a finish does nothing until it is awaited"]
     pub struct Finish<F: Future> {
         #[pin]
-        raw: RawFinish<F>,
+        raw: RawFinish<F, Global>,
     }
 }
 
@@ -56,7 +56,7 @@ impl<F: Future> Future for Finish<F> {
     #[inline(always)]
     #[track_caller]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        conclude(ready!(self.project().raw.poll(cx, default_pool)), cx.waker())
+        conclude(ready!(self.project().raw.poll(cx)), cx.waker())
     }
 }
 

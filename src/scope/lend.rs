@@ -1,7 +1,7 @@
 //! The future of `lend`, and the token that its body gets.
 
 use super::{Cx, conclude};
-use crate::runtime::default_pool;
+use crate::runtime::Global;
 use crate::task::{Lent, RawLend, Stop};
 use std::fmt;
 use std::future::poll_fn;
@@ -66,8 +66,9 @@ impl<'env, D: Send + 'env, F> Lend<'env, D, F> {
         let mut raw = self.raw;
         raw.cancel();
         poll_fn(move |cx| match ready!(raw.poll(cx)) {
-            (_, Err(Stop::Failed(failure))) => failure.raise(),
-            (data, Ok(()) | Err(Stop::Cancelled)) => Poll::Ready(data),
+            Ok(data) => Poll::Ready(data),
+            Err(Stop::Cancelled) => Poll::Ready(raw.take_data()),
+            Err(Stop::Failed(failure)) => failure.raise(),
         })
     }
 }
@@ -84,13 +85,11 @@ where
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<D> {
         if let Some(body) = self.body.take() {
-            self.raw.start(
-                |lent, data| body(Scoped { cx: Cx::new(lent.region), _lent: lent }, data),
-                default_pool,
-            );
+            self.raw.start::<Global, _>(|lent, data| {
+                body(Scoped { cx: Cx::new(lent.region), _lent: lent }, data)
+            });
         }
-        let (data, ended) = ready!(self.raw.poll(cx));
-        conclude(ended.map(|()| data), cx.waker())
+        conclude(ready!(self.raw.poll(cx)), cx.waker())
     }
 }
 

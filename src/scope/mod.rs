@@ -59,7 +59,7 @@ fn raise(stop: Stop, waker: &Waker) {
 #[cold]
 #[track_caller]
 fn raise_unless_cancelled(error: &Error, waker: &Waker) {
-    if !task::is_cancelled() {
+    if !task::is_doomed() {
         Failure::raise_consequence(error);
     }
     waker.wake_by_ref();

@@ -2,6 +2,7 @@
 //!
 //! Any thread may free any frame, into its own lists or back to the frame's chunk.
 
+use super::ambient::Ambient;
 use super::chunk::{self, Cutter, GRAIN};
 use crate::primitives::MODELLED;
 use std::alloc::{self, Layout};
@@ -27,7 +28,7 @@ struct FreeList {
 }
 
 /// Has no destructor, which keeps a check off every access. `Sweeper` empties it instead.
-struct Cache {
+pub(super) struct Cache {
     lists: [FreeList; CLASSES],
     cutter: Cell<ManuallyDrop<Option<Cutter>>>,
     armed: Cell<bool>,
@@ -35,30 +36,20 @@ struct Cache {
 
 struct Sweeper;
 
-thread_local! {
-    static CACHE: Cache = const {
-        Cache {
-            lists: [const { FreeList { head: Cell::new(None), room: Cell::new(0) } }; CLASSES],
-            cutter: Cell::new(ManuallyDrop::new(None)),
-            armed: Cell::new(false),
-        }
-    };
-    static SWEEPER: Sweeper = const { Sweeper };
-}
+thread_local!(static SWEEPER: Sweeper = const { Sweeper });
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        CACHE.with(|cache| {
-            for list in &cache.lists {
-                while let Some(frame) = list.pop() {
-                    // SAFETY: a listed frame came from a cutter, and the list owned its claim.
-                    unsafe { chunk::release(frame, 1) };
-                }
-                list.room.set(0);
+        let cache = &Ambient::get().frames;
+        for list in &cache.lists {
+            while let Some(frame) = list.pop() {
+                // SAFETY: a listed frame came from a cutter, and the list owned its claim.
+                unsafe { chunk::release(frame, 1) };
             }
-            drop(cache.take_cutter());
-            cache.armed.set(false);
-        });
+            list.room.set(0);
+        }
+        drop(cache.take_cutter());
+        cache.armed.set(false);
     }
 }
 
@@ -74,6 +65,14 @@ impl FreeList {
 }
 
 impl Cache {
+    pub(super) const fn new() -> Cache {
+        Cache {
+            lists: [const { FreeList { head: Cell::new(None), room: Cell::new(0) } }; CLASSES],
+            cutter: Cell::new(ManuallyDrop::new(None)),
+            armed: Cell::new(false),
+        }
+    }
+
     #[inline(always)]
     fn allocate(&self, class: usize) -> NonNull<u8> {
         self.lists[class].pop().unwrap_or_else(|| self.cut(class))
@@ -97,15 +96,16 @@ impl Cache {
 
     #[cold]
     #[inline(never)]
-    unsafe fn overflow(&self, frame: NonNull<u8>) {
+    unsafe extern "C" fn overflow(&self, frame: NonNull<u8>) {
         self.arm();
         // SAFETY: passed on from `free`.
         unsafe { chunk::release(frame, 1) }
     }
 
+    /// It cannot unwind, so a future that waits to be moved into the frame can stay in registers.
     #[cold]
     #[inline(never)]
-    fn cut(&self, class: usize) -> NonNull<u8> {
+    extern "C" fn cut(&self, class: usize) -> NonNull<u8> {
         let mut cutter = self.take_cutter().unwrap_or_else(Cutter::new);
         let frame = loop {
             match cutter.cut((class + 1) * GRAIN) {
@@ -145,7 +145,7 @@ const fn class_of<T>() -> Option<usize> {
 #[inline(always)]
 pub(super) fn allocate<T>() -> NonNull<T> {
     match const { class_of::<T>() } {
-        Some(class) => CACHE.with(|cache| cache.allocate(class)).cast(),
+        Some(class) => Ambient::get().frames.allocate(class).cast(),
         None => NonNull::from(Box::leak(Box::<T>::new_uninit())).cast(),
     }
 }
@@ -158,7 +158,7 @@ pub(super) fn allocate<T>() -> NonNull<T> {
 pub(super) unsafe fn free<T>(frame: NonNull<T>) {
     match const { class_of::<T>() } {
         // SAFETY: `allocate` chose the same class.
-        Some(class) => CACHE.with(|cache| unsafe { cache.free(frame.cast(), class) }),
+        Some(class) => unsafe { Ambient::get().frames.free(frame.cast(), class) },
         // SAFETY: a box of `T` has this layout, which `class_of` found not to be empty.
         None => unsafe { alloc::dealloc(frame.as_ptr().cast(), Layout::new::<T>()) },
     }
@@ -198,7 +198,7 @@ mod tests {
         let fill = |count: usize| {
             let frame = |serial: usize| {
                 let (class, mark) = (serial * 7 % CLASSES, serial as u8);
-                let frame = CACHE.with(|cache| cache.allocate(class));
+                let frame = Ambient::get().frames.allocate(class);
                 assert_eq!(frame.addr().get() % GRAIN, 0);
                 // SAFETY: this is the size of the class.
                 unsafe { frame.write_bytes(mark, (class + 1) * GRAIN) };
@@ -212,7 +212,7 @@ mod tests {
                 let bytes = unsafe { std::slice::from_raw_parts(frame.as_ptr(), (class + 1) * GRAIN) };
                 assert!(bytes.iter().all(|&byte| byte == mark));
                 // SAFETY: it came from `allocate` with this class.
-                CACHE.with(|cache| unsafe { cache.free(frame, class) });
+                unsafe { Ambient::get().frames.free(frame, class) };
             }
         };
         let count = if cfg!(miri) { 100 } else { 2 * KEPT * CLASSES };

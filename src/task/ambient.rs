@@ -1,9 +1,11 @@
 //! What a thread knows of the code that it is running: the enclosing finish, the context and its seat.
 
 use super::PoolId;
+use super::alloc::Cache;
 use super::context::Hooks;
 use super::frame::Task;
 use super::lane::Lane;
+use super::own::Own;
 use super::scope::ScopePtr;
 use super::seat::Seat;
 use crate::primitives::thread_state;
@@ -23,16 +25,15 @@ pub(super) struct Ambient {
     /// The running task's context, borrowed from whoever installed it.
     pub(super) context: Cell<Option<NonNull<Hooks>>>,
     pub(super) seat: Cell<*const Seat>,
-    /// The seat's lane, one load nearer. Valid whenever `floor` is not `usize::MAX`.
+    /// The seat's lane, one load nearer. It is null exactly when `seat` is.
     pub(super) lane: Cell<*const Lane>,
     /// Tasks are polled inline only while the stack pointer is above this.
     pub(super) floor: Cell<usize>,
-    /// How many second branches this thread has on offer, or taken and not yet returned to.
-    pub(super) depth: Cell<usize>,
     pub(super) enclosing_joins: Cell<EnclosingJoins>,
     pub(super) place: Cell<usize>,
     /// The pool that this thread works for. Unlike the seat, it is never hidden.
     pub(super) home: Cell<Option<PoolId>>,
+    pub(super) frames: Cache,
 }
 
 /// The joins whose cancellation reaches the running code.
@@ -52,10 +53,10 @@ thread_state! {
         seat: Cell::new(ptr::null()),
         lane: Cell::new(ptr::null()),
         floor: Cell::new(usize::MAX),
-        depth: Cell::new(0),
         enclosing_joins: Cell::new(EnclosingJoins { task: None, from_depth: 0 }),
         place: Cell::new(0),
         home: Cell::new(None),
+        frames: Cache::new(),
     };
 }
 
@@ -80,19 +81,25 @@ impl Ambient {
         unsafe { self.seat.get().as_ref() }
     }
 
-    /// The lane, if there is stack to spare for inline work.
+    /// The seat's lane. Not to be kept beyond the current poll.
     #[inline(always)]
-    pub(super) fn lane_with_stack(&self) -> Option<&Lane> {
-        // SAFETY: by W1 a floor below `usize::MAX` means that a seat, which owns the lane, is installed.
-        (stack_pointer() > self.floor.get()).then(|| unsafe { &*self.lane.get() })
+    pub(super) fn own(&self) -> Option<Own<'_>> {
+        // SAFETY: as for `seat`, which owns the lane.
+        unsafe { self.lane.get().as_ref().map(|lane| Own::new(lane)) }
     }
 
-    /// The seat, if it may poll a task inline now.
+    /// The lane, if there is stack to spare for inline work.
     #[inline(always)]
-    pub(super) fn inline_seat(&self) -> Option<&Seat> {
-        let lane = self.lane_with_stack()?;
-        // SAFETY: as for the lane.
-        (!lane.must_give_way()).then(|| unsafe { &*self.seat.get() })
+    pub(super) fn own_with_stack(&self) -> Option<Own<'_>> {
+        // SAFETY: by W1 a floor below `usize::MAX` means that a seat is installed.
+        (stack_pointer() > self.floor.get())
+            .then(|| unsafe { Own::new(self.lane.get().as_ref().unwrap_unchecked()) })
+    }
+
+    /// The lane, if its worker may poll a task inline now.
+    #[inline(always)]
+    pub(super) fn own_for_inline(&self) -> Option<Own<'_>> {
+        self.own_with_stack().filter(|own| !own.must_give_way())
     }
 
     /// Takes a unit of `scope`, which is the ambient one.

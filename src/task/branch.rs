@@ -11,16 +11,6 @@ use super::scope::ScopePtr;
 use super::state::Snapshot;
 use std::task::{Poll, Waker};
 
-/// Answers whoever asked this worker for something. Returns whether inline work may go on.
-#[cold]
-#[inline(never)]
-pub(super) fn answer_requests(here: &Ambient) -> bool {
-    here.seat().is_some_and(|seat| {
-        seat.answer_sleepers();
-        !seat.lane.must_give_way()
-    })
-}
-
 /// # Safety
 /// `branch` is private, matches `vtable`, and holds a future that may become a task of `scope`, the ambient one.
 pub(super) unsafe fn start_branch(
@@ -53,7 +43,7 @@ pub(super) unsafe fn make_task<F: Future>(
         Poll::Pending => Some(unsafe { start_branch(here, branch, vtable, here.scope.get()?, None) }),
         Poll::Ready(mut outcome) => {
             if let Err(Stop::Failed(failure)) = &mut outcome {
-                failure.set_home(here.scope.get().map(ScopePtr::retain));
+                failure.set_home(here.scope.get());
             }
             // SAFETY: as above.
             unsafe { Joinable::<F>::settle(branch, vtable, outcome, None) };
@@ -64,7 +54,10 @@ pub(super) unsafe fn make_task<F: Future>(
 
 pub(super) fn queue_promoted(here: &Ambient, first: Option<Runnable>, second: Option<Runnable>) {
     let Some(seat) = here.seat() else { unreachable!("a branch was polled inline without a seat") };
-    seat.spill();
+    if first.is_none() && second.is_none() {
+        return;
+    }
+    seat.own().spill();
     // A first branch that merely stepped aside goes on first. One that waits or yields lets the second run.
     let stepped_aside = seat.lane.has_forked() || seat.lane.must_give_way();
     let order = if stepped_aside { [second, first] } else { [first, second] };
@@ -82,17 +75,17 @@ pub(super) unsafe fn run_as_tasks(here: &Ambient, first: Runnable, second: Runna
     };
     let (a, b) = (first.task(), second.task());
     seat.lane.counters.tasks.bump();
-    if here.inline_seat().is_none() {
-        seat.spill();
+    if here.own_for_inline().is_none() {
+        seat.own().spill();
         let order = if seat.pops_newest_first() { [second, first] } else { [first, second] };
         return order.into_iter().for_each(|branch| seat.push(branch));
     }
     seat.push(second);
     // SAFETY: as above.
     unsafe {
-        match first.run_apart(here, Poller::ItsHandle) {
+        match first.run_apart(here, seat.own(), Poller::ItsHandle) {
             Ran::Done if !a.state.load().is_stopped() => _ = b.run_if_newest(here),
-            Ran::Again(first) => seat.requeue_inline(first),
+            Ran::Again(first) => here.requeue_inline(first),
             Ran::Done | Ran::Suspended => {}
         }
     }
@@ -100,10 +93,14 @@ pub(super) unsafe fn run_as_tasks(here: &Ambient, first: Runnable, second: Runna
 
 /// For the holder of the branch's handle.
 pub(super) fn cancel(branch: Task) {
-    if branch.state.cancel() {
-        // SAFETY: we set `ACTIVE` (T2).
-        unsafe { Runnable::new(branch) }.resume_to_cancel();
+    if let Some(branch) = claim_by_cancel(branch) {
+        branch.resume_to_cancel();
     }
+}
+
+fn claim_by_cancel(branch: Task) -> Option<Runnable> {
+    // SAFETY: we set `ACTIVE` (T2).
+    branch.state.cancel().then(|| unsafe { Runnable::new(branch) })
 }
 
 /// Returns whether both branches are done. Once one has stopped, the other is cancelled.
@@ -133,8 +130,9 @@ pub(super) unsafe fn watch_both(a: Task, b: Task, waker: &Waker) -> bool {
 /// # Safety
 /// The caller has both handles.
 pub(super) unsafe fn abandon_both(a: Task, b: Task) {
-    cancel(a);
-    cancel(b);
+    // Both are marked before either can be destroyed, which might break a promise that the other reads.
+    let suspended = [claim_by_cancel(a), claim_by_cancel(b)];
+    suspended.into_iter().flatten().for_each(Runnable::resume_to_cancel);
     // SAFETY: passed on.
     unsafe {
         a.detach();

@@ -10,12 +10,8 @@ use super::ambient::Ambient;
 use super::failure::Failure;
 use super::frame::Task;
 use super::run::Runnable;
-use super::scope::{Member, Owner, Scope, ScopePtr, ScopeRef};
+use super::scope::{CANCELLED, LISTED, Member, Owner, Scope, ScopePtr, ScopeRef};
 use crate::primitives::atomic::Ordering::*;
-
-const CANCELLED: u8 = 1;
-/// Listed in its parent, or about to be.
-const LISTED: u8 = 2;
 
 impl Scope {
     /// The cancellation of an ancestor shows here only if the scope is listed.
@@ -90,14 +86,22 @@ impl ScopePtr {
         }
     }
 
+    /// Whether this scope or an ancestor is cancelled, even if word of it is still on its way down.
+    fn inherit_cancellation(self) -> bool {
+        let inherited = self.upwards().any(|scope| scope.is_cancelled());
+        if inherited {
+            self.cancel();
+        }
+        inherited
+    }
+
     /// Keeps the failure if it is the first cause so far, and cancels the scope.
     #[cold]
     #[inline(never)]
     pub(super) fn fail(self, mut failure: Failure) {
         if failure.is_consequence() {
             // Cancelled tasks break each other's promises, which is nobody's fault.
-            self.list_upwards();
-            if self.is_cancelled() {
+            if self.inherit_cancellation() {
                 return;
             }
         }
@@ -134,6 +138,12 @@ impl ScopeRef {
     }
 }
 
+/// Like `is_cancelled`, and it does not wait for a cancellation from above to arrive. That takes a walk.
+#[cold]
+pub(crate) fn is_doomed() -> bool {
+    is_cancelled() || Ambient::get().scope.get().is_some_and(ScopePtr::inherit_cancellation)
+}
+
 /// Whether the running code will be destroyed when it next suspends.
 #[inline]
 pub(crate) fn is_cancelled() -> bool {
@@ -143,5 +153,5 @@ pub(crate) fn is_cancelled() -> bool {
     let joins = here.enclosing_joins.get();
     scope.is_cancelled()
         || joins.task.is_some_and(|task| task.state.load().is_cancelled())
-        || here.seat().is_some_and(|seat| seat.lane.latent.any_taken_has_stopped(joins.from_depth))
+        || here.own().is_some_and(|own| own.any_taken_has_stopped(joins.from_depth))
 }

@@ -134,13 +134,17 @@ impl Context {
 
     /// Runs `code` with this amended copy of the current context. It is the same task, so no hook hears of it.
     pub(crate) fn overlay<R>(&self, code: impl FnOnce() -> R) -> R {
+        Context::overlay_with(Some(self), code)
+    }
+
+    pub(super) fn overlay_with<R>(context: Option<&Context>, code: impl FnOnce() -> R) -> R {
         struct Restore(Option<NonNull<Hooks>>);
         impl Drop for Restore {
             fn drop(&mut self) {
                 Ambient::get().context.set(self.0);
             }
         }
-        let _restore = Restore(Ambient::get().context.replace(self.as_pointer()));
+        let _restore = Restore(Ambient::get().context.replace(context.and_then(Context::as_pointer)));
         code()
     }
 

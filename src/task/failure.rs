@@ -4,7 +4,7 @@
 //! their panic *began*, and one that only follows from another, such as a broken promise, ranks last.
 
 use super::ambient::Ambient;
-use super::scope::ScopeRef;
+use super::scope::{ScopePtr, ScopeRef};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::MODELLED;
 use std::any::Any;
@@ -52,6 +52,8 @@ enum Cause {
 thread_local! {
     /// The rank of the panic that this thread is unwinding from.
     static UNWINDING: Cell<Option<Rank>> = const { Cell::new(None) };
+    /// The text of the last consequence raised here. User code may have caught it, so the payload must match too.
+    static CONSEQUENCE: Cell<Option<String>> = const { Cell::new(None) };
 }
 
 fn rank_now() -> Rank {
@@ -104,7 +106,10 @@ impl Failure {
         if MODELLED && (payload.is::<String>() || payload.is::<&str>()) {
             panic::resume_unwind(payload);
         }
-        let rank = UNWINDING.take().unwrap_or_else(rank_now);
+        let began = UNWINDING.take().unwrap_or_else(rank_now);
+        let consequence = CONSEQUENCE.try_with(Cell::take).ok().flatten();
+        let is_consequence = consequence.is_some_and(|text| payload.downcast_ref() == Some(&text));
+        let rank = if is_consequence { Rank::Consequence } else { began };
         Failure(Box::new(Details { cause: Cause::Panic(Some(payload)), rank, home: None }))
     }
 
@@ -121,17 +126,23 @@ impl Failure {
         self.0.rank == Rank::Consequence
     }
 
-    pub(super) fn set_home(&mut self, home: Option<ScopeRef>) {
-        self.0.home = home;
+    /// The caller holds a unit of `home`.
+    pub(super) fn set_home(&mut self, home: Option<ScopePtr>) {
+        self.0.home = home.map(ScopePtr::retain_with_ancestors);
     }
 
-    /// Passes a failure that nobody looked at to the nearest scope that is still open: its home, or else the
-    /// ambient one. Outside every scope it ends here, and the panic hook has printed it.
+    /// Passes a failure that nobody looked at to the nearest scope that is still open. That is its home; or the
+    /// ambient scope, if that is of the same job, since the home's finish may have gone on in it; or an ancestor of
+    /// the home; or any ambient scope. Failing all those it ends here, and the panic hook has printed it.
     #[cold]
     pub(crate) fn report(mut self) {
-        if let Some(home) = self.0.home.take().and_then(|home| home.try_hold()) {
-            home.scope().fail(self);
-        } else if let Some(scope) = Ambient::get().scope.get() {
+        let (home, ambient) = (self.0.home.take(), Ambient::get().scope.get());
+        let heir = home.as_ref().map(ScopeRef::scope).and_then(|home| {
+            let is_same_job = || ambient.is_some_and(|scope| scope.upwards().last() == home.upwards().last());
+            home.try_hold()
+                .or_else(|| if is_same_job() { None } else { home.upwards().find_map(ScopePtr::try_hold) })
+        });
+        if let Some(scope) = heir.as_ref().map(|open| open.scope()).or(ambient) {
             scope.fail(self);
         }
     }
@@ -167,7 +178,12 @@ impl Failure {
         if let Cause::Panic(payload) = &mut self.0.cause
             && let Some(payload) = payload.take()
         {
-            UNWINDING.set(Some(self.0.rank));
+            match self.0.rank {
+                Rank::Consequence => {
+                    _ = CONSEQUENCE.try_with(|text| text.set(payload.downcast_ref().cloned()))
+                }
+                rank => UNWINDING.set(Some(rank)),
+            }
             drop(self);
             panic::resume_unwind(payload)
         }
@@ -178,14 +194,7 @@ impl Failure {
     #[cold]
     #[track_caller]
     pub(crate) fn raise_consequence(error: &Error) -> ! {
-        /// Dropped after the hook has run, so it has the last word.
-        struct RankLast;
-        impl Drop for RankLast {
-            fn drop(&mut self) {
-                UNWINDING.set(Some(Rank::Consequence));
-            }
-        }
-        let _rank = RankLast;
+        _ = CONSEQUENCE.try_with(|text| text.set(Some(error.to_string())));
         panic!("{error}")
     }
 }

@@ -10,148 +10,174 @@ use super::link::Link;
 use super::observe::FinishWatch;
 use super::visit::Visit;
 use super::waker::is_already_woken;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
-pin_project_lite::pin_project! {
-    pub(crate) struct RawFinish<F: Future> {
-        #[pin]
-        body: Option<F>,
-        output: Option<F::Output>,
-        link: Option<Link>,
-        // Set once the body has been polled, since its destructors may then expect a finish around them.
-        default_pool: Option<DefaultPool>,
-        watch: FinishWatch,
-    }
-
-    impl<F: Future> PinnedDrop for RawFinish<F> {
-        #[inline(always)]
-        fn drop(this: Pin<&mut Self>) {
-            if let (Some(_), Some(default_pool)) = (&this.body, this.default_pool) {
-                this.abandon(default_pool);
-            }
-        }
-    }
+/// Its fields are dropped by hand, so that dropping a spent one is a single comparison.
+pub(crate) struct RawFinish<F: Future, P: DefaultPool> {
+    stage: Stage<F>,
+    link: ManuallyDrop<Option<Link>>,
+    phase: Phase,
+    watch: FinishWatch,
+    _pool: PhantomData<fn() -> P>,
 }
 
-impl<F: Future> RawFinish<F> {
+union Stage<F: Future> {
+    /// Pinned whenever the finish is.
+    body: ManuallyDrop<F>,
+    /// `None` if the body panicked or was cancelled.
+    output: ManuallyDrop<Option<F::Output>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// The stage holds the body, and there is no link.
+    Unpolled,
+    /// The stage holds the body, whose destructors may expect a finish around them.
+    Suspended,
+    /// The stage holds the output, and there is a link.
+    Draining,
+    /// The stage is empty, and there is no link.
+    Spent,
+    /// Like `Spent`, and every poll says again that it was cancelled: its task may be polled on for a while.
+    Cancelled,
+}
+
+impl<F: Future, P: DefaultPool> RawFinish<F, P> {
     #[inline(always)]
     pub(crate) fn new(body: F) -> Self {
+        let stage = Stage { body: ManuallyDrop::new(body) };
         RawFinish {
-            body: Some(body),
-            output: None,
-            link: None,
-            default_pool: None,
+            stage,
+            link: ManuallyDrop::new(None),
+            phase: Phase::Unpolled,
             watch: FinishWatch::new(),
+            _pool: PhantomData,
         }
     }
 
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn poll(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        default_pool: DefaultPool,
-    ) -> Poll<Outcome<F::Output>> {
-        let stay = self.as_mut().project().watch.enter(Some(default_pool));
-        let polled = self.as_mut().poll_scope(cx, default_pool);
-        if let Some(stay) = stay {
-            let this = self.project();
-            match polled {
-                Poll::Ready(_) => this.watch.end(stay),
-                Poll::Pending => stay.suspend(this.link.as_ref(), this.body.is_some(), cx.waker()),
-            }
+    pub(crate) fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome<F::Output>> {
+        // SAFETY: the body is never moved: it is polled and dropped where it is.
+        let this = unsafe { self.get_unchecked_mut() };
+        let stay = this.watch.enter(Some(P::scheduler));
+        let polled = RawFinish::poll_scope(this, cx);
+        match stay {
+            Some(stay) if polled.is_ready() => this.watch.end(stay),
+            Some(stay) => stay.suspend(this.link.as_ref(), this.phase == Phase::Suspended, cx.waker()),
+            None => {}
         }
         polled
     }
 
     #[inline(always)]
     #[track_caller]
-    fn poll_scope(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        default_pool: DefaultPool,
-    ) -> Poll<Outcome<F::Output>> {
-        let mut this = self.project();
-        if let Some(body) = this.body.as_mut().as_pin_mut() {
-            let here = Ambient::get();
-            let visit = match here.scope.get() {
-                Some(parent) if this.link.is_none() => Visit::open(here, parent),
-                _ => Visit::resume(here, this.link, default_pool),
-            };
-            let scope = visit.scope;
-            let mut output = None;
-            if !scope.is_cancelled() {
-                match catch(|| body.poll(cx)) {
-                    Ok(Poll::Ready(value)) => output = Some(value),
-                    Ok(Poll::Pending) if scope.is_cancelled() => {}
-                    Ok(Poll::Pending) => {
-                        *this.default_pool = Some(default_pool);
-                        suspend(visit, this.link, cx);
-                        return Poll::Pending;
-                    }
-                    Err(failure) => scope.fail(failure),
+    fn poll_scope(this: &mut Self, cx: &mut Context<'_>) -> Poll<Outcome<F::Output>> {
+        let here = Ambient::get();
+        let visit = match (this.phase, here.scope.get()) {
+            (Phase::Unpolled, Some(parent)) => Visit::open(here, parent),
+            (Phase::Draining | Phase::Spent | Phase::Cancelled, _) => return this.poll_drained(cx.waker()),
+            _ => Visit::resume(&mut this.link, P::scheduler).in_registers(),
+        };
+        let (scope, body): (_, *mut F) = (visit.scope, (&raw mut this.stage.body).cast());
+        let mut output = None;
+        if !scope.is_cancelled() {
+            // SAFETY: in these phases the stage holds the body.
+            match catch(|| unsafe { Pin::new_unchecked(&mut *body) }.poll(cx)) {
+                Ok(Poll::Ready(value)) => output = Some(value),
+                Ok(Poll::Pending) if scope.is_cancelled() => {}
+                Ok(Poll::Pending) => {
+                    this.phase = Phase::Suspended;
+                    suspend(visit.in_registers(), &mut this.link, cx.waker());
+                    return Poll::Pending;
                 }
+                Err(failure) => scope.fail(failure),
             }
-            contain(|| this.body.set(None));
+        }
+        // SAFETY: as above. Nothing unwinds before the phase says that the body is gone.
+        contain(|| unsafe { body.drop_in_place() });
 
-            let visit = if visit.help() && this.link.is_none() {
-                // SAFETY: without a link this visit opened the scope, and `help` found it alone.
-                match unsafe { visit.try_close() } {
-                    Ok(()) => return Poll::Ready(output.ok_or(Stop::Cancelled)),
-                    Err(visit) => visit,
-                }
-            } else {
-                visit
-            };
-            *this.output = output;
-            leave_to_drain(visit, this.link);
+        if visit.help() && this.link.is_none() && scope.annex().is_none() {
+            // SAFETY: without a link this visit opened the scope, `help` found it alone, and it has no annex.
+            unsafe { visit.close() };
+            this.phase = Phase::Spent;
+            return Poll::Ready(output.ok_or(Stop::Cancelled));
+        }
+        this.stage.output = ManuallyDrop::new(output);
+        this.phase = Phase::Draining;
+        visit.in_registers().leave_to_drain(&mut this.link);
+        this.poll_drained(cx.waker())
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn poll_drained(&mut self, waker: &Waker) -> Poll<Outcome<F::Output>> {
+        if self.phase == Phase::Cancelled {
+            return Poll::Ready(Err(Stop::Cancelled));
         }
         assert!(
-            this.link.is_some(),
-            "a finish was polled again after it gave its result; await it only once"
+            self.phase == Phase::Draining,
+            "a finish was polled again after it gave its result; await it once"
         );
-        let ended = ready!(Link::poll_drained(this.link, cx.waker()));
+        let ended = ready!(Link::poll_drained(&mut self.link, waker));
+        self.phase = if matches!(ended, Err(Stop::Cancelled)) { Phase::Cancelled } else { Phase::Spent };
+        // SAFETY: the stage held the output, and the phase now says that it is empty.
+        let output = unsafe { ManuallyDrop::take(&mut self.stage.output) };
         Poll::Ready(match ended {
-            Ok(()) => this.output.take().ok_or(Stop::Cancelled),
+            Ok(()) => output.ok_or(Stop::Cancelled),
             Err(stop) => {
-                contain(|| *this.output = None);
+                contain(|| drop(output));
                 Err(stop)
             }
         })
     }
 
-    /// Drops an unfinished body inside its own scope, cancelled first.
     #[cold]
     #[inline(never)]
-    fn abandon(self: Pin<&mut Self>, default_pool: DefaultPool) {
-        let mut this = self.project();
-        let visit = Visit::resume(Ambient::get(), this.link, default_pool);
-        visit.scope.cancel();
-        contain(|| this.body.set(None));
-        visit.leave(this.link);
+    fn abandon(&mut self) {
+        let mut link = self.link.take();
+        // SAFETY: the phase says what the stage holds, and the finish is not used again.
+        unsafe {
+            match self.phase {
+                Phase::Unpolled => ManuallyDrop::drop(&mut self.stage.body),
+                Phase::Suspended => {
+                    let visit = Visit::resume(&mut link, P::scheduler);
+                    visit.scope.cancel();
+                    contain(|| ManuallyDrop::drop(&mut self.stage.body));
+                    visit.leave(&mut link);
+                }
+                Phase::Draining => {
+                    drop(link);
+                    ManuallyDrop::drop(&mut self.stage.output);
+                }
+                Phase::Spent | Phase::Cancelled => {}
+            }
+        }
+    }
+}
+
+impl<F: Future, P: DefaultPool> Drop for RawFinish<F, P> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.phase != Phase::Spent {
+            self.abandon();
+        }
     }
 }
 
 /// Leaves the scope of a body that returned `Pending`.
 #[inline(never)]
-fn suspend(mut visit: Visit, link: &mut Option<Link>, cx: &Context<'_>) {
-    if link.is_none() && visit.is_alone() {
-        // SAFETY: without a link this visit opened the scope, and it is alone.
-        match unsafe { visit.try_close() } {
-            Ok(()) => return,
-            Err(again) => visit = again,
-        }
+fn suspend(visit: Visit, link: &mut Option<Link>, waker: &Waker) {
+    if link.is_none() && visit.is_alone() && visit.scope.annex().is_none() {
+        // SAFETY: without a link this visit opened the scope, which is alone and has no annex.
+        return unsafe { visit.close() };
     }
     // After a fork or a yield the next poll is near, and finds any cancellation by itself.
-    if !is_already_woken(cx.waker()) {
-        Link::watch_for_cancellation(visit.scope, cx.waker());
+    if !is_already_woken(waker) {
+        Link::watch_for_cancellation(visit.scope, waker);
     }
-    visit.leave(link);
-}
-
-#[inline(never)]
-fn leave_to_drain(visit: Visit, link: &mut Option<Link>) {
-    visit.scope.ensure_annex();
     visit.leave(link);
 }

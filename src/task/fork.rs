@@ -6,16 +6,14 @@
 //!
 //! Model: `continuation_hand_over`.
 
-use super::alloc;
 use super::ambient::Ambient;
 use super::context::{Context, Start};
-use super::frame::Detached;
+use super::frame::{Detached, Unstarted};
 use super::region::{Region, RegionId};
 use super::run::{Poller, Ran, Runnable};
 use super::seat::Seat;
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Poll, Waker};
 
@@ -53,7 +51,7 @@ impl Seat {
         if rule.queue_limit == usize::MAX {
             return First::Parent;
         }
-        let queued = self.fresh.len();
+        let queued = self.lane.fresh.len();
         if queued >= rule.queue_limit {
             return First::Child;
         }
@@ -74,10 +72,10 @@ impl Seat {
     #[inline(always)]
     fn fork(&self, here: &Ambient, child: Runnable) -> Poll<()> {
         let counters = &self.lane.counters;
-        if self.fork_rule.in_place && here.inline_seat().is_some() {
+        if self.fork_rule.in_place && here.own_for_inline().is_some() {
             counters.work_first.bump();
             // SAFETY: its scope is the ambient one.
-            return match unsafe { child.run_apart(here, Poller::Anybody) } {
+            return match unsafe { child.run_apart(here, self.own(), Poller::Anybody) } {
                 Ran::Again(child) => self.after_child_stepped_aside(child),
                 Ran::Done | Ran::Suspended => Poll::Ready(()),
             };
@@ -85,7 +83,7 @@ impl Seat {
         match self.choose_first() {
             First::Parent => {
                 counters.help_first.bump();
-                self.push(child);
+                self.own().push(child);
                 Poll::Ready(())
             }
             first => self.step_aside(child, first),
@@ -114,7 +112,7 @@ impl Seat {
             self.unwound.borrow_mut().push(child);
             return Poll::Pending;
         }
-        self.requeue_inline(child);
+        Ambient::get().requeue_inline(child);
         Poll::Ready(())
     }
 }
@@ -122,7 +120,7 @@ impl Seat {
 /// Holds the child on the heap, which is why recursion through it needs no box.
 pub(crate) struct RawFork<F> {
     /// `None` once the child has started.
-    frame: Option<NonNull<Detached<F>>>,
+    frame: Option<Unstarted<Detached<F>>>,
     region: RegionId,
     _invariant: PhantomData<fn(F) -> F>,
 }
@@ -138,16 +136,15 @@ impl<F: Future<Output = ()>> RawFork<F> {
     where
         F: Send + 'env,
     {
-        RawFork { frame: Some(Detached::allocate(child)), region: region.id, _invariant: PhantomData }
+        RawFork { frame: Some(Unstarted::new(child)), region: region.id, _invariant: PhantomData }
     }
 
     #[inline(always)]
     #[track_caller]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<()> {
-        let Some(frame) = self.frame else { return Poll::Ready(()) };
+        let Some(frame) = self.frame.take() else { return Poll::Ready(()) };
         let here = Ambient::get();
         let scope = self.region.scope_for(here, "fork");
-        self.frame = None;
         let context = Context::for_child(here, Start::Fork);
         // SAFETY: `new` checked `Send` and the lifetime, and the ambient scope lies in that region (R2).
         let child = unsafe { Detached::start(frame, here, scope, context) };
@@ -160,18 +157,5 @@ impl<F: Future<Output = ()>> RawFork<F> {
             waker.wake_by_ref();
         }
         polled
-    }
-}
-
-impl<F> Drop for RawFork<F> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if let Some(frame) = self.frame {
-            // SAFETY: the child never started, so the frame is ours and its future was never pinned.
-            unsafe {
-                let _free = alloc::FreeOnDrop::new(frame);
-                Detached::future(frame).drop_in_place();
-            }
-        }
     }
 }

@@ -135,7 +135,20 @@ impl Task {
     pub(super) unsafe fn take_outcome<T>(self) -> Outcome<T> {
         self.contents.write();
         // SAFETY: as above.
-        unsafe { self.0.byte_add(self.vtable.outcome_offset).cast().read() }
+        unsafe { self.outcome().read() }
+    }
+
+    /// # Safety
+    /// As for `take_outcome`.
+    #[inline(always)]
+    pub(super) unsafe fn was_cancelled<T>(self) -> bool {
+        // SAFETY: as above.
+        matches!(unsafe { &*self.outcome::<T>() }, Err(Stop::Cancelled))
+    }
+
+    #[inline(always)]
+    fn outcome<T>(self) -> *mut Outcome<T> {
+        self.0.as_ptr().wrapping_byte_add(self.vtable.outcome_offset).cast()
     }
 }
 
@@ -176,6 +189,48 @@ unsafe fn drive_task<F: Future>(task: Task, future: *mut F) -> Poll<Outcome<F::O
     unsafe { drive(future, &mut task::Context::from_waker(&task.borrow_waker())) }
 }
 
+/// A frame with a future in it, but no header yet. Dropping it drops the future.
+///
+/// Calls make one before they check anything that can panic. The future is then built right in its frame.
+pub(crate) struct Unstarted<T: Frame>(NonNull<T>);
+
+pub(crate) trait Frame {
+    type Future;
+    const FUTURE_OFFSET: usize;
+}
+
+impl<T: Frame> Unstarted<T> {
+    #[inline(always)]
+    pub(crate) fn new(future: T::Future) -> Self {
+        let frame = alloc::allocate::<T>();
+        // SAFETY: just allocated.
+        unsafe { frame.byte_add(T::FUTURE_OFFSET).cast().write(future) };
+        Unstarted(frame)
+    }
+
+    #[inline(always)]
+    fn into_task(self) -> Task {
+        Task(ManuallyDrop::new(self).0.cast())
+    }
+}
+
+impl<T: Frame> Drop for Unstarted<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        unsafe fn destroy<T: Frame>(frame: NonNull<T>) {
+            // SAFETY: the frame is ours, and holds a future.
+            unsafe {
+                let _free = alloc::FreeOnDrop::new(frame);
+                frame.byte_add(T::FUTURE_OFFSET).cast::<T::Future>().drop_in_place();
+            }
+        }
+        // SAFETY: as there.
+        unsafe { destroy(self.0) }
+    }
+}
+
 /// The frame of a task that has no handle.
 #[repr(C)]
 pub(super) struct Detached<F> {
@@ -183,19 +238,9 @@ pub(super) struct Detached<F> {
     future: F,
 }
 
-impl<F> Detached<F> {
-    #[inline(always)]
-    pub(super) fn allocate(future: F) -> NonNull<Self> {
-        let frame = alloc::allocate::<Self>();
-        // SAFETY: just allocated.
-        unsafe { Self::future(frame).write(future) };
-        frame
-    }
-
-    #[inline(always)]
-    pub(super) fn future(frame: NonNull<Self>) -> *mut F {
-        frame.as_ptr().wrapping_byte_add(offset_of!(Self, future)).cast()
-    }
+impl<F> Frame for Detached<F> {
+    type Future = F;
+    const FUTURE_OFFSET: usize = offset_of!(Self, future);
 }
 
 impl<F: Future<Output = ()>> Detached<F> {
@@ -207,18 +252,16 @@ impl<F: Future<Output = ()>> Detached<F> {
         outcome_offset: 0,
     };
 
-    /// Makes a task of a frame from `allocate`.
-    ///
     /// # Safety
     /// `scope` is the ambient one, `F` is `Send`, and what it borrows outlasts `scope` (R2).
     #[inline(always)]
     pub(super) unsafe fn start(
-        frame: NonNull<Self>,
+        frame: Unstarted<Self>,
         here: &Ambient,
         scope: ScopePtr,
         context: Option<Context>,
     ) -> Runnable {
-        let task = Task(frame.cast());
+        let task = frame.into_task();
         here.take_unit(scope);
         // SAFETY: the frame is new, and it starts `ACTIVE` with a unit of its scope.
         unsafe {
@@ -230,7 +273,7 @@ impl<F: Future<Output = ()>> Detached<F> {
     unsafe fn poll(task: Task, may_free: bool) -> Step {
         let frame = task.0.cast::<Self>();
         // SAFETY: the caller has the right to run the task.
-        let Poll::Ready(outcome) = (unsafe { drive_task(task, Self::future(frame)) }) else {
+        let Poll::Ready(outcome) = (unsafe { drive_task(task, &raw mut (*frame.as_ptr()).future) }) else {
             return Step::Pending;
         };
         if let Err(Stop::Failed(failure)) = outcome {
@@ -248,7 +291,7 @@ impl<F: Future<Output = ()>> Detached<F> {
 
 /// The frame of a task whose outcome somebody awaits.
 #[repr(C)]
-pub(super) struct Joinable<F: Future> {
+pub(crate) struct Joinable<F: Future> {
     header: Header,
     joiner: MaybeUninit<Waker>,
     stage: Stage<F>,
@@ -258,6 +301,11 @@ pub(super) struct Joinable<F: Future> {
 union Stage<F: Future> {
     future: ManuallyDrop<F>,
     outcome: ManuallyDrop<Outcome<F::Output>>,
+}
+
+impl<F: Future> Frame for Joinable<F> {
+    type Future = F;
+    const FUTURE_OFFSET: usize = offset_of!(Self, stage);
 }
 
 impl<F: Future> Joinable<F> {
@@ -274,31 +322,21 @@ impl<F: Future> Joinable<F> {
     }
 
     #[inline(always)]
-    pub(super) fn allocate(future: F) -> NonNull<Self> {
-        let frame = alloc::allocate::<Self>();
-        // SAFETY: just allocated.
-        unsafe { Self::future(Task(frame.cast())).write(future) };
-        frame
-    }
-
-    #[inline(always)]
     pub(super) fn future(task: Task) -> *mut F {
         task.0.as_ptr().wrapping_byte_add(offset_of!(Self, stage)).cast()
     }
 
-    /// Makes a task of a frame from `allocate`.
-    ///
     /// # Safety
     /// As for `Detached::start`, for the output too. `state` is `JOINABLE` or `ROOT`.
     #[inline(always)]
     pub(super) unsafe fn start(
-        frame: NonNull<Self>,
+        frame: Unstarted<Self>,
         state: Snapshot,
         here: &Ambient,
         scope: ScopePtr,
         context: Option<Context>,
     ) -> (Runnable, RawHandle<F::Output>) {
-        let task = Task(frame.cast());
+        let task = frame.into_task();
         here.take_unit(scope);
         // SAFETY: the frame is new, and it starts `ACTIVE`, with a unit of its scope and a handle.
         unsafe {
@@ -368,6 +406,6 @@ fn keep_failure(task: Task, mut failure: Failure) -> Stop {
         task.scope.fail(failure);
         return Stop::Cancelled;
     }
-    failure.set_home(Some(task.scope.retain()));
+    failure.set_home(Some(task.scope));
     Stop::Failed(failure)
 }

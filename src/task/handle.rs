@@ -4,7 +4,7 @@
 
 use super::ambient::Ambient;
 use super::context::Context;
-use super::failure::{Outcome, contain};
+use super::failure::{Outcome, Stop, contain};
 use super::frame::Task;
 use super::observe::{self, Awaited, Event};
 use super::run::{self, Poller, Ran};
@@ -38,6 +38,7 @@ impl<T> RawHandle<T> {
     }
 
     /// Takes the outcome if there is one, first running the task if it is this worker's newest.
+    /// A cancellation is not taken, so every later poll gives it again.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
@@ -48,6 +49,9 @@ impl<T> RawHandle<T> {
             if !(task.state.load().is_done() || task.run_if_newest(Ambient::get()) || task.watch(waker)) {
                 task.note_wait(|context| Awaited::Task(context), waker);
                 return Poll::Pending;
+            }
+            if task.was_cancelled::<T>() {
+                return Poll::Ready(Err(Stop::Cancelled));
             }
             self.task = None;
             Poll::Ready(task.claim())
@@ -96,13 +100,13 @@ impl Task {
         if here.scope.get() != Some(self.scope) {
             return false;
         }
-        let Some(seat) = here.inline_seat() else { return false };
-        let Some(task) = seat.pop_if(|newest| newest == self) else { return false };
+        let Some(own) = here.own_for_inline() else { return false };
+        let Some(task) = own.pop_exactly(self) else { return false };
         // SAFETY: its scope is the ambient one, and we have its handle.
-        match unsafe { task.run_apart(here, Poller::ItsHandle) } {
+        match unsafe { task.run_apart(here, own, Poller::ItsHandle) } {
             Ran::Done => return true,
             Ran::Suspended => {}
-            Ran::Again(task) => seat.requeue_inline(task),
+            Ran::Again(task) => here.requeue_inline(task),
         }
         false
     }

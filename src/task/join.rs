@@ -6,13 +6,12 @@
 
 use super::ambient::Ambient;
 use super::branch::{
-    abandon_both, answer_requests, cancel, first_cause, make_task, queue_promoted, run_as_tasks,
-    start_branch, watch_both,
+    abandon_both, cancel, first_cause, make_task, queue_promoted, run_as_tasks, start_branch, watch_both,
 };
 use super::context::{Context, Start};
-use super::failure::{Outcome, contain};
+use super::failure::{Outcome, Stop, contain};
 use super::frame::{Joinable, Task, VTable, drive};
-use super::latent::CAPACITY;
+use super::own::answer_requests;
 use super::region::{Region, RegionId};
 use super::run::Runnable;
 use super::scope::ScopePtr;
@@ -46,6 +45,8 @@ enum Phase {
     /// Both branches are tasks, and the join has their handles.
     Tasks,
     Over,
+    /// Like `Over`, and every poll says again that it was cancelled: its task may be polled on for a while.
+    Cancelled,
 }
 
 // SAFETY: `new` demands `Send` branches and outputs.
@@ -89,37 +90,52 @@ impl<A: Future, B: Future> Pair<A, B> {
         cx: &mut task::Context<'_>,
     ) -> Option<(A::Output, B::Output)> {
         let (a, b) = Self::branches(pair);
-        let depth = here.depth.get();
-        // SAFETY: each branch is polled only while it is private, and the entry is popped on every path, since
+        // SAFETY: each branch is polled only while it is private, and `b` is withdrawn on every path, since
         // `drive` does not unwind.
         unsafe {
-            let Some(lane) =
-                here.lane_with_stack().filter(|_| depth < CAPACITY && here.context.get().is_none())
-            else {
+            let Some(own) = here.own_with_stack().filter(|_| here.context.get().is_none()) else {
                 Self::start_as_tasks(pair, here, scope);
                 return None;
             };
-            lane.counters.tasks.bump();
-            lane.latent.push(depth, b, &Self::B, scope);
-            here.depth.set(depth + 1);
-            let first = if lane.has_requests() && !answer_requests(here) {
-                Poll::Pending
-            } else {
-                drive(Joinable::<A>::future(a), cx)
-            };
-            here.depth.set(depth);
-            let b_is_ours = lane.latent.pop(depth);
-            match first {
-                Poll::Ready(Ok(first)) if b_is_ours => match drive(Joinable::<B>::future(b), cx) {
-                    Poll::Ready(Ok(second)) => {
-                        alloc::free(pair);
-                        return Some((first, second));
-                    }
-                    second => Self::promote(pair, Poll::Ready(Ok(first)), Some(second)),
-                },
-                first => Self::promote(pair, first, b_is_ours.then_some(Poll::Pending)),
+            own.counters.tasks.bump();
+            let offer = own.offer(b, &Self::B, scope);
+            if own.has_requests() && !answer_requests() {
+                Self::first_stalled(pair, offer, Poll::Pending);
+                return None;
             }
-            None
+            let first = match drive(Joinable::<A>::future(a), cx) {
+                Poll::Ready(Ok(first)) => first,
+                first => {
+                    Self::first_stalled(pair, offer, first);
+                    return None;
+                }
+            };
+            if !own.withdraw(offer) {
+                Self::promote(pair, Poll::Ready(Ok(first)), None);
+                return None;
+            }
+            match drive(Joinable::<B>::future(b), cx) {
+                Poll::Ready(Ok(second)) => {
+                    alloc::free(pair);
+                    Some((first, second))
+                }
+                second => {
+                    Self::promote(pair, Poll::Ready(Ok(first)), Some(second));
+                    None
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `promote`, with `b` still on offer at index `offer`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn first_stalled(pair: NonNull<Self>, offer: usize, first: Poll<Outcome<A::Output>>) {
+        // SAFETY: passed on.
+        unsafe {
+            let b_is_ours = Ambient::get().own().is_some_and(|own| own.withdraw(offer));
+            Self::promote(pair, first, b_is_ours.then_some(Poll::Pending));
         }
     }
 
@@ -137,6 +153,8 @@ impl<A: Future, B: Future> Pair<A, B> {
         let here = Ambient::get();
         let (a, b) = Self::branches(pair);
         let a_stopped = matches!(first, Poll::Ready(Err(_)));
+        let b_was_taken = second.is_none();
+        let a_is_done = first.is_ready();
         // SAFETY: as above. The join still has both handles, so neither frame can be freed before the write.
         let (first, second) = unsafe {
             (&raw mut (*pair.as_ptr()).frames).write(AtomicU8::new(2));
@@ -147,6 +165,10 @@ impl<A: Future, B: Future> Pair<A, B> {
             cancel(b);
         }
         queue_promoted(here, first, second);
+        if a_is_done && b_was_taken {
+            // SAFETY: the join has its handle. If this worker spilled it, it may still be on top of the queue.
+            unsafe { b.run_if_newest(here) };
+        }
     }
 
     /// The way for joins that cannot put a branch on offer, or whose branches need contexts.
@@ -224,6 +246,9 @@ impl<A: Future, B: Future> RawJoin<A, B> {
 
     #[track_caller]
     pub(crate) fn poll_tasks(&mut self, waker: &Waker) -> Poll<Outcome<(A::Output, B::Output)>> {
+        if self.phase == Phase::Cancelled {
+            return Poll::Ready(Err(Stop::Cancelled));
+        }
         assert!(
             self.phase == Phase::Tasks,
             "a `join` was polled again after it gave its result; await it once"
@@ -237,7 +262,7 @@ impl<A: Future, B: Future> RawJoin<A, B> {
             self.phase = Phase::Over;
             (a.claim::<A::Output>(), b.claim::<B::Output>())
         };
-        Poll::Ready(match outcomes {
+        let outcome = match outcomes {
             (Ok(first), Ok(second)) => Ok((first, second)),
             (Err(first), Err(second)) => Err(first_cause(first, second)),
             (Ok(value), Err(stop)) => {
@@ -248,7 +273,11 @@ impl<A: Future, B: Future> RawJoin<A, B> {
                 contain(|| drop(value));
                 Err(stop)
             }
-        })
+        };
+        if matches!(outcome, Err(Stop::Cancelled)) {
+            self.phase = Phase::Cancelled;
+        }
+        Poll::Ready(outcome)
     }
 
     #[cold]
@@ -256,6 +285,9 @@ impl<A: Future, B: Future> RawJoin<A, B> {
     fn abandon(&mut self) {
         let (a, b) = Pair::branches(self.pair);
         let here = Ambient::get();
+        if self.phase == Phase::Cancelled {
+            return;
+        }
         if self.phase == Phase::Tasks {
             // SAFETY: the join has both handles.
             unsafe { abandon_both(a, b) };

@@ -1,24 +1,30 @@
 //! The side of a worker that other threads see: its queues, and the requests that they leave for it.
 
 use super::frame::{Header, Task};
-use super::latent::Latent;
+use super::own::adopt;
 use super::run::Runnable;
+use super::split::{FenceRefused, Loot, Split};
 use crate::primitives::Padded;
 use crate::primitives::atomic::{AtomicPtr, AtomicU8, Ordering::*, fence};
 use crate::primitives::queue::Stealer;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
-/// A sleeping worker wants to hear of the next task or branch.
+/// An idle worker wants to hear of the next task or branch.
 const WANTED: u8 = 1;
 /// Inline work must unwind, so that the worker's loop can look around.
 const GIVE_WAY: u8 = 2;
-/// Sleepers cannot fence this thread from outside, so it must fence by itself. Never cleared.
+/// Others cannot fence this thread from outside, so it must fence by itself. Never cleared.
 const SELF_FENCE: u8 = 4;
 
+/// The most tasks that a thief takes beyond the first.
+const MAX_BATCH: usize = 128;
+
 pub(crate) struct Lane {
-    pub(super) latent: Latent,
-    pub(super) fresh: Stealer<Runnable>,
+    /// New tasks and continuations.
+    pub(super) fresh: Split,
+    /// The second branches of the joins on the worker's stack.
+    pub(super) latent: Split,
     pub(super) woken: Stealer<Runnable>,
     requests: Padded<AtomicU8>,
     /// The child of a work-first fork, while its parent returns to the worker.
@@ -29,12 +35,12 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(fresh: Stealer<Runnable>, woken: Stealer<Runnable>) -> Lane {
+    pub(super) fn new(woken: Stealer<Runnable>, self_fence: bool) -> Lane {
         Lane {
-            latent: Latent::new(),
-            fresh,
+            fresh: Split::new(self_fence),
+            latent: Split::new(self_fence),
             woken,
-            requests: Padded(AtomicU8::new(0)),
+            requests: Padded(AtomicU8::new(if self_fence { SELF_FENCE } else { 0 })),
             forked: AtomicPtr::new(ptr::null_mut()),
             counters: Counters::default(),
             robberies: Padded::default(),
@@ -42,10 +48,52 @@ impl Lane {
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        !self.fresh.is_empty() || !self.woken.is_empty() || self.latent.has_work()
+        self.fresh.len() > 0 || self.latent.len() > 0 || !self.woken.is_empty()
     }
 
-    /// Asks the owner to call `Scheduler::wake_idle` when it next has work to spare.
+    /// Whether the owner fences for itself, so that a sleeper need not fence it through the system.
+    pub(crate) fn fences_itself(&self) -> bool {
+        self.latent.owner_fences()
+    }
+
+    /// Takes the oldest fresh task, and from a long queue passes some more to `spare`. With `insist`, it does not
+    /// wait for the owner to make any public.
+    pub(super) fn steal_fresh(&self, insist: bool, spare: &mut Vec<Runnable>) -> Option<Runnable> {
+        let loot = self.loot(&self.fresh, insist)?;
+        // SAFETY: an entry of this stack carries the right to run its task.
+        let take = || loot.take(|task| unsafe { Runnable::new(task) });
+        let first = take()?;
+        spare.extend(std::iter::from_fn(take).take((loot.len() / 4).min(MAX_BATCH)));
+        Some(first)
+    }
+
+    /// Like `steal_fresh`, for the second branch of the outermost join that still has one.
+    pub(super) fn steal_branch(&self, insist: bool) -> Option<Runnable> {
+        // SAFETY: `take` holds the lock.
+        self.loot(&self.latent, insist)?.take(|branch| unsafe { adopt(branch) })
+    }
+
+    fn loot<'a>(&self, queue: &'a Split, insist: bool) -> Option<Loot<'a>> {
+        if queue.len() == 0 {
+            return None;
+        }
+        if !(queue.has_public() || insist || queue.owner_fences()) {
+            if self.requests.load(Relaxed) & WANTED == 0 {
+                self.want_work();
+            }
+            return None;
+        }
+        let loot = queue.loot();
+        if loot.len() == 0
+            && let Err(FenceRefused) = loot.force()
+        {
+            self.require_self_fence();
+            self.want_work();
+        }
+        Some(loot)
+    }
+
+    /// Asks the owner to make work public and call `Scheduler::wake_idle`, when it next has any.
     pub(crate) fn want_work(&self) {
         self.requests.fetch_or(WANTED, Release);
     }
@@ -80,8 +128,15 @@ impl Lane {
 
     /// For the owner, after `has_requests`: clears a request to hear of work.
     #[inline]
-    pub(super) fn take_wanted(&self) -> bool {
+    pub(super) unsafe fn take_wanted(&self) -> bool {
         if self.requests.load(Relaxed) & SELF_FENCE != 0 {
+            if !self.fences_itself() {
+                // SAFETY: the caller is the owner.
+                unsafe {
+                    self.fresh.start_fencing();
+                    self.latent.start_fencing();
+                }
+            }
             fence(SeqCst);
         }
         self.requests.load(Relaxed) & WANTED != 0 && self.requests.fetch_and(!WANTED, Acquire) & WANTED != 0

@@ -5,7 +5,7 @@
 
 use super::DefaultPool;
 use super::ambient::Ambient;
-use super::failure::{Outcome, contain};
+use super::failure::{Outcome, Stop, contain};
 use super::link::Link;
 use super::observe::FinishWatch;
 use super::region::Region;
@@ -33,6 +33,8 @@ pub(crate) struct RawLend<'env, D> {
     link: Option<Link>,
     loan: Option<Arc<Loan<D>>>,
     started: bool,
+    /// The scope was cancelled and has drained.
+    cancelled: bool,
     watch: FinishWatch,
 }
 
@@ -43,6 +45,7 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
             link: None,
             loan: Some(Arc::new(Loan(UnsafeCell::new(data)))),
             started: false,
+            cancelled: false,
             watch: FinishWatch::new(),
         }
     }
@@ -50,7 +53,7 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
     /// Calls `body` with the loan, once. It returns nothing: a type of the caller's choice could imply bounds
     /// that let a borrow escape.
     #[track_caller]
-    pub(crate) fn start<F>(&mut self, body: F, default_pool: DefaultPool)
+    pub(crate) fn start<P: DefaultPool, F>(&mut self, body: F)
     where
         F: for<'s> FnOnce(Lent<'s, 'env>, &'s mut D),
     {
@@ -60,8 +63,8 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
             self.outer.check("lend");
         }
         let Some(loan) = self.loan.clone().filter(|_| !self.started) else { return };
-        let _stay = self.watch.enter(Some(default_pool));
-        let visit = Visit::open_region(here, default_pool);
+        let _stay = self.watch.enter(Some(P::scheduler));
+        let visit = Visit::open_region(here, P::scheduler);
         self.started = true;
         let data = loan.0.get();
         let owner: Box<dyn Send + 'env> = Box::new(loan);
@@ -74,7 +77,7 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
         let (region, data) = unsafe { (Region::of(visit.scope), &mut *data) };
         contain(|| body(Lent { region, _outer: PhantomData }, data));
         visit.help();
-        self.link = Some(visit.leave_to_drain());
+        visit.leave_to_drain(&mut self.link);
     }
 
     pub(crate) fn cancel(&self) {
@@ -83,9 +86,21 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
         }
     }
 
-    /// Waits until no task is left, and gives the data back with how the scope ended.
+    /// Waits until no task is left, and gives the data back. After a cancellation it keeps the data, and every
+    /// poll gives that outcome again.
     #[track_caller]
-    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<(D, Outcome<()>)> {
+    pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Outcome<D>> {
+        let ended = if self.cancelled { Err(Stop::Cancelled) } else { ready!(self.poll_drained(cx)) };
+        match ended {
+            Ok(()) => return Poll::Ready(Ok(self.take_data())),
+            Err(Stop::Cancelled) => self.cancelled = true,
+            Err(Stop::Failed(_)) => contain(|| self.loan = None),
+        }
+        Poll::Ready(ended.and(Err(Stop::Cancelled)))
+    }
+
+    #[track_caller]
+    fn poll_drained(&mut self, cx: &Context<'_>) -> Poll<Outcome<()>> {
         let stay = self.watch.enter(None);
         let polled = Link::poll_drained(&mut self.link, cx.waker());
         match stay {
@@ -93,9 +108,13 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
             Some(stay) => stay.suspend(self.link.as_ref(), false, cx.waker()),
             None => {}
         }
-        let ended = ready!(polled);
+        polled
+    }
+
+    /// For after the scope has drained, which leaves the future as the loan's only owner.
+    #[track_caller]
+    pub(crate) fn take_data(&mut self) -> D {
         let loan = self.loan.take().and_then(Arc::into_inner);
-        let loan = loan.expect("a `lend` was polled again after it gave its data back; await it only once");
-        Poll::Ready((loan.0.into_inner(), ended))
+        loan.expect("a `lend` was polled again after it gave its result; await it only once").0.into_inner()
     }
 }

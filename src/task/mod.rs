@@ -42,10 +42,10 @@ mod frame;
 mod handle;
 mod join;
 mod lane;
-mod latent;
 mod lend;
 mod link;
 pub(crate) mod observe;
+mod own;
 mod region;
 mod root;
 mod run;
@@ -53,18 +53,20 @@ mod runner;
 mod scope;
 mod seat;
 mod seq;
+mod split;
 mod state;
 mod visit;
 mod waker;
 
 pub(crate) use ambient::{current_place, is_inside, is_worker, place_count, worker_index};
-pub(crate) use cancel::is_cancelled;
+pub(crate) use cancel::{is_cancelled, is_doomed};
 #[allow(unused_imports, reason = "only some features use it")]
 pub(crate) use context::Start;
 pub(crate) use context::{Context, Hook};
 pub(crate) use failure::{Failure, Outcome, Stop, contain, track_panic_order};
 pub(crate) use finish::RawFinish;
 pub(crate) use fork::{ForkRule, RawFork};
+pub(crate) use frame::Unstarted;
 pub(crate) use handle::RawHandle;
 pub(crate) use join::RawJoin;
 pub(crate) use lane::Lane;
@@ -115,7 +117,9 @@ pub(crate) enum Arrival {
 }
 
 /// Gives the pool for a finish that is polled outside any other.
-pub(crate) type DefaultPool = fn() -> Arc<dyn Scheduler>;
+pub(crate) trait DefaultPool {
+    fn scheduler() -> Arc<dyn Scheduler>;
+}
 
 /// Names a pool without keeping it alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

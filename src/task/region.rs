@@ -2,7 +2,7 @@
 
 use super::ambient::Ambient;
 use super::context::{Context, Start};
-use super::frame::{Detached, Joinable};
+use super::frame::{Detached, Joinable, Unstarted};
 use super::handle::RawHandle;
 use super::scope::ScopePtr;
 use super::state::Snapshot;
@@ -142,17 +142,17 @@ impl<'env> Region<'env> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn spawn<F: Future<Output = ()> + Send + 'env>(self, future: F) {
-        let here = Ambient::get();
+        let (frame, here) = (Unstarted::<Detached<F>>::new(future), Ambient::get());
         let scope = self.id.scope_for(here, "spawn");
         let context = Context::for_child(here, Start::Spawn);
         // SAFETY: the future is `Send`, and the ambient scope lies in the region that it borrows from (R2).
-        let task = unsafe { Detached::start(Detached::allocate(future), here, scope, context) };
+        let task = unsafe { Detached::start(frame, here, scope, context) };
         here.push_new(task);
     }
 
     #[track_caller]
     pub(crate) fn spawn_at<F: Future<Output = ()> + Send + 'env>(self, place: usize, future: F) {
-        let here = Ambient::get();
+        let (frame, here) = (Unstarted::<Detached<F>>::new(future), Ambient::get());
         let scope = self.id.scope_for(here, "spawn_at");
         let places = scope.scheduler().places();
         assert!(
@@ -162,7 +162,7 @@ impl<'env> Region<'env> {
         );
         let context = Context::for_child(here, Start::Spawn);
         // SAFETY: as in `spawn`.
-        let task = unsafe { Detached::start(Detached::allocate(future), here, scope, context) };
+        let task = unsafe { Detached::start(frame, here, scope, context) };
         if place == here.place.get() {
             here.push_new(task);
         } else {
@@ -176,12 +176,11 @@ impl<'env> Region<'env> {
     where
         F: Future<Output: Send + 'env> + Send + 'env,
     {
-        let here = Ambient::get();
+        let (frame, here) = (Unstarted::<Joinable<F>>::new(future), Ambient::get());
         let scope = self.id.scope_for(here, "future");
         let context = Context::for_child(here, Start::Future);
         // SAFETY: as in `spawn`, and the same holds for the output.
-        let (task, handle) =
-            unsafe { Joinable::start(Joinable::allocate(future), Snapshot::JOINABLE, here, scope, context) };
+        let (task, handle) = unsafe { Joinable::start(frame, Snapshot::JOINABLE, here, scope, context) };
         here.push_new(task);
         handle
     }

@@ -3,7 +3,7 @@
 use super::ambient::Ambient;
 use super::context::{Context, Start};
 use super::failure::{Outcome, Stop, catch, contain};
-use super::frame::Joinable;
+use super::frame::{Joinable, Unstarted};
 use super::handle::RawHandle;
 use super::link::Link;
 use super::region::Region;
@@ -21,21 +21,25 @@ pub(crate) struct Root<T> {
 }
 
 impl<T: Send> Root<T> {
-    #[inline(always)]
     #[track_caller]
-    pub(crate) fn submit<F>(scheduler: Arc<dyn Scheduler>, future: F) -> Root<T>
+    pub(crate) fn submit<F>(scheduler: Arc<dyn Scheduler>, frame: Unstarted<Joinable<F>>) -> Root<T>
     where
         F: Future<Output = T> + Send + 'static,
         T: 'static,
     {
         // SAFETY: `'static` lasts for ever.
-        unsafe { Root::start(scheduler, move |_: Region<'static>| future) }
+        unsafe { Root::start(scheduler, move |_: Region<'static>| frame) }
     }
 
+    /// Only a pointer to the future is passed around, which spares the stack many copies of a large one.
+    ///
     /// # Safety
     /// `'env` lasts until `poll` has returned `Ready` (R1).
     #[track_caller]
-    unsafe fn start<'env, F>(scheduler: Arc<dyn Scheduler>, make: impl FnOnce(Region<'env>) -> F) -> Root<T>
+    unsafe fn start<'env, F>(
+        scheduler: Arc<dyn Scheduler>,
+        make: impl FnOnce(Region<'env>) -> Unstarted<Joinable<F>>,
+    ) -> Root<T>
     where
         F: Future<Output = T> + Send + 'env,
         T: 'env,
@@ -45,15 +49,15 @@ impl<T: Send> Root<T> {
         let _switch = adopted.as_ref().map(Context::switch);
         let visit = Visit::open_root(here, scheduler);
         let scope = visit.scope;
-        let mut handle = None;
+        let (mut link, mut handle) = (None, None);
         if scope.is_cancelled() {
-            // The pool has shut down, and no worker is left to drop a task.
+            // The pool has shut down, so destructors must not find it ambient: nobody would run what they spawn.
+            visit.leave_to_drain(&mut link);
             contain(|| drop(make));
         } else {
             // SAFETY: as above.
             let region = unsafe { Region::of(scope) };
-            // Only a pointer leaves the closure, which spares the stack some copies of a large future.
-            match catch(|| Joinable::allocate(make(region))) {
+            match catch(|| make(region)) {
                 Ok(frame) => {
                     let context = Context::for_child(here, Start::Root);
                     // SAFETY: the future and its output are `Send` and borrow from this scope's region.
@@ -64,8 +68,9 @@ impl<T: Send> Root<T> {
                 }
                 Err(failure) => scope.fail(failure),
             }
+            visit.leave_to_drain(&mut link);
         }
-        Root { link: Some(visit.leave_to_drain()), handle }
+        Root { link, handle }
     }
 
     /// Ready once every task of the job is gone.
@@ -112,7 +117,7 @@ where
     let waker = Waker::from(parker.clone());
     let guard = AbortOnUnwind;
     // SAFETY: `'env` outlasts this call, which does not end before `Ready`.
-    let mut root = unsafe { Root::start(scheduler, make) };
+    let mut root = unsafe { Root::start(scheduler, |region| Unstarted::new(make(region))) };
     loop {
         if let Poll::Ready(outcome) = root.poll(&waker) {
             std::mem::forget(guard);

@@ -3,9 +3,10 @@
 //! Models: `wake_against_suspend`, `handle_against_completion`.
 
 use super::ambient::{Ambient, EnclosingJoins};
-use super::context::Switch;
+use super::context::{Context, Switch};
 use super::failure::contain;
 use super::frame::{Berth, Step, Task};
+use super::own::Own;
 use super::state::Snapshot;
 use super::{Arrival, PoolId};
 
@@ -89,8 +90,8 @@ impl Runnable {
     /// # Safety
     /// As for `run`.
     #[inline(always)]
-    pub(super) unsafe fn run_apart(self, here: &Ambient, poller: Poller) -> Ran {
-        let own = EnclosingJoins { task: Some(self.0), from_depth: here.depth.get() };
+    pub(super) unsafe fn run_apart(self, here: &Ambient, lane: Own<'_>, poller: Poller) -> Ran {
+        let own = EnclosingJoins { task: Some(self.0), from_depth: lane.depth() };
         let outer = here.enclosing_joins.replace(own);
         // SAFETY: passed on.
         let ran = unsafe { self.run(here, poller) };
@@ -195,10 +196,10 @@ unsafe fn poll_in_context(task: Task) -> Step {
 /// The caller owns the outcome (T3).
 pub(super) unsafe fn discard(task: Task) {
     // SAFETY: passed on.
-    unsafe {
-        (task.vtable.discard_outcome)(task);
-        if let Some(context) = task.take_context() {
-            context.discard();
-        }
+    let (context, discard_outcome) = unsafe { (task.take_context(), || (task.vtable.discard_outcome)(task)) };
+    // The value's destructor sees its own task's context, whoever happens to run it.
+    Context::overlay_with(context.as_ref(), discard_outcome);
+    if let Some(context) = context {
+        context.discard();
     }
 }

@@ -16,6 +16,8 @@ pub(crate) struct Runner {
     /// A box, held raw because the ambient state points to it too.
     seat: Option<NonNull<Seat>>,
     floor: usize,
+    /// Holds a stolen batch until the victim's lock has been released.
+    spare: Vec<Runnable>,
 }
 
 /// How a task's turn ended.
@@ -33,7 +35,7 @@ impl Runner {
         let here = Ambient::get();
         assert!(here.home.get().is_none() && here.scope.get().is_none(), "a worker's thread must be its own");
         here.home.set(Some(PoolId::of(&*scheduler)));
-        Runner { here, scheduler, seat: None, floor: usize::MAX }
+        Runner { here, scheduler, seat: None, floor: usize::MAX, spare: Vec::new() }
     }
 
     /// Takes a seat. Inline polls may use `inline_stack` bytes below the caller's frame.
@@ -113,7 +115,7 @@ impl Runner {
         if let Some(seat) = self.seat()
             && let Some(child) = seat.finish_fork()
         {
-            seat.put_back(child);
+            seat.push(child);
         }
     }
 
@@ -139,11 +141,11 @@ impl Runner {
 
     #[inline]
     pub(crate) fn pop_newest(&self) -> Option<Runnable> {
-        self.seat()?.fresh.pop()
+        self.seat()?.own().pop()
     }
 
     pub(crate) fn pop_oldest(&self) -> Option<Runnable> {
-        self.seat()?.lane.fresh.steal()
+        self.seat()?.own().pop_oldest()
     }
 
     #[inline]
@@ -153,7 +155,7 @@ impl Runner {
 
     pub(crate) fn push(&self, task: Runnable) {
         match self.seat() {
-            Some(seat) => seat.put_back(task),
+            Some(seat) => seat.push(task),
             None => self.scheduler.schedule(task, self.here.place.get(), Arrival::Deferred),
         }
     }
@@ -161,23 +163,33 @@ impl Runner {
     /// How many fresh tasks this worker has queued.
     #[inline]
     pub(crate) fn queued(&self) -> usize {
-        self.seat().map_or(0, |seat| seat.fresh.len())
+        self.seat().map_or(0, |seat| seat.lane.fresh.len())
     }
 
-    /// Takes the oldest work of another lane.
-    pub(crate) fn steal(&self, victim: &Lane) -> Option<Runnable> {
-        let seat = self.seat().filter(|seat| !ptr::eq(&*seat.lane, victim))?;
-        let queued = || seat.fresh.len() + seat.woken.len();
-        let before = queued();
-        let task = (victim.woken.steal_some(&seat.woken))
-            .or_else(|| victim.fresh.steal_some(&seat.fresh))
-            .or_else(|| victim.latent.take_oldest())?;
-        victim.robberies.fetch_add(1, Relaxed);
-        seat.lane.counters.steals.add(1 + queued().saturating_sub(before));
-        if queued() > 0 {
-            seat.announce();
+    /// Takes the oldest work of another lane. Without `insist`, it only asks for what is not public yet.
+    pub(crate) fn steal(&mut self, victim: &Lane, insist: bool) -> Option<Runnable> {
+        let mut spare = std::mem::take(&mut self.spare);
+        let task = self.seat().filter(|seat| !ptr::eq(&*seat.lane, victim)).and_then(|seat| {
+            let task = (victim.woken.steal_some(&seat.woken))
+                .or_else(|| victim.steal_fresh(insist, &mut spare))
+                .or_else(|| victim.steal_branch(insist))?;
+            victim.robberies.fetch_add(1, Relaxed);
+            seat.lane.counters.steals.add(1 + spare.len() + seat.woken.len());
+            spare.drain(..).for_each(|task| seat.own().push(task));
+            if seat.woken.len() > 0 {
+                seat.own().announce();
+            }
+            Some(task)
+        });
+        self.spare = spare;
+        task
+    }
+
+    /// Gives back the memory of a queue that was long.
+    pub(crate) fn shrink_queue(&self) {
+        if let Some(seat) = self.seat() {
+            seat.shrink();
         }
-        Some(task)
     }
 }
 

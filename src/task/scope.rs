@@ -15,6 +15,12 @@ use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::task::Waker;
 
+pub(super) const CANCELLED: u8 = 1;
+/// Listed in its parent, or about to be.
+pub(super) const LISTED: u8 = 2;
+/// Owns a reference to its parent's memory.
+const KEEPS_PARENT: u8 = 4;
+
 pub(super) struct Scope {
     units: AtomicU64,
     pub(super) parent: Option<ScopePtr>,
@@ -199,6 +205,29 @@ impl ScopePtr {
         ScopeRef(self)
     }
 
+    /// Like `retain`, and the memory of every ancestor lasts as long. The caller holds a unit.
+    pub(super) fn retain_with_ancestors(self) -> ScopeRef {
+        let mut scope = self;
+        while let Some(parent) = scope.parent
+            && scope.flags.fetch_or(KEEPS_PARENT, Relaxed) & KEEPS_PARENT == 0
+        {
+            // The scope's own destruction drops it.
+            std::mem::forget(parent.retain());
+            scope = parent;
+        }
+        self.retain()
+    }
+
+    /// This scope and its ancestors, for a caller that holds a unit or has `retain_with_ancestors`.
+    pub(super) fn upwards(self) -> impl Iterator<Item = ScopePtr> {
+        std::iter::successors(Some(self), |scope| scope.parent)
+    }
+
+    /// Keeps the scope open, unless it has closed.
+    pub(super) fn try_hold(self) -> Option<Hold> {
+        self.try_add_units(1).then(|| Hold(self))
+    }
+
     /// Gives up units. The last one drains the scope and gives up its unit of the parent, and so on upwards.
     ///
     /// # Safety
@@ -228,7 +257,7 @@ impl ScopePtr {
             ledger = annex.ledger.lock();
         }
         if let Some(failure) = &mut ledger.failure {
-            failure.set_home(self.parent.map(ScopePtr::retain));
+            failure.set_home(self.parent);
         }
         ledger.drained = true;
         let key = ledger.key.take();
@@ -288,7 +317,7 @@ impl ScopeRef {
 
     /// Keeps the scope open, unless it has closed.
     pub(super) fn try_hold(&self) -> Option<Hold> {
-        self.0.try_add_units(1).then(|| Hold(self.0))
+        self.0.try_hold()
     }
 }
 
@@ -303,12 +332,17 @@ impl Clone for ScopeRef {
 
 impl Drop for ScopeRef {
     fn drop(&mut self) {
-        self.0.memory.read();
-        if self.0.references.fetch_sub(1, AcqRel) == 1 {
-            self.0.memory.write();
-            let annex = self.0.annex.load(Relaxed);
+        let mut next = Some(self.0);
+        while let Some(scope) = next {
+            scope.memory.read();
+            if scope.references.fetch_sub(1, AcqRel) != 1 {
+                return;
+            }
+            scope.memory.write();
+            next = scope.parent.filter(|_| scope.flags.load(Relaxed) & KEEPS_PARENT != 0);
+            let annex = scope.annex.load(Relaxed);
             // SAFETY: that was the last reference, and AcqRel put every other use before it.
-            unsafe { alloc::free(self.0.0) };
+            unsafe { alloc::free(scope.0) };
             if !annex.is_null() {
                 // SAFETY: it came from a box, and belonged to the scope.
                 drop(unsafe { Box::from_raw(annex) });

@@ -2,8 +2,8 @@
 
 use super::ambient::Ambient;
 use super::fork::{ForkHistory, ForkRule};
-use super::frame::Task;
 use super::lane::Lane;
+use super::own::Own;
 use super::run::Runnable;
 use super::{Arrival, PoolId, Scheduler};
 use crate::primitives::queue::Deque;
@@ -19,9 +19,7 @@ pub(crate) struct Routing {
 
 /// A worker's place in the pool. One thread at a time sits in it, through a `Runner`.
 pub(crate) struct Seat {
-    /// New tasks and continuations, newest first.
-    pub(super) fresh: Deque<Runnable>,
-    /// Tasks that this worker woke, oldest first. Apart from `fresh`, so that inline work cannot bury them.
+    /// Tasks that this worker woke, oldest first. Apart from the fresh ones, so that inline work cannot bury them.
     pub(super) woken: Deque<Runnable>,
     pub(super) lane: Arc<Lane>,
     routing: Routing,
@@ -37,11 +35,17 @@ pub(crate) struct Seat {
 }
 
 impl Seat {
-    pub(crate) fn new(index: usize, place: usize, routing: Routing, fork_rule: ForkRule) -> Seat {
-        let (fresh, woken) = (Deque::lifo(), Deque::fifo());
+    /// `self_fence` says that thieves cannot fence this worker through the system.
+    pub(crate) fn new(
+        index: usize,
+        place: usize,
+        routing: Routing,
+        fork_rule: ForkRule,
+        self_fence: bool,
+    ) -> Seat {
+        let woken = Deque::fifo();
         Seat {
-            lane: Arc::new(Lane::new(fresh.stealer(), woken.stealer())),
-            fresh,
+            lane: Arc::new(Lane::new(woken.stealer(), self_fence)),
             woken,
             routing,
             fork_rule,
@@ -75,19 +79,36 @@ impl Seat {
     }
 
     #[inline(always)]
+    pub(super) fn own(&self) -> Own<'_> {
+        // SAFETY: a seat is not `Sync`, so only the thread that has it can get here.
+        unsafe { Own::new(&self.lane) }
+    }
+
+    #[inline(never)]
     pub(super) fn push(&self, task: Runnable) {
+        self.own().push(task);
+    }
+
+    /// A worker that keeps no new tasks never has room for one, which spares the others a check.
+    pub(super) fn push_without_room(&self, task: Runnable) {
         if self.routing.keeps_new {
-            self.fresh.push(task);
-            self.announce();
+            // SAFETY: we are the owner.
+            unsafe { self.lane.fresh.make_room(true) };
+            self.push(task);
         } else {
             self.hand_over(task, Arrival::Deferred);
         }
     }
 
+    pub(super) fn shrink(&self) {
+        // SAFETY: we are the owner.
+        unsafe { self.lane.fresh.shrink() }
+    }
+
     pub(super) fn push_woken(&self, task: Runnable, urgent: bool) {
         if self.routing.keeps_woken {
             self.woken.push(task);
-            self.announce();
+            self.own().announce();
         } else {
             self.hand_over(task, Arrival::Woken { urgent });
         }
@@ -99,44 +120,16 @@ impl Seat {
         self.scheduler().schedule(task, self.place, why);
     }
 
-    /// Follows everything that makes work visible to thieves.
-    #[inline(always)]
-    pub(super) fn announce(&self) {
-        if self.lane.has_requests() {
-            self.answer_sleepers();
+    pub(super) fn answer_thieves(&self) {
+        // SAFETY: we are the owner.
+        unsafe {
+            if !self.lane.take_wanted() {
+                return;
+            }
+            self.lane.fresh.publish(false);
+            self.lane.latent.publish(false);
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    pub(super) fn answer_sleepers(&self) {
-        if self.lane.take_wanted() {
-            self.scheduler().wake_idle(self.place);
-        }
-    }
-
-    /// Takes the newest fresh task, if it is one that the caller may run.
-    #[inline(always)]
-    pub(super) fn pop_if(&self, wanted: impl FnOnce(Task) -> bool) -> Option<Runnable> {
-        let newest = self.fresh.pop()?;
-        if wanted(newest.task()) {
-            return Some(newest);
-        }
-        self.put_back(newest);
-        None
-    }
-
-    #[cold]
-    #[inline(never)]
-    pub(super) fn put_back(&self, task: Runnable) {
-        self.push(task);
-    }
-
-    /// Makes tasks of the second branches on this thread's stack, oldest first, before the nest unwinds.
-    pub(super) fn spill(&self) {
-        while let Some(branch) = self.lane.latent.take_oldest() {
-            self.push(branch);
-        }
+        self.scheduler().wake_idle(self.place);
     }
 
     /// Queues a task that was woken during its own poll. Returns the child to run next, if it forked one.
@@ -148,15 +141,6 @@ impl Seat {
         // A task that wakes itself would starve a newest-first queue.
         self.hand_over(task, if self.lane.must_give_way() { Arrival::Urgent } else { Arrival::Deferred });
         None
-    }
-
-    /// Like `requeue`, for a task that was polled inline. Its child is left for the worker's loop.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn requeue_inline(&self, task: Runnable) {
-        if let Some(child) = self.requeue(task) {
-            self.push(child);
-        }
     }
 
     /// Queues the continuations of a work-first fork, outermost first, and returns its child.
@@ -174,12 +158,23 @@ impl Ambient {
     /// Counts and queues a new task of the ambient scope.
     #[inline(always)]
     pub(super) fn push_new(&self, task: Runnable) {
-        match self.seat() {
-            Some(seat) => {
-                seat.lane.counters.tasks.bump();
-                seat.push(task);
+        match self.own() {
+            Some(own) => {
+                own.counters.tasks.bump();
+                own.push(task);
             }
             None => self.send_to_pool(task, Arrival::Outside),
+        }
+    }
+
+    /// Queues a task that was polled inline, and so on a worker, and was woken meanwhile.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn requeue_inline(&self, task: Runnable) {
+        let seat = self.seat().expect("only a worker polls a task inline");
+        // A child that it forked is left for the worker's loop.
+        if let Some(child) = seat.requeue(task) {
+            seat.push(child);
         }
     }
 

@@ -6,7 +6,6 @@ use super::context::{Context, Start, Switch};
 use super::failure::{Stop, catch, contain};
 use super::frame::Joinable;
 use super::handle::RawHandle;
-use super::scope::ScopeRef;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::ptr::NonNull;
@@ -89,7 +88,7 @@ impl<F: Future> InPlace<F> {
             Ok(polled) => Ok(ready!(polled)),
             Err(mut failure) => {
                 contain(|| self.destroy());
-                failure.set_home(ScopeRef::ambient());
+                failure.set_home(Ambient::get().scope.get());
                 Err(Stop::Failed(failure))
             }
         };

@@ -2,29 +2,32 @@
 
 use super::ambient::{Ambient, BATCH, EnclosingJoins};
 use super::failure::Failure;
+use super::lane::Lane;
 use super::link::Link;
+use super::own::Own;
 use super::region::Realm;
-use super::run::{Poller, Ran};
+use super::run::{Poller, Ran, Runnable};
 use super::scope::{ScopePtr, ScopeRef};
 use super::seat::Seat;
-use super::{DefaultPool, PoolId, Scheduler};
+use super::{PoolId, Scheduler};
 use crate::error::Error;
+use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
 
 /// Ends with `leave`, on every path: user code runs under it only inside `catch`.
 #[must_use]
 pub(super) struct Visit {
-    pub(super) here: &'static Ambient,
     pub(super) scope: ScopePtr,
     outer_scope: Option<ScopePtr>,
     outer_credits: u64,
-    hidden: Option<Box<Hidden>>,
+    hidden: ManuallyDrop<Option<Box<Hidden>>>,
 }
 
 /// What a worker puts aside to act as an outsider, in a scope that is not of its own pool or job.
 struct Hidden {
     seat: *const Seat,
+    lane: *const Lane,
     floor: usize,
     place: usize,
     enclosing_joins: EnclosingJoins,
@@ -35,7 +38,12 @@ impl Visit {
     #[inline(always)]
     fn enter(here: &'static Ambient, scope: ScopePtr) -> Visit {
         let outer_scope = here.scope.replace(Some(scope));
-        Visit { here, scope, outer_scope, outer_credits: here.credits.replace(BATCH - 1), hidden: None }
+        Visit {
+            scope,
+            outer_scope,
+            outer_credits: here.credits.replace(BATCH - 1),
+            hidden: ManuallyDrop::new(None),
+        }
     }
 
     /// Like `enter`, for a scope that may belong to another pool than this thread's seat.
@@ -50,10 +58,11 @@ impl Visit {
     }
 
     fn hide_seat(&mut self) {
-        let here = self.here;
+        let here = Ambient::get();
         if here.home.get().is_some() {
-            self.hidden = Some(Box::new(Hidden {
+            *self.hidden = Some(Box::new(Hidden {
                 seat: here.seat.replace(ptr::null()),
+                lane: here.lane.replace(ptr::null()),
                 floor: here.floor.replace(usize::MAX),
                 place: here.place.replace(0),
                 enclosing_joins: here.enclosing_joins.get(),
@@ -68,7 +77,7 @@ impl Visit {
     }
 
     /// Opens a scope that begins a region, under the ambient scope if there is one.
-    pub(super) fn open_region(here: &'static Ambient, default_pool: DefaultPool) -> Visit {
+    pub(super) fn open_region(here: &'static Ambient, default_pool: fn() -> Arc<dyn Scheduler>) -> Visit {
         match here.scope.get() {
             Some(parent) => {
                 Visit::enter(here, ScopePtr::open_realm(Some(parent), Realm::inside(parent.realm())))
@@ -94,11 +103,8 @@ impl Visit {
     /// any failure or cancellation, and clears `link`.
     #[cold]
     #[inline(never)]
-    pub(super) fn resume(
-        here: &'static Ambient,
-        link: &mut Option<Link>,
-        default_pool: DefaultPool,
-    ) -> Visit {
+    pub(super) fn resume(link: &mut Option<Link>, default_pool: fn() -> Arc<dyn Scheduler>) -> Visit {
+        let here = Ambient::get();
         if let Some(scope) = link.as_ref().map(Link::scope)
             && scope.try_add_units(BATCH)
         {
@@ -125,7 +131,7 @@ impl Visit {
 
     #[inline(always)]
     fn units(&self) -> u64 {
-        self.here.credits.get() + 1
+        Ambient::get().credits.get() + 1
     }
 
     /// Whether no task of the scope is left.
@@ -139,11 +145,15 @@ impl Visit {
     #[inline(always)]
     pub(super) fn help(&self) -> bool {
         while !self.is_alone() {
-            let Some(seat) = self.here.inline_seat() else { return false };
-            let Some(task) = seat.pop_if(|newest| newest.scope == self.scope) else { return false };
+            let Some(own) = Ambient::get().own_for_inline() else { return false };
+            let Some(task) = own.pop() else { return false };
+            if task.task().scope != self.scope {
+                put_back(own, task);
+                return false;
+            }
             // SAFETY: its scope is the ambient one.
-            if let Ran::Again(task) = unsafe { task.run(self.here, Poller::Anybody) } {
-                seat.requeue_inline(task);
+            if let Ran::Again(task) = unsafe { task.run(Ambient::get(), Poller::Anybody) } {
+                Ambient::get().requeue_inline(task);
             }
         }
         true
@@ -152,38 +162,44 @@ impl Visit {
     /// Puts the outer scope back, and returns the units that the caller now owns.
     #[inline(always)]
     fn restore(self) -> u64 {
-        let (here, units) = (self.here, self.units());
+        let (here, units) = (Ambient::get(), self.units());
         here.scope.set(self.outer_scope);
         here.credits.set(self.outer_credits);
-        if let Some(hidden) = self.hidden {
+        if let Some(hidden) = ManuallyDrop::into_inner(self.hidden) {
             hidden.restore(here);
         }
         units
     }
 
-    /// Ends a visit that opened its scope, if that needs no link: `is_alone` held, and nothing happened in the
-    /// scope that needed an annex.
+    /// Ends a visit and its scope at once.
     ///
     /// # Safety
-    /// The visit opened the scope, and `is_alone` has held since the last user code ran.
+    /// The visit opened the scope, `is_alone` has held since user code last ran, and after that the scope was
+    /// seen to have no annex.
     #[inline(always)]
-    pub(super) unsafe fn try_close(self) -> Result<(), Visit> {
-        let scope = self.scope;
-        if scope.annex().is_some() {
-            return Err(self);
-        }
-        self.restore();
+    pub(super) unsafe fn close(self) {
+        let (here, scope) = (Ambient::get(), self.scope);
+        // Only a root or a scope that is entered again hides the seat, and a root has an annex.
+        here.scope.set(self.outer_scope);
+        here.credits.set(self.outer_credits);
         // SAFETY: we own every unit and the opener's reference, and there is no annex.
         unsafe { scope.discard() };
-        Ok(())
+    }
+
+    /// The same visit, copied field by field. Passing the original to or from a call that is not inlined would
+    /// keep it in memory on the hot path too.
+    #[inline(always)]
+    pub(super) fn in_registers(self) -> Visit {
+        let Visit { scope, outer_scope, outer_credits, hidden } = self;
+        Visit { scope, outer_scope, outer_credits, hidden }
     }
 
     /// Ends the visit. `link` is `None` exactly if the visit opened its scope, and is set afterwards.
     #[inline(never)]
-    pub(super) fn leave(self, link: &mut Option<Link>) -> &mut Link {
-        let (here, scope) = (self.here, self.scope);
+    pub(super) fn leave(self, link: &mut Option<Link>) {
+        let (here, scope) = (Ambient::get(), self.scope);
         let units = self.restore();
-        let link = link.get_or_insert_with(|| {
+        link.get_or_insert_with(|| {
             // From here on the future can be leaked, so the scope must hold its parent by itself (S2).
             if let Some(parent) = scope.parent {
                 here.take_unit(parent);
@@ -193,16 +209,20 @@ impl Visit {
         });
         // SAFETY: these are the visit's units, and the scope holds its parent.
         unsafe { scope.release(units) };
-        link
     }
 
-    /// Ends a visit that opened its scope, and whose owner will wait for it to drain.
-    pub(super) fn leave_to_drain(self) -> Link {
+    /// Like `leave`, for an owner that will then wait for the scope to drain.
+    #[inline(never)]
+    pub(super) fn leave_to_drain(self, link: &mut Option<Link>) {
         self.scope.ensure_annex();
-        let mut link = None;
-        self.leave(&mut link);
-        link.expect("`leave` sets the link")
+        self.leave(link);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn put_back(own: Own<'_>, task: Runnable) {
+    own.push(task);
 }
 
 impl Hidden {
@@ -210,6 +230,7 @@ impl Hidden {
     #[expect(clippy::boxed_local, reason = "keeps the deallocation out of the callers' hot path")]
     fn restore(self: Box<Self>, here: &Ambient) {
         here.seat.set(self.seat);
+        here.lane.set(self.lane);
         here.floor.set(self.floor);
         here.place.set(self.place);
         here.enclosing_joins.set(self.enclosing_joins);

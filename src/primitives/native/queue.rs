@@ -5,16 +5,10 @@ use crossbeam_deque::{Injector, Steal, Worker};
 /// From this length on, a thief takes several items at once.
 const BATCH_FROM: usize = 64;
 
-/// The owner's end of a queue that other threads steal from.
+/// The owner's end of a first-in, first-out queue that other threads steal from.
 pub(crate) struct Deque<T>(Worker<T>);
 
 impl<T> Deque<T> {
-    /// A queue whose owner pops its newest item.
-    pub(crate) fn lifo() -> Self {
-        Deque(Worker::new_lifo())
-    }
-
-    /// A queue whose owner pops its oldest item.
     pub(crate) fn fifo() -> Self {
         Deque(Worker::new_fifo())
     }

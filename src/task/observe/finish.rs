@@ -1,7 +1,7 @@
 //! The events of a finish.
 
 use super::{Awaited, Beacon, ENABLED, Event, SLOTS, Site, key_of, notice};
-use crate::task::DefaultPool;
+use crate::task::Scheduler;
 use crate::task::ambient::Ambient;
 use crate::task::context::{Context, Hook, OwnedSwitch};
 use crate::task::link::Link;
@@ -35,7 +35,10 @@ impl FinishWatch {
     /// Begins a poll. `default_pool` may be left out once the finish has begun.
     #[inline(always)]
     #[track_caller]
-    pub(in crate::task) fn enter(&mut self, default_pool: Option<DefaultPool>) -> Option<Box<Stay>> {
+    pub(in crate::task) fn enter(
+        &mut self,
+        default_pool: Option<fn() -> Arc<dyn Scheduler>>,
+    ) -> Option<Box<Stay>> {
         let here = if ENABLED { Ambient::get() } else { return None };
         if here.context.get().is_none() && here.scope.get().is_some() {
             return None;
@@ -45,7 +48,11 @@ impl FinishWatch {
 
     #[cold]
     #[inline(never)]
-    fn enter_observed(&mut self, default_pool: Option<DefaultPool>, site: Site) -> Option<Box<Stay>> {
+    fn enter_observed(
+        &mut self,
+        default_pool: Option<fn() -> Arc<dyn Scheduler>>,
+        site: Site,
+    ) -> Option<Box<Stay>> {
         let slot = self.0.first_mut()?;
         if slot.is_none() {
             let pool = default_pool.filter(|_| Ambient::get().scope.get().is_none()).map(|pool| pool());

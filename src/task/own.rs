@@ -1,0 +1,194 @@
+//! What a worker does to its own lane, on the path of every task and join. Nothing here is shared until a thief
+//! asks.
+//!
+//! The second branch of a join on the native stack is *latent*: it is on offer, but not yet a task. Its header has
+//! only a vtable and a scope, and it holds no unit. Whoever takes it makes it a task. Latent branches nest as the
+//! native frames do, so the newest is always that of the innermost join.
+//!
+//! Models: `thief_against_owner_of_a_branch`, `stolen_branch_woken_onto_its_owner`.
+
+use super::ambient::Ambient;
+use super::frame::{Task, VTable};
+use super::lane::Lane;
+use super::run::Runnable;
+use super::scope::ScopePtr;
+use super::split::BASE;
+use super::state::Snapshot;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::ptr::NonNull;
+
+/// A lane, in the hands of the thread that has its seat.
+#[derive(Clone, Copy)]
+pub(super) struct Own<'a>(&'a Lane, PhantomData<*const ()>);
+
+impl Deref for Own<'_> {
+    type Target = Lane;
+
+    #[inline(always)]
+    fn deref(&self) -> &Lane {
+        self.0
+    }
+}
+
+/// Makes a task of a latent branch.
+///
+/// # Safety
+/// The caller took it from a lane and still holds that lock, which keeps the join inside its scope.
+pub(super) unsafe fn adopt(branch: Task) -> Runnable {
+    let header = branch.0.as_ptr();
+    // SAFETY: `offer` wrote these two fields, and taking the entry made the frame ours.
+    unsafe {
+        let (vtable, scope) = ((*header).vtable, (*header).scope);
+        scope.add_units(1);
+        branch.init(Snapshot::JOINABLE, vtable, scope, None);
+        Runnable::new(branch)
+    }
+}
+
+impl<'a> Own<'a> {
+    /// # Safety
+    /// This thread has the lane's seat.
+    #[inline(always)]
+    pub(super) unsafe fn new(lane: &'a Lane) -> Own<'a> {
+        Own(lane, PhantomData)
+    }
+
+    /// Queues a fresh task.
+    #[inline(always)]
+    pub(super) fn push(self, task: Runnable) {
+        if let Err(task) = self.try_push(task) {
+            push_slowly(task);
+        } else {
+            self.announce();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn try_push(self, task: Runnable) -> Result<(), Runnable> {
+        let index = self.fresh.bottom();
+        // SAFETY: we are the owner.
+        unsafe {
+            if !self.fresh.has_room(index) {
+                return Err(task);
+            }
+            self.fresh.push_at(index, task.task());
+        }
+        Ok(())
+    }
+
+    /// Follows everything that gives thieves something to take.
+    #[inline(always)]
+    pub(super) fn announce(self) {
+        if self.has_requests() {
+            answer_requests();
+        }
+    }
+
+    /// Takes the newest fresh task.
+    #[inline(always)]
+    pub(super) fn pop(self) -> Option<Runnable> {
+        self.pop_if(|_| true)
+    }
+
+    /// Takes `task` if it is the newest.
+    #[inline(always)]
+    pub(super) fn pop_exactly(self, task: Task) -> Option<Runnable> {
+        self.pop_if(|newest| newest == task)
+    }
+
+    /// `is_wanted` must not dereference the task, which a thief may have run and freed.
+    #[inline(always)]
+    fn pop_if(self, is_wanted: impl FnOnce(Task) -> bool) -> Option<Runnable> {
+        let index = self.fresh.bottom() - 1;
+        // SAFETY: we are the owner, and an entry that we win carries the right to run its task.
+        unsafe {
+            let task = Task(NonNull::new(self.fresh.entry(index))?);
+            let won = is_wanted(task) && (self.fresh.pop_private(index) || self.fresh.reclaim(index, BASE));
+            won.then(|| Runnable::new(task))
+        }
+    }
+
+    pub(super) fn pop_oldest(self) -> Option<Runnable> {
+        // SAFETY: we are the owner, and a taken entry carries the right to run its task.
+        unsafe {
+            self.fresh.publish(false);
+            self.fresh.loot().take(|task| Runnable::new(task))
+        }
+    }
+
+    /// The index of the next latent branch.
+    #[inline(always)]
+    pub(super) fn depth(self) -> usize {
+        self.latent.bottom()
+    }
+
+    /// Puts `branch` on offer, and returns the index to pass to `withdraw`.
+    ///
+    /// # Safety
+    /// The frame is private, matches `vtable`, and holds a `Send` future that may become a task of `scope` (R2).
+    /// The caller calls `withdraw` before it leaves `scope`, and after any inner join has.
+    #[inline(always)]
+    pub(super) unsafe fn offer(self, branch: Task, vtable: &'static VTable, scope: ScopePtr) -> usize {
+        let (index, header) = (self.latent.bottom(), branch.0.as_ptr());
+        // SAFETY: the frame is still private, and we are the owner.
+        unsafe {
+            (&raw mut (*header).vtable).write(vtable);
+            (&raw mut (*header).scope).write(scope);
+            if !self.latent.has_room(index) {
+                self.latent.make_room(false);
+            }
+            self.latent.push_at(index, branch);
+        }
+        index
+    }
+
+    /// Takes the newest latent branch back. False if it has been made a task.
+    ///
+    /// # Safety
+    /// `index` is from the matching `offer`.
+    #[inline(always)]
+    pub(super) unsafe fn withdraw(self, index: usize) -> bool {
+        // SAFETY: we are the owner.
+        unsafe { self.latent.pop_private(index) || self.latent.reclaim(index, index) }
+    }
+
+    /// Makes queued tasks of the latent branches, oldest first, before the nest unwinds.
+    pub(super) fn spill(self) {
+        if self.latent.len() == 0 {
+            return;
+        }
+        // SAFETY: we are the owner.
+        unsafe { self.latent.publish(true) };
+        // SAFETY: `take` holds the lock.
+        while let Some(branch) = { self.latent.loot().take(|branch| unsafe { adopt(branch) }) } {
+            self.push(branch);
+        }
+    }
+
+    /// Whether a latent branch from index `depth` on was taken, and has panicked or been cancelled.
+    pub(super) fn any_taken_has_stopped(self, depth: usize) -> bool {
+        (depth.max(BASE)..self.latent.top()).any(|index| {
+            // SAFETY: we are the owner, and no more can be taken than were offered.
+            let entry = unsafe { self.latent.entry(index) };
+            // Its header was complete before `top` rose, and its join, on our stack, has the handle.
+            NonNull::new(entry).is_some_and(|header| Task(header).state.load().is_stopped())
+        })
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn push_slowly(task: Runnable) {
+    Ambient::get().seat().expect("a lane is installed with its seat").push_without_room(task);
+}
+
+/// Answers whoever asked this worker for something. Returns whether inline work may go on.
+#[cold]
+#[inline(never)]
+pub(super) fn answer_requests() -> bool {
+    Ambient::get().seat().is_some_and(|seat| {
+        seat.answer_thieves();
+        !seat.lane.must_give_way()
+    })
+}
