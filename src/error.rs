@@ -66,3 +66,9 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// What a panic said.
+pub(crate) fn panic_text(payload: &(dyn std::any::Any + Send)) -> &str {
+    let formatted = || Some(payload.downcast_ref::<String>()?.as_str());
+    payload.downcast_ref::<&str>().copied().or_else(formatted).unwrap_or("its payload is not text")
+}

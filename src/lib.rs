@@ -49,7 +49,7 @@ mod task;
 pub use error::{Error, ErrorKind};
 pub use interop::*;
 pub use runtime::{Builder, Runtime, RuntimeHandle, Submission, run};
-pub use scheduler::{Policy, Stats, Waiting};
+pub use scheduler::{Policy, Stats, Waiting, WorkerThread};
 pub use scope::*;
 #[cfg(feature = "macros")]
 pub use serrano_macros::{main, task, test};

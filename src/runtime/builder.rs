@@ -3,7 +3,7 @@
 use super::{Runtime, RuntimeHandle};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::MODELLED;
-use crate::scheduler::{Config, Policy, Pool, Waiting};
+use crate::scheduler::{Config, Policy, Pool, Waiting, WorkerThread, Wrappers};
 use std::num::NonZero;
 
 /// Only address space, until it is used. Loom counts a stack in words, and allocates it for each execution.
@@ -33,6 +33,7 @@ pub struct Builder {
     thread_name: Option<String>,
     stack_size: Option<usize>,
     pin_workers: bool,
+    wrappers: Wrappers,
 }
 
 impl Builder {
@@ -79,6 +80,33 @@ impl Builder {
         Builder { stack_size: Some(bytes), ..self }
     }
 
+    /// Wraps the whole life of each thread that runs tasks, the spares of a blocking runtime included. Use it to
+    /// set thread-locals or a priority, or to hold a guard. `wrapper` must call [`WorkerThread::run`].
+    ///
+    /// Each call adds a wrapper inside the earlier ones.
+    ///
+    /// ```
+    /// use std::cell::Cell;
+    ///
+    /// thread_local!(static SEED: Cell<usize> = Cell::new(0));
+    ///
+    /// let runtime = serrano::Runtime::builder()
+    ///     .wrap_workers(|worker| {
+    ///         SEED.set(100 + worker.index());
+    ///         worker.run();
+    ///     })
+    ///     .build()?;
+    /// assert!(runtime.run(|_| async { SEED.get() }) >= 100);
+    /// # Ok::<(), serrano::Error>(())
+    /// ```
+    ///
+    /// A wrapper that panics or returns before it has called `run` fails [`build`](Builder::build) with
+    /// [`ErrorKind::ThreadStart`]. On a spare thread, that error goes to the jobs that cannot go on without it.
+    pub fn wrap_workers(mut self, wrapper: impl Fn(WorkerThread<'_>) + Send + Sync + 'static) -> Builder {
+        self.wrappers.push(wrapper);
+        self
+    }
+
     /// Starts the runtime's threads.
     ///
     /// # Errors
@@ -111,8 +139,8 @@ impl Builder {
             format!("the thread name {thread_name:?} has a null character")
         })?;
         let policy = self.policy.map_or_else(default_policy, Ok)?;
-        let (waiting, pin_workers) = (self.waiting, self.pin_workers);
-        Ok(Config { workers, places, policy, waiting, thread_name, stack_size, pin_workers })
+        let (waiting, pin_workers, wrappers) = (self.waiting, self.pin_workers, self.wrappers);
+        Ok(Config { workers, places, policy, waiting, thread_name, stack_size, pin_workers, wrappers })
     }
 }
 

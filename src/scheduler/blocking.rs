@@ -4,7 +4,6 @@
 //! own task to the end without a seat, and then becomes a spare itself.
 
 use super::pool::{Place, Pool};
-use super::worker;
 use crate::error::{Error, ErrorKind};
 use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
 use crate::primitives::{Mutex, Parker};
@@ -88,11 +87,9 @@ impl Blocking {
             spare.unpark();
         } else if roster.threads < self.max_threads {
             roster.threads += 1;
-            let name = (roster.threads - 1).to_string();
+            let index = roster.threads - 1;
             drop(roster);
-            if let Err(error) =
-                pool.spawn(&name, Some(pool.config.stack_size), |pool| worker::main(pool, None))
-            {
+            if let Err(error) = pool.start_spare(index) {
                 let mut roster = self.roster.lock();
                 roster.threads -= 1;
                 roster.start_failure = Some(error);

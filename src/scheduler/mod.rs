@@ -8,7 +8,10 @@ mod pool;
 mod stats;
 mod threads;
 mod worker;
+mod wrap;
 
 pub use policy::{Policy, Waiting};
 pub(crate) use pool::{Config, Pool};
 pub use stats::Stats;
+pub use wrap::WorkerThread;
+pub(crate) use wrap::Wrappers;

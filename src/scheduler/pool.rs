@@ -23,6 +23,7 @@ pub(crate) struct Config {
     pub(crate) thread_name: String,
     pub(crate) stack_size: usize,
     pub(crate) pin_workers: bool,
+    pub(crate) wrappers: super::Wrappers,
 }
 
 pub(crate) struct Pool {

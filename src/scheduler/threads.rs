@@ -1,7 +1,7 @@
 //! A pool's threads: starting and joining them, and the ticker that makes inline work give way.
 
 use super::pool::{Config, Pool};
-use super::{Waiting, worker};
+use super::{Waiting, wrap};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
 use crate::primitives::{MODELLED, Mutex, Parker, system, thread};
@@ -68,25 +68,33 @@ impl Pool {
             let (index, report) = (seat.index(), report.clone());
             self.spawn(&index.to_string(), Some(self.config.stack_size), move |pool| {
                 let pinned = if pool.config.pin_workers { system::pin_to_core(index) } else { Ok(()) };
-                _ = report.send(pinned.map_err(|cause| {
+                let pinned = pinned.map_err(|cause| {
                     Error::new(
                         ErrorKind::ThreadStart,
                         format!("could not pin worker {index} to a core: {cause}"),
                     )
-                }));
-                drop(report);
-                worker::main(pool, Some(seat));
+                });
+                wrap::main(pool, index, Some(seat), move |started| _ = report.send(pinned.and(started)));
             })?;
         }
         drop(report);
         if MODELLED { Ok(()) } else { reports.iter().collect() }
     }
 
+    /// Starts a spare thread of a blocking pool. If the user's code wraps it, this waits to hear that it works.
+    pub(super) fn start_spare(self: &Arc<Self>, index: usize) -> Result<(), Error> {
+        let (report, reports) = mpsc::channel();
+        self.spawn(&index.to_string(), Some(self.config.stack_size), move |pool| {
+            wrap::main(pool, index, None, move |started| _ = report.send(started));
+        })?;
+        if MODELLED || self.config.wrappers.is_empty() { Ok(()) } else { reports.iter().collect() }
+    }
+
     fn start_ticker(self: &Arc<Self>) -> Result<(), Error> {
         if MODELLED { Ok(()) } else { self.spawn("tick", None, |pool| pool.tick_until_stopped()) }
     }
 
-    pub(super) fn spawn(
+    fn spawn(
         self: &Arc<Self>,
         suffix: &str,
         stack_size: Option<usize>,

@@ -107,6 +107,10 @@ impl ScopePtr {
         }
         failure.set_home(None);
         let mut ledger = self.ledger();
+        if let Some(collector) = &ledger.collector {
+            let Some(refused) = collector.keep(failure) else { return };
+            failure = refused;
+        }
         let lesser = match &ledger.failure {
             Some(first) if !failure.outranks(first) => Some(failure),
             _ => ledger.failure.replace(failure),

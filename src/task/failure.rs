@@ -5,7 +5,7 @@
 
 use super::ambient::Ambient;
 use super::scope::{ScopePtr, ScopeRef};
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, panic_text};
 use crate::primitives::MODELLED;
 use std::any::Any;
 use std::cell::Cell;
@@ -159,16 +159,18 @@ impl Failure {
         match &self.0.cause {
             Cause::Halt(error) => error.clone(),
             Cause::Panic(payload) => {
-                let text = payload.as_deref().and_then(|payload| {
-                    payload
-                        .downcast_ref::<&str>()
-                        .copied()
-                        .or_else(|| Some(payload.downcast_ref::<String>()?))
-                });
-                let text = text.unwrap_or("its payload is not text");
+                let text = payload.as_deref().map_or("", |payload| panic_text(payload));
                 Error::new(ErrorKind::Panicked, format!("a task panicked: {text}"))
             }
         }
+    }
+
+    pub(crate) fn into_payload(mut self) -> Payload {
+        match &mut self.0.cause {
+            Cause::Panic(payload) => payload.take(),
+            Cause::Halt(_) => None,
+        }
+        .unwrap_or_else(|| Box::new(self.to_error().to_string()))
     }
 
     /// Goes on unwinding, with the original payload and rank.

@@ -34,6 +34,7 @@ mod ambient;
 mod branch;
 mod cancel;
 mod chunk;
+mod collector;
 mod context;
 mod failure;
 mod finish;
@@ -60,6 +61,7 @@ mod waker;
 
 pub(crate) use ambient::{current_place, is_inside, is_worker, place_count, worker_index};
 pub(crate) use cancel::{is_cancelled, is_doomed};
+pub(crate) use collector::Collector;
 #[allow(unused_imports, reason = "only some features use it")]
 pub(crate) use context::Start;
 pub(crate) use context::{Context, Hook};

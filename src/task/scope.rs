@@ -50,6 +50,8 @@ pub(super) struct Ledger {
     /// Where this scope is in its parent's members, or for a root among the pool's roots.
     pub(super) key: Option<usize>,
     pub(super) failure: Option<Failure>,
+    /// Takes failures in place of `failure`, so that they cancel nothing.
+    pub(super) collector: Option<super::Collector>,
     pub(super) waker: Option<Waker>,
     pub(super) owner: Owner,
     /// Data that the tasks borrow.
