@@ -39,6 +39,8 @@ macro_rules! opaque_debug {
 
 mod error;
 mod interop;
+#[forbid(unsafe_code)]
+mod parallel;
 mod primitives;
 mod runtime;
 mod scheduler;
@@ -48,6 +50,7 @@ mod task;
 
 pub use error::{Error, ErrorKind};
 pub use interop::*;
+pub use parallel::*;
 pub use runtime::{Builder, Runtime, RuntimeHandle, Submission, run};
 pub use scheduler::{Policy, Stats, Waiting, WorkerThread};
 pub use scope::*;

@@ -99,13 +99,15 @@ impl Pool {
         let seat = |worker: usize| {
             let alone = sizes[place_of(worker)] == 1;
             let routing = config.policy.routing(config.waiting);
-            Seat::new(
+            let mut seat = Seat::new(
                 worker,
                 place_of(worker),
                 routing,
                 config.policy.fork_rule(alone),
                 !alone && !fences_others,
-            )
+            );
+            seat.thieves = sizes[place_of(worker)] - 1;
+            seat
         };
         let seats: Vec<Seat> = (0..config.workers).map(seat).collect();
         let place = |seats: &[Seat]| Place {

@@ -23,6 +23,7 @@ pub use handle::Handle;
 pub use join::Join;
 pub use lend::{Lend, Scoped};
 pub use promise::{Promise, promise};
+pub(crate) use shared::Settled;
 pub use shared::Shared;
 pub use yielding::yield_now;
 

@@ -172,6 +172,34 @@ impl<T> Shared<T> {
         self.0.result.get().or_else(|| self.collect())
     }
 
+    /// Every wait goes through here.
+    #[inline]
+    #[track_caller]
+    fn poll_filled(&self, ticket: &mut Ticket, waker: &Waker) -> Poll<&Result<T, Error>> {
+        loop {
+            if let Some(result) = self.peek() {
+                // The release takes every waker, so there is none to withdraw.
+                *ticket = Ticket::default();
+                self.note_read();
+                return Poll::Ready(result);
+            }
+            if self.waiters().enlist(ticket, waker) {
+                if observe::may_be_observed() {
+                    self.note_wait(waker, Location::caller());
+                }
+                return Poll::Pending;
+            }
+        }
+    }
+
+    #[inline]
+    fn give_up(&self, ticket: Ticket) {
+        if ticket != Ticket::default() {
+            self.beacon().stop_waiting();
+            self.waiters().withdraw(ticket);
+        }
+    }
+
     /// Moves the outcome of a task that has ended into the cell.
     fn collect(&self) -> Option<&Result<T, Error>> {
         let Source::Task(_, producer) = &self.0.source else { return None };
@@ -216,33 +244,42 @@ impl<'a, T> Future for Wait<'a, T> {
     #[inline]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let shared = self.shared;
-        loop {
-            if let Some(result) = shared.peek() {
-                // The release takes every waker, so there is none to withdraw.
-                self.ticket = Ticket::default();
-                shared.note_read();
-                return Poll::Ready(result);
-            }
-            if shared.waiters().enlist(&mut self.ticket, cx.waker()) {
-                if observe::may_be_observed() {
-                    shared.note_wait(cx.waker(), Location::caller());
-                }
-                return Poll::Pending;
-            }
-        }
+        self.shared.poll_filled(&mut self.ticket, cx.waker())
     }
 }
 
 impl<T> Drop for Wait<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        if self.ticket != Ticket::default() {
-            self.shared.beacon().stop_waiting();
-        }
-        self.shared.waiters().withdraw(self.ticket);
+        self.shared.give_up(self.ticket);
     }
 }
+
+/// Like `Wait`, with a clone of its own. It does not look at the outcome, so a panic stays unobserved.
+pub struct Settled<T> {
+    shared: Shared<T>,
+    ticket: Ticket,
+}
+
+impl<T> Settled<T> {
+    pub(crate) fn new(shared: Shared<T>) -> Self {
+        Settled { shared, ticket: Ticket::default() }
+    }
+
+    #[inline]
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<()> {
+        self.shared.poll_filled(&mut self.ticket, waker).map(|_| ())
+    }
+}
+
+impl<T> Drop for Settled<T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.shared.give_up(self.ticket);
+    }
+}
+
+opaque_debug!(Settled<T>);
 
 struct Get<'a, T>(Wait<'a, T>);
 

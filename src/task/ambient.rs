@@ -131,6 +131,35 @@ pub(crate) fn worker_index() -> Option<usize> {
     Ambient::get().seat().map(|seat| seat.index)
 }
 
+/// What the scheduler wants of the running worker, for a loop that decides whether to split.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Demand {
+    /// How many other workers could steal from it.
+    pub(crate) thieves: usize,
+    /// Whether the running code may run a child's work itself.
+    pub(crate) may_inline: bool,
+    pub(crate) must_give_way: bool,
+    /// Whether a thief would find nothing to take from it.
+    pub(crate) is_bare: bool,
+}
+
+/// `None` on a thread that has no seat. On the way it answers thieves, who would otherwise have to use force.
+#[inline(always)]
+pub(crate) fn demand() -> Option<Demand> {
+    let here = Ambient::get();
+    let seat = here.seat()?;
+    let has_spare = seat.lane.latent.len() + seat.lane.fresh.len() > 0;
+    if has_spare && seat.lane.has_requests() {
+        seat.answer_thieves();
+    }
+    Some(Demand {
+        thieves: seat.thieves,
+        may_inline: here.own_with_stack().is_some(),
+        must_give_way: seat.lane.must_give_way(),
+        is_bare: !has_spare && seat.thieves > 0 && seat.pops_newest_first(),
+    })
+}
+
 pub(crate) fn current_place() -> usize {
     Ambient::get().place.get()
 }

@@ -132,6 +132,11 @@ impl<'env> Region<'env> {
         Region { id: RegionId(scope.region), _invariant: PhantomData }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_everywhere(self) -> bool {
+        self.id.is_everywhere()
+    }
+
     /// Panics as starting a task by `call` would.
     #[inline(always)]
     #[track_caller]

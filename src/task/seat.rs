@@ -32,6 +32,8 @@ pub(crate) struct Seat {
     pub(super) pool: PoolId,
     pub(super) index: usize,
     pub(super) place: usize,
+    /// How many other workers its place has.
+    pub(crate) thieves: usize,
 }
 
 impl Seat {
@@ -55,6 +57,7 @@ impl Seat {
             pool: PoolId(0),
             index,
             place,
+            thieves: 0,
         }
     }
 

@@ -1,0 +1,35 @@
+//! The one place where a loop's body is called. However a loop was split, each iteration passes through here.
+
+use super::Site;
+use super::job::Job;
+use super::space::Split;
+
+/// Runs the first `count` of `items`, which lie from position `at` of the loop on, and adds them to `partial`.
+#[inline(always)]
+pub(super) fn run<P: Split, J: Job<P::Item>>(
+    _site: Site,
+    job: &J,
+    scratch: &mut J::Scratch,
+    partial: &mut J::Partial,
+    items: &mut P,
+    at: usize,
+    count: usize,
+) {
+    let values = items.take_front(count).map(|item| job.iteration(scratch, item));
+    job.absorb(partial, at..at + count, values);
+}
+
+/// Runs all of `items`, one after another.
+pub(super) async fn run_async<P: Split, R: Future<Output = ()>>(
+    _site: Site,
+    body: &(impl Fn(P::Item) -> R + Sync),
+    mut items: P,
+) {
+    while items.count() > 0 {
+        let Some(iteration) = items.take_front(1).next().map(body) else { return };
+        iteration.await;
+        if items.count() > 0 && crate::task::demand().is_none_or(|demand| demand.must_give_way) {
+            super::drive::give_way().await;
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! The loops of a [`Cx`].
+
+use super::job::{Map, Reduce, Runs, WithScratch};
+use super::pace::Loop;
+use super::space::{Space, open};
+use super::{Iteration, TryIteration, drive, finish_search};
+use crate::{Cx, finish};
+use std::panic::Location;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+impl<'env> Cx<'env> {
+    /// Runs `body` for each iteration of a [`Space`], in parallel, and waits for them all. It is a
+    /// [`finish`](crate::finish), so it also waits for the tasks that they start.
+    ///
+    /// A plain body runs in chunks that adapt to its cost and to idle workers, so an iteration must not block until
+    /// another has run. A body that returns a future gets a task for each iteration, and any may wait for any other.
+    /// [`grain`](crate::space::grain) overrides both.
+    ///
+    /// ```
+    /// let mut numbers = vec![1, 2, 3];
+    /// serrano::run(|cx| cx.forall(&mut numbers, |n| *n *= 10));
+    /// serrano::run(|cx| {
+    ///     cx.forall(&mut numbers, |n| async move {
+    ///         serrano::yield_now().await;
+    ///         *n += 1;
+    ///     })
+    /// });
+    /// assert_eq!(numbers, [11, 21, 31]);
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping it cancels the loop and returns at once. Iterations that are running end, and most others never
+    /// start. The enclosing finish waits until they are gone.
+    ///
+    /// # Panics
+    /// A panic in an iteration cancels the loop, and is raised at the `.await` once it has stopped.
+    #[inline]
+    #[track_caller]
+    pub fn forall<S, F, R, Kind>(self, space: S, body: F) -> impl Future<Output = ()> + Send
+    where
+        S: Space<Split: 'env>,
+        F: Fn(S::Item) -> R + Send + Sync + 'env,
+        R: Iteration<Kind> + 'env,
+    {
+        let (site, items) = (Location::caller(), open(space));
+        self.checked("forall", finish(R::launch(self, site, items, body)))
+    }
+
+    /// Starts the iterations of a [`forall`](Cx::forall) in the enclosing finish, and goes on. Like
+    /// [`spawn`](Cx::spawn), it never suspends and never runs other code.
+    ///
+    /// A panic in an iteration cancels that finish, which raises it.
+    ///
+    /// ```
+    /// let (mut evens, mut odds) = ([1, 2], [1, 2]);
+    /// serrano::run(|cx| {
+    ///     cx.forasync(&mut evens, |n| *n *= 2);
+    ///     cx.forasync(&mut odds, |n| *n = 2 * *n + 1);
+    ///     async {}
+    /// });
+    /// assert_eq!((evens, odds), ([2, 4], [3, 5]));
+    /// ```
+    #[track_caller]
+    pub fn forasync<S, F, R, Kind>(self, space: S, body: F)
+    where
+        S: Space<Split: 'env>,
+        F: Fn(S::Item) -> R + Send + Sync + 'env,
+        R: Iteration<Kind> + 'env,
+    {
+        self.region.check("forasync");
+        self.spawn(R::launch(self, Location::caller(), open(space), body));
+    }
+
+    /// A [`forall`](Cx::forall) whose plain or async body can fail. The first error to happen cancels the loop, and
+    /// is returned once it has stopped.
+    ///
+    /// ```
+    /// let (texts, mut numbers) = (["1", "two", "3"], [0_u32; 3]);
+    /// let parsed: Result<(), std::num::ParseIntError> = serrano::run(|cx| {
+    ///     cx.try_forall(serrano::space::zip(&texts, &mut numbers), |(text, number)| {
+    ///         *number = text.parse()?;
+    ///         Ok(())
+    ///     })
+    /// });
+    /// assert!(parsed.is_err());
+    /// ```
+    ///
+    /// # Cancel safety
+    /// As for `forall`.
+    ///
+    /// # Panics
+    /// As for `forall`. An error hides no panic.
+    #[inline]
+    #[track_caller]
+    pub fn try_forall<S, F, R, E, Kind>(self, space: S, body: F) -> impl Future<Output = Result<(), E>> + Send
+    where
+        S: Space<Split: 'env>,
+        F: Fn(S::Item) -> R + Send + Sync + 'env,
+        R: TryIteration<E, Kind> + 'env,
+        E: Send + 'env,
+    {
+        let (site, items) = (Location::caller(), open(space));
+        self.checked("try_forall", async move {
+            finish_search(move |errors| R::try_launch(self, site, items, body, errors))
+                .await
+                .map_or(Ok(()), Err)
+        })
+    }
+
+    /// A [`forall`](Cx::forall) whose plain body has scratch state. Each worker that takes part calls `init` once,
+    /// and the loop gives the states back, in no particular order.
+    ///
+    /// ```
+    /// let counts = serrano::run(|cx| cx.forall_with(b"abracadabra", || [0; 256], |seen, &b| seen[b as usize] += 1));
+    /// assert_eq!(counts.iter().map(|seen| seen[b'a' as usize]).sum::<u32>(), 5);
+    /// ```
+    ///
+    /// # Cancel safety
+    /// As for `forall`. The states are dropped.
+    ///
+    /// # Panics
+    /// As for `forall`.
+    #[inline]
+    #[track_caller]
+    pub fn forall_with<S, I, F, W>(self, space: S, init: I, body: F) -> impl Future<Output = Vec<W>> + Send
+    where
+        S: Space<Split: 'env>,
+        I: Fn() -> W + Send + Sync + 'env,
+        F: Fn(&mut W, S::Item) + Send + Sync + 'env,
+        W: Send + 'env,
+    {
+        let items = open(space);
+        let work = Arc::new(Loop::new(Location::caller(), &items, WithScratch::new(init, body)));
+        self.checked("forall_with", async move {
+            finish(drive::run(self, work.clone(), items)).await;
+            work.job.take_states()
+        })
+    }
+
+    /// A [`forall`](Cx::forall) that gives the values of its plain body, in the order of the space.
+    ///
+    /// ```
+    /// assert_eq!(serrano::run(|cx| cx.map(1..5, |n| n * n)), [1, 4, 9, 16]);
+    /// ```
+    ///
+    /// # Cancel safety
+    /// As for `forall`. The values so far are dropped.
+    ///
+    /// # Panics
+    /// As for `forall`.
+    #[inline]
+    #[track_caller]
+    pub fn map<S, F, T>(self, space: S, body: F) -> impl Future<Output = Vec<T>> + Send
+    where
+        S: Space<Split: 'env>,
+        F: Fn(S::Item) -> T + Send + Sync + 'env,
+        T: Send + 'env,
+    {
+        let items = open(space);
+        let work = Arc::new(Loop::new(Location::caller(), &items, Map(body)));
+        self.checked("map", async move { finish(drive::run(self, work, items)).await.into_vec() })
+    }
+
+    /// A [`map`](Cx::map) whose body can fail. The first error to happen cancels the loop, and is returned once it
+    /// has stopped.
+    ///
+    /// ```
+    /// let numbers = serrano::run(|cx| cx.try_map(&["1", "2"], |text| text.parse::<u32>()));
+    /// assert_eq!(numbers, Ok(vec![1, 2]));
+    /// ```
+    ///
+    /// # Cancel safety
+    /// As for `map`.
+    ///
+    /// # Panics
+    /// As for `map`. An error hides no panic.
+    #[inline]
+    #[track_caller]
+    pub fn try_map<S, F, T, E>(self, space: S, body: F) -> impl Future<Output = Result<Vec<T>, E>> + Send
+    where
+        S: Space<Split: 'env>,
+        F: Fn(S::Item) -> Result<T, E> + Send + Sync + 'env,
+        T: Send + 'env,
+        E: Send + 'env,
+    {
+        let (site, items) = (Location::caller(), open(space));
+        self.checked("try_map", async move {
+            let mut values = Runs::default();
+            let all = &mut values;
+            let error = finish_search(move |errors| {
+                let body = move |item| {
+                    if errors.is_found() { None } else { body(item).map_err(|error| errors.put(error)).ok() }
+                };
+                let mapping = drive::run(self, Arc::new(Loop::new(site, &items, Map(body))), items);
+                async move { *all = mapping.await }
+            });
+            match error.await {
+                Some(error) => Err(error),
+                None => Ok(values.into_vec().into_iter().flatten().collect()),
+            }
+        })
+    }
+
+    /// Combines the values of `map` with `op`, which must be associative. An empty space gives `None`.
+    ///
+    /// The values keep their order, and their grouping depends only on the space's length and
+    /// [`grain`](crate::space::grain). So a floating-point sum has the same bits on any number of workers.
+    /// Consecutive values are folded in blocks, which are never shared between workers: a 64th of the space, at
+    /// most 1,024, unless the grain says otherwise.
+    ///
+    /// ```
+    /// let numbers = [3.0_f64, 4.0];
+    /// let squares = serrano::run(|cx| cx.map_reduce(&numbers, |x| x * x, |a, b| a + b));
+    /// assert_eq!(squares, Some(25.0));
+    /// ```
+    ///
+    /// # Cancel safety
+    /// As for [`forall`](Cx::forall). The values so far are dropped.
+    ///
+    /// # Panics
+    /// As for `forall`.
+    #[inline]
+    #[track_caller]
+    pub fn map_reduce<S, M, O, T>(self, space: S, map: M, op: O) -> impl Future<Output = Option<T>> + Send
+    where
+        S: Space<Split: 'env>,
+        M: Fn(S::Item) -> T + Send + Sync + 'env,
+        O: Fn(T, T) -> T + Send + Sync + 'env,
+        T: Send + 'env,
+    {
+        let items = open(space);
+        let work = Arc::new(Loop::new(Location::caller(), &items, Reduce::new(&items, map, op)));
+        self.checked("map_reduce", async move {
+            let forest = finish(drive::run(self, work.clone(), items)).await;
+            work.job.conclude(forest)
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn checked<F>(self, call: &'static str, future: F) -> Checked<'env, F> {
+        Checked { cx: self, call: Some(call), future }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// Checks a loop's token at the caller's `.await`, so that misuse does not depend on whether the loop splits.
+    pub(super) struct Checked<'env, F> {
+        cx: Cx<'env>,
+        call: Option<&'static str>,
+        #[pin]
+        future: F,
+    }
+}
+
+impl<F: Future> Future for Checked<'_, F> {
+    type Output = F::Output;
+
+    #[inline(always)]
+    #[track_caller]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        if let Some(call) = this.call.take().filter(|_| !this.cx.region.is_everywhere()) {
+            this.cx.region.check(call);
+        }
+        this.future.poll(context)
+    }
+}
