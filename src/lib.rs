@@ -37,6 +37,7 @@ macro_rules! opaque_debug {
     };
 }
 
+mod coordinate;
 mod error;
 mod interop;
 #[forbid(unsafe_code)]
@@ -48,6 +49,7 @@ mod scope;
 #[allow(unsafe_code)]
 mod task;
 
+pub use coordinate::*;
 pub use error::{Error, ErrorKind};
 pub use interop::*;
 pub use parallel::*;

@@ -1,0 +1,192 @@
+//! The receiving side of an actor: what a handler may ask for, and the choice of the next message.
+
+use super::inbox::discard;
+use super::post::Post;
+use super::{Address, Inbox};
+use crate::coordinate::wake_all;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+/// A buffer that a burst has grown beyond this many messages is freed when the actor runs out of work.
+const KEPT_CAPACITY: usize = 4096;
+
+/// An [`Actor`](crate::Actor)'s hold on itself. Each request takes effect when the current handler ends.
+pub struct Control<M> {
+    inbox: Inbox<M>,
+    trays: Vec<Tray<M>>,
+    pub(super) is_exiting: bool,
+    /// Whether a `Pause` may be alive. If not, a message can be taken from a tray without the lock.
+    may_be_paused: bool,
+}
+
+/// The actor's own end of a mailbox.
+struct Tray<M> {
+    /// An unbounded mailbox is emptied into this in one turn at the lock.
+    taken: VecDeque<M>,
+    is_enabled: bool,
+    /// Enabled, and its guard held after the last handler.
+    is_open: bool,
+}
+
+/// Why an actor will get no more messages: every address is gone.
+pub(super) struct Deserted {
+    /// A mailbox that is shut and still has some.
+    pub(super) stuck: Option<usize>,
+}
+
+impl<M> Control<M> {
+    pub(super) fn new(inbox: Inbox<M>) -> Self {
+        let tray = |_| Tray { taken: VecDeque::new(), is_enabled: true, is_open: true };
+        let trays = (0..inbox.post.mailboxes).map(tray).collect();
+        Control { inbox, trays, is_exiting: false, may_be_paused: false }
+    }
+
+    /// Ends the actor. The messages that are left are dropped, as are any that come later.
+    pub fn exit(&mut self) {
+        self.is_exiting = true;
+    }
+
+    /// Stops delivery until the result is [resumed](Pause::resume) or dropped. The mailboxes keep filling.
+    ///
+    /// ```
+    /// use serrano::{Actor, Control};
+    ///
+    /// struct Printer;
+    ///
+    /// impl Actor for Printer {
+    ///     type Message = u32;
+    ///
+    ///     async fn handle(&mut self, page: u32, me: &mut Control<u32>) {
+    ///         let pause = me.pause();
+    ///         serrano::spawn(async move {
+    ///             println!("page {page}"); // in order, and never two at once
+    ///             pause.resume();
+    ///         });
+    ///     }
+    /// }
+    ///
+    /// serrano::run(async |cx| {
+    ///     let printer = cx.start(Printer);
+    ///     for page in 1..=3 {
+    ///         printer.send(page).await;
+    ///     }
+    /// });
+    /// ```
+    pub fn pause(&mut self) -> Pause<M> {
+        self.may_be_paused = true;
+        self.inbox.post.lock().pauses += 1;
+        Pause(self.inbox.post.clone())
+    }
+
+    /// Stops delivery from one mailbox, which still accepts messages. All are enabled at first.
+    ///
+    /// # Panics
+    /// If the actor has no such mailbox.
+    #[track_caller]
+    pub fn disable(&mut self, mailbox: usize) {
+        self.inbox.post.check(mailbox);
+        self.trays[mailbox].is_enabled = false;
+    }
+
+    /// Undoes [`disable`](Control::disable).
+    ///
+    /// # Panics
+    /// If the actor has no such mailbox.
+    #[track_caller]
+    pub fn enable(&mut self, mailbox: usize) {
+        self.inbox.post.check(mailbox);
+        self.trays[mailbox].is_enabled = true;
+    }
+
+    /// The address of the actor's own mailbox 0.
+    pub fn address(&self) -> Address<M> {
+        self.inbox.address()
+    }
+
+    /// Asks the guards, which are user code, before any lock is taken.
+    #[inline]
+    pub(super) fn consult(&mut self, guard: impl Fn(usize) -> bool) {
+        for (mailbox, tray) in self.trays.iter_mut().enumerate() {
+            tray.is_open = tray.is_enabled && guard(mailbox);
+        }
+    }
+
+    /// The next message, if no other could come before it.
+    #[inline]
+    pub(super) fn take_at_hand(&mut self) -> Option<M> {
+        let first = self.trays.iter_mut().find(|tray| tray.is_open)?;
+        if self.may_be_paused { None } else { first.taken.pop_front() }
+    }
+
+    /// Every actor suspends here. `waker` is the same at each call.
+    pub(super) fn poll_message(&mut self, waker: &Waker) -> Poll<Result<M, Deserted>> {
+        let post = &*self.inbox.post;
+        post.waker.get_or_init(|| waker.clone());
+        let mut state = post.lock();
+        self.may_be_paused = state.pauses > 0;
+        if !self.may_be_paused {
+            let pairs = self.trays.iter_mut().zip(&mut state.mailboxes);
+            for (tray, mailbox) in pairs.filter(|(tray, _)| tray.is_open) {
+                if mailbox.capacity.is_none() && tray.taken.is_empty() {
+                    if mailbox.messages.is_empty() && mailbox.messages.capacity() > KEPT_CAPACITY {
+                        mailbox.messages = VecDeque::new();
+                    }
+                    std::mem::swap(&mut tray.taken, &mut mailbox.messages);
+                }
+                if let Some(message) = tray.taken.pop_front().or_else(|| mailbox.messages.pop_front()) {
+                    if let Some((next, sender)) = mailbox.senders.serve_if(|_| true) {
+                        mailbox.messages.push_back(next);
+                        drop(state);
+                        wake_all([sender]);
+                    }
+                    return Poll::Ready(Ok(message));
+                }
+            }
+            if state.addresses == 0 {
+                let mut pairs = self.trays.iter().zip(&state.mailboxes);
+                let stuck = pairs.position(|(tray, mailbox)| tray.taken.len() + mailbox.messages.len() > 0);
+                return Poll::Ready(Err(Deserted { stuck }));
+            }
+        }
+        state.is_asleep = true;
+        Poll::Pending
+    }
+}
+
+impl<M> Drop for Control<M> {
+    fn drop(&mut self) {
+        // First, so that an asker who is told of the exit by a dropped reply also sees it at the address.
+        self.inbox.close();
+        self.trays.drain(..).for_each(|tray| discard(tray.taken));
+    }
+}
+
+opaque_debug!(Control<M>);
+
+/// Keeps an actor [paused](Control::pause). Only a pause can resume, and only once:
+///
+/// ```compile_fail,E0382
+/// fn twice(me: &mut serrano::Control<u32>) {
+///     let pause = me.pause();
+///     pause.resume();
+///     pause.resume();
+/// }
+/// ```
+#[must_use = "dropping a pause resumes the actor"]
+pub struct Pause<M>(Arc<Post<M>>);
+
+impl<M> Pause<M> {
+    /// Lets delivery go on, unless another pause is alive. Dropping it does the same. It works from any thread.
+    pub fn resume(self) {}
+}
+
+impl<M> Drop for Pause<M> {
+    fn drop(&mut self) {
+        let mut state = self.0.lock();
+        state.pauses -= 1;
+        self.0.rouse(state);
+    }
+}
+
+opaque_debug!(Pause<M>);

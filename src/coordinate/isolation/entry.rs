@@ -1,0 +1,141 @@
+//! Entering and leaving a section.
+//!
+//! A section takes its locks in one order, the world's first and then its objects' by address, so no cycle of
+//! waits can form. The global form conflicts with every other through the world's locks: it writes all of them,
+//! and an object form reads one. Each worker has its own, so sections on unrelated objects share no memory.
+
+use super::lock::{Access, Lock};
+use super::{Claim, Section};
+use crate::coordinate::line::Ticket;
+use crate::primitives::{Padded, thread_state};
+use crate::task::{Context, Hook, Start};
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::panic::Location;
+use std::sync::{Arc, OnceLock};
+use std::task::{Poll, Waker, ready};
+
+#[cfg(not(serrano_core_model))]
+static WORLD: std::sync::LazyLock<Vec<Padded<Lock>>> = std::sync::LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    (0..cores.min(64)).map(|_| Padded::default()).collect()
+});
+
+#[cfg(serrano_core_model)]
+loom::lazy_static! {
+    static ref WORLD: [Padded<Lock>; 1] = Default::default();
+}
+
+thread_state! {
+    /// Whether this thread is running a section's body.
+    static IS_INSIDE: Cell<bool> = Cell::new(false);
+}
+
+/// Runs `body` isolated on `claims`, which are in the locks' order, or for `None` from every other section.
+pub(super) async fn run<R>(
+    claims: Option<&[Claim<'_>]>,
+    site: &'static Location<'static>,
+    body: impl FnOnce(&Section<'_>) -> R,
+) -> R {
+    let mut entry = Entry::new(claims);
+    poll_fn(|cx| {
+        assert!(
+            !IS_INSIDE.with(Cell::get),
+            "the isolated section at {site} was polled inside another, whose body may not suspend; name every \
+             object in the outer section, and reach them through its `Section`"
+        );
+        entry.poll_locks(cx.waker())
+    })
+    .await;
+    let _inside = Inside::enter();
+    forbidding_tasks(|| body(&Section { claims }))
+}
+
+/// The locks of one section. Dropping it frees those that it has, and passes on its turn at the next.
+struct Entry<'a> {
+    world: &'a [Padded<Lock>],
+    world_access: Access,
+    claims: &'a [Claim<'a>],
+    held: usize,
+    ticket: Option<Ticket>,
+}
+
+impl<'a> Entry<'a> {
+    fn new(claims: Option<&'a [Claim<'a>]>) -> Self {
+        let (world, world_access) = match claims {
+            None => (&WORLD[..], Access::Write),
+            Some(_) => {
+                let own = crate::worker_index().unwrap_or(0) % WORLD.len();
+                (&WORLD[own..=own], Access::Read)
+            }
+        };
+        Entry { world, world_access, claims: claims.unwrap_or_default(), held: 0, ticket: None }
+    }
+
+    fn nth(&self, index: usize) -> Claim<'a> {
+        match self.world.get(index) {
+            Some(lock) => Claim { lock, access: self.world_access },
+            None => self.claims[index - self.world.len()],
+        }
+    }
+
+    /// Every section suspends here.
+    fn poll_locks(&mut self, waker: &Waker) -> Poll<()> {
+        while self.held < self.world.len() + self.claims.len() {
+            let Claim { lock, access } = self.nth(self.held);
+            ready!(lock.poll_acquire(access, &mut self.ticket, waker));
+            self.held += 1;
+        }
+        Poll::Ready(())
+    }
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            let Claim { lock, access } = self.nth(self.held);
+            lock.give_up(access, ticket);
+        }
+        (0..self.held).rev().map(|index| self.nth(index)).for_each(|claim| claim.lock.release(claim.access));
+    }
+}
+
+/// Spans a body: every section is entered and left here, with all its locks held.
+struct Inside;
+
+impl Inside {
+    fn enter() -> Inside {
+        IS_INSIDE.with(|inside| inside.set(true));
+        Inside
+    }
+}
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        IS_INSIDE.with(|inside| inside.set(false));
+    }
+}
+
+/// Fails the enclosing finish when a task is started, which also keeps that task from running.
+struct NoTasks;
+
+impl Hook for NoTasks {
+    fn spawn(&self, _: Start, site: &'static Location<'static>) -> Option<Arc<dyn Hook>> {
+        assert!(
+            !IS_INSIDE.with(Cell::get),
+            "a task may not be started inside an isolated section, as one was at {site}; \
+             return what it needs from the section, and start it afterwards"
+        );
+        None
+    }
+}
+
+fn forbidding_tasks<R>(body: impl FnOnce() -> R) -> R {
+    /// Serves every task that has no context of its own, with no allocation.
+    static PLAIN: OnceLock<Context> = OnceLock::new();
+    let extended = || Context::current_with(Arc::new(NoTasks), |_| false);
+    match Context::current() {
+        None => PLAIN.get_or_init(extended).overlay(body),
+        Some(_) => extended().overlay(body),
+    }
+}

@@ -1,0 +1,107 @@
+//! What the registrations of one phaser share.
+//!
+//! Every count changes under one lock. A task joins at its parent's counts, and the parent still holds that
+//! phase back, so joining never reopens a phase. A waiter tests its phase and lists its waker in one step.
+//! The number of completed phases is also published outside the lock, so that a woken task need not take it.
+//!
+//! Models: `loom-tests/tests/coordinate/phaser.rs`.
+
+use super::sleepers::Sleepers;
+use super::tally::Tally;
+use crate::coordinate::wake_all;
+use crate::primitives::atomic::{AtomicU64, Ordering::*};
+use crate::primitives::{Mutex, MutexGuard, Padded};
+use std::panic::Location;
+
+pub(super) struct Hub {
+    state: Mutex<State>,
+    completed: Padded<AtomicU64>,
+    pub(super) bound: Option<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// Every phase below this is complete.
+    pub(super) completed: u64,
+    /// Signals given, for each registration that signals.
+    pub(super) signallers: Tally,
+    /// Waits ended, for each registration that the bound or an accumulator must wait for.
+    pub(super) waiters: Tally,
+    /// The statement that holds back the phase `completed`.
+    pub(super) single: Option<Single>,
+    /// All wait for the phase `completed`: nobody can have passed it.
+    pub(super) awaiting_phase: Sleepers,
+    pub(super) awaiting_room: Sleepers,
+}
+
+pub(super) struct Single {
+    pub(super) site: &'static Location<'static>,
+    /// The participants that could still run it.
+    pub(super) offers: usize,
+    pub(super) stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    AwaitsSignals,
+    Due,
+    Running,
+}
+
+impl Hub {
+    pub(super) fn new(bound: Option<u64>) -> Hub {
+        Hub { state: Mutex::default(), completed: Padded(AtomicU64::new(0)), bound }
+    }
+
+    #[inline]
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// If so, whatever its signallers did before they signalled is visible.
+    #[inline]
+    pub(super) fn is_complete(&self, phase: u64) -> bool {
+        self.completed.load(Acquire) > phase
+    }
+
+    /// Ends a change to the signallers or the single statement: completes what can be, and wakes its waiters.
+    #[inline]
+    pub(super) fn settle(&self, state: MutexGuard<'_, State>) {
+        if state.signallers.slowest() > state.completed {
+            self.change_phase(state);
+        }
+    }
+
+    fn change_phase(&self, mut state: MutexGuard<'_, State>) {
+        match &mut state.single {
+            Some(Single { stage: stage @ Stage::AwaitsSignals, .. }) => *stage = Stage::Due,
+            Some(_) => return,
+            None => {
+                state.completed = state.signallers.slowest();
+                self.completed.store(state.completed, Release);
+            }
+        }
+        let woken = state.awaiting_phase.take();
+        drop(state);
+        wake_all(woken.into_iter().map(|(_, waker)| waker));
+    }
+
+    /// Changes the waiters' counts, and wakes the signallers if that makes room.
+    pub(super) fn move_waiters(&self, change: impl FnOnce(&mut Tally)) {
+        let mut state = self.lock();
+        let slowest = state.waiters.slowest();
+        change(&mut state.waiters);
+        if state.waiters.slowest() > slowest {
+            let woken = state.awaiting_room.take();
+            drop(state);
+            wake_all(woken.into_iter().map(|(_, waker)| waker));
+        }
+    }
+
+    /// The oldest phase whose result a registration can still read.
+    pub(super) fn oldest_readable(&self) -> u64 {
+        let state = self.lock();
+        // A waiter that also signals is not always in the tally, but is at most one phase behind.
+        state.waiters.slowest().min(state.completed.saturating_sub(1)).saturating_sub(1)
+    }
+}

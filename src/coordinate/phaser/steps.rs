@@ -1,0 +1,166 @@
+//! The steps of one registration: joining, signalling, waiting and leaving.
+
+use super::sleepers::Bed;
+use super::state::{Hub, State};
+use super::{Mode, Phaser};
+use crate::primitives::MutexGuard;
+use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
+
+/// The part of a registration that changes.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) signalled: u64,
+    pub(super) waited: u64,
+    phase_bed: Option<Bed>,
+    room_bed: Option<Bed>,
+}
+
+impl Progress {
+    /// Every signal is given here.
+    #[inline]
+    pub(super) fn signal(&mut self, state: &mut State) {
+        state.signallers.step(self.signalled);
+        self.signalled += 1;
+    }
+
+    /// Every wait for a phase suspends here. Returns a waker to drop once the lock is released.
+    #[inline]
+    pub(super) fn await_phase(&mut self, state: &mut State, waker: Waker) -> Option<Waker> {
+        state.awaiting_phase.enlist(&mut self.phase_bed, waker)
+    }
+
+    /// Locks the phaser once its bound allows one more signal. Every wait for room suspends here.
+    #[inline]
+    pub(super) fn poll_room<'a>(&mut self, hub: &'a Hub, waker: &Waker) -> Poll<MutexGuard<'a, State>> {
+        let Some(bound) = hub.bound else { return Poll::Ready(hub.lock()) };
+        let signalled = self.signalled;
+        let has_room = |state: &State| signalled < state.waiters.slowest().saturating_add(bound);
+        loop {
+            let state = hub.lock();
+            if has_room(&state) {
+                return Poll::Ready(state);
+            }
+            drop(state);
+            let waker = waker.clone();
+            let mut state = hub.lock();
+            if !has_room(&state) {
+                let _earlier = state.awaiting_room.enlist(&mut self.room_bed, waker);
+                drop(state);
+                return Poll::Pending;
+            }
+        }
+    }
+}
+
+impl Phaser {
+    /// Adds a registration that has passed `phase` phases.
+    pub(super) fn join(hub: Arc<Hub>, mode: Mode, phase: u64) -> Phaser {
+        let progress = Progress { signalled: phase, waited: phase, ..Progress::default() };
+        let joined = Phaser { hub, mode, progress };
+        let mut state = joined.hub.lock();
+        if mode.signals() {
+            state.signallers.add(phase);
+        }
+        if joined.is_tallied_waiter() {
+            state.waiters.add(phase);
+        }
+        drop(state);
+        joined
+    }
+
+    /// A plain barrier leaves its waiters out of the tally, which saves each a turn at the lock.
+    #[inline]
+    fn is_tallied_waiter(&self) -> bool {
+        self.mode == Mode::WaitOnly || self.mode.waits() && self.hub.bound.is_some()
+    }
+
+    #[inline]
+    pub(super) fn is_between_signal_and_wait(&self) -> bool {
+        self.mode.waits() && self.progress.signalled > self.progress.waited
+    }
+
+    #[inline]
+    pub(super) fn owes_signal(&self) -> bool {
+        self.mode.signals() && !self.is_between_signal_and_wait()
+    }
+
+    pub(super) fn poll_signal(&mut self, waker: &Waker) -> Poll<()> {
+        if self.owes_signal() {
+            let mut state = ready!(self.progress.poll_room(&self.hub, waker));
+            self.progress.signal(&mut state);
+            self.hub.settle(state);
+        }
+        Poll::Ready(())
+    }
+
+    #[inline]
+    pub(super) fn poll_wait(&mut self, waker: &Waker) -> Poll<()> {
+        if !self.hub.is_complete(self.progress.waited) {
+            ready!(self.poll_incomplete(waker));
+        }
+        self.end_wait();
+        Poll::Ready(())
+    }
+
+    fn poll_incomplete(&mut self, waker: &Waker) -> Poll<()> {
+        let waker = waker.clone();
+        let mut state = self.hub.lock();
+        if state.completed > self.progress.waited {
+            return Poll::Ready(());
+        }
+        let _earlier = self.progress.await_phase(&mut state, waker);
+        drop(state);
+        Poll::Pending
+    }
+
+    #[inline]
+    pub(super) fn poll_next(&mut self, waker: &Waker) -> Poll<()> {
+        if !self.mode.waits() {
+            return self.poll_signal(waker);
+        }
+        if self.owes_signal() {
+            ready!(self.poll_arrival(waker));
+        }
+        self.poll_wait(waker)
+    }
+
+    /// Signals and, unless that was the last signal, suspends, in one turn at the lock.
+    fn poll_arrival(&mut self, waker: &Waker) -> Poll<()> {
+        let kept = waker.clone();
+        let mut state = ready!(self.progress.poll_room(&self.hub, waker));
+        self.progress.signal(&mut state);
+        if state.signallers.slowest() > state.completed {
+            self.hub.settle(state);
+            return Poll::Ready(());
+        }
+        let _earlier = self.progress.await_phase(&mut state, kept);
+        drop(state);
+        Poll::Pending
+    }
+
+    /// Every wait ends here, with its phase complete.
+    #[inline]
+    fn end_wait(&mut self) {
+        let phase = self.progress.waited;
+        self.progress.waited += 1;
+        if self.is_tallied_waiter() {
+            self.hub.move_waiters(|waiters| waiters.step(phase));
+        }
+    }
+}
+
+impl Drop for Phaser {
+    fn drop(&mut self) {
+        let Progress { signalled, waited, phase_bed, room_bed } = self.progress;
+        let mut state = self.hub.lock();
+        let _wakers = (state.awaiting_phase.withdraw(phase_bed), state.awaiting_room.withdraw(room_bed));
+        if self.mode.signals() {
+            state.signallers.remove(signalled);
+        }
+        self.hub.settle(state);
+        if self.is_tallied_waiter() {
+            self.hub.move_waiters(|waiters| waiters.remove(waited));
+        }
+    }
+}
