@@ -25,6 +25,8 @@
 //! | wait for tasks | [`finish`], [`Cx::lend`], [`cancellable`] |
 //! | pass a value to many tasks | [`promise`], [`Handle::shared`] |
 #![deny(unsafe_code)]
+// The unit tests need real threads, so `loom-tests`, which compiles this source too, has none.
+#![cfg(not(all(test, serrano_core_model)))]
 
 /// Implements `Debug` with the type's name alone, for types whose contents are the runtime's business.
 macro_rules! opaque_debug {

@@ -25,24 +25,27 @@ impl<T> Mutex<T> {
     }
 }
 
+/// Loom's `unpark` frees a thread that is blocked on anything, so this calls it only on one that is parked here.
 #[derive(Debug, Default)]
 pub(crate) struct Parker {
-    token: Mutex<bool>,
-    changed: loom::sync::Condvar,
+    token: atomic::AtomicBool,
+    parked: std::sync::Mutex<Option<thread::Thread>>,
 }
 
 impl Parker {
     pub(crate) fn park(&self) {
-        let mut token = self.token.lock();
-        while !*token {
-            token = self.changed.wait(token).unwrap();
+        // Loom switches threads before an atomic operation, never after it, so no `unpark` comes in between.
+        while !self.token.swap(false, atomic::Ordering::Acquire) {
+            *self.parked.lock().unwrap() = Some(thread::current());
+            thread::park();
         }
-        *token = false;
     }
 
     pub(crate) fn unpark(&self) {
-        *self.token.lock() = true;
-        self.changed.notify_one();
+        self.token.swap(true, atomic::Ordering::Release);
+        if let Some(thread) = self.parked.lock().unwrap().take() {
+            thread.unpark();
+        }
     }
 }
 
@@ -124,12 +127,8 @@ pub(crate) mod queue {
         }
 
         pub(crate) fn pop(&self) -> Option<T> {
-            self.take(VecDeque::pop_front)
-        }
-
-        fn take(&self, end: fn(&mut VecDeque<T>) -> Option<T>) -> Option<T> {
             self.len.fetch_update(Acquire, Relaxed, |len| len.checked_sub(1)).ok()?;
-            end(&mut self.items.lock().unwrap())
+            self.items.lock().unwrap().pop_front()
         }
 
         pub(crate) fn len(&self) -> usize {
@@ -141,35 +140,28 @@ pub(crate) mod queue {
         }
     }
 
-    pub(crate) struct Deque<T> {
-        queue: Arc<SharedQueue<T>>,
-        end: fn(&mut VecDeque<T>) -> Option<T>,
-    }
+    pub(crate) struct Deque<T>(Arc<SharedQueue<T>>);
 
     impl<T> Deque<T> {
-        pub(crate) fn lifo() -> Self {
-            Deque { queue: Arc::new(SharedQueue::new()), end: VecDeque::pop_back }
-        }
-
         pub(crate) fn fifo() -> Self {
-            Deque { queue: Arc::new(SharedQueue::new()), end: VecDeque::pop_front }
+            Deque(Arc::new(SharedQueue::new()))
         }
 
         pub(crate) fn stealer(&self) -> Stealer<T> {
-            Stealer(self.queue.clone())
+            Stealer(self.0.clone())
         }
 
         pub(crate) fn push(&self, item: T) {
-            self.queue.push(item);
+            self.0.push(item);
         }
 
         pub(crate) fn pop(&self) -> Option<T> {
-            if self.len() == 0 { None } else { self.queue.take(self.end) }
+            if self.len() == 0 { None } else { self.0.pop() }
         }
 
         /// Only the owner adds items, so it needs no loom step to learn that there are none.
         pub(crate) fn len(&self) -> usize {
-            self.queue.items.lock().unwrap().len()
+            self.0.items.lock().unwrap().len()
         }
     }
 

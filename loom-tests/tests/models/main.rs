@@ -1,0 +1,16 @@
+//! Loom models of the shipped source. `support::check` runs one.
+
+extern crate serrano_modelled as serrano;
+
+/// The crate's own stand-ins, for the models and for private files that they include by path.
+#[allow(unused_imports, unused_macros)]
+#[path = "../../../src/primitives/mod.rs"]
+mod primitives;
+mod support;
+
+mod cancellation;
+mod chunks;
+mod forks;
+mod handles;
+mod shutdown;
+mod wakes;
