@@ -169,6 +169,11 @@ pub(crate) fn place_count() -> Option<usize> {
     Ambient::get().scope.get().map(|scope| scope.scheduler().places())
 }
 
+/// How many finishes enclose the running code.
+pub(crate) fn finish_depth() -> usize {
+    std::iter::successors(Ambient::get().scope.get(), |scope| scope.parent).count()
+}
+
 /// Whether this thread is one of any pool's.
 pub(crate) fn is_worker() -> bool {
     Ambient::get().home.get().is_some()

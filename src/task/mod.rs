@@ -59,7 +59,9 @@ mod state;
 mod visit;
 mod waker;
 
-pub(crate) use ambient::{current_place, demand, is_inside, is_worker, place_count, worker_index};
+pub(crate) use ambient::{
+    current_place, demand, finish_depth, is_inside, is_worker, place_count, worker_index,
+};
 pub(crate) use cancel::{is_cancelled, is_doomed};
 pub(crate) use collector::Collector;
 #[allow(unused_imports, reason = "only some features use it")]

@@ -157,7 +157,7 @@ impl Phaser {
     }
 
     fn create(bound: Option<u64>) -> Phaser {
-        Phaser::join(Arc::new(Hub::new(bound)), Mode::SignalWaitSingle, 0)
+        Phaser::join(Arc::new(Hub::new(bound, crate::task::finish_depth())), Mode::SignalWaitSingle, 0)
     }
 
     /// Makes a registration for a child, in this one's phase. Call it before starting the child, and move the
@@ -167,6 +167,8 @@ impl Phaser {
     /// - If `mode` is stronger than this one's. `SignalWaitSingle` may give any mode, `SignalWait` any but that,
     ///   and the other two only their own.
     /// - Between a [`signal`](Phaser::signal) and its wait.
+    /// - In a finish nested inside the phaser's own, which would wait for the child as the child waits for its
+    ///   parent.
     #[track_caller]
     pub fn register(&self, mode: Mode) -> Phaser {
         assert!(
@@ -178,6 +180,11 @@ impl Phaser {
         assert!(
             !self.is_between_signal_and_wait(),
             "a phaser may not be passed on between `signal` and `wait`; register the child before or after them"
+        );
+        assert!(
+            crate::task::finish_depth() <= self.hub.depth,
+            "a phaser may not be passed on inside a finish nested deeper than the one that created it; \
+             create the phaser in the inner finish, or start the child outside it"
         );
         Phaser::join(self.hub.clone(), mode, self.phase())
     }

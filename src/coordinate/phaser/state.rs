@@ -17,6 +17,8 @@ pub(super) struct Hub {
     state: Mutex<State>,
     completed: Padded<AtomicU64>,
     pub(super) bound: Option<u64>,
+    /// How many finishes enclosed the creator.
+    pub(super) depth: usize,
 }
 
 #[derive(Default)]
@@ -49,8 +51,8 @@ pub(super) enum Stage {
 }
 
 impl Hub {
-    pub(super) fn new(bound: Option<u64>) -> Hub {
-        Hub { state: Mutex::default(), completed: Padded(AtomicU64::new(0)), bound }
+    pub(super) fn new(bound: Option<u64>, depth: usize) -> Hub {
+        Hub { state: Mutex::default(), completed: Padded(AtomicU64::new(0)), bound, depth }
     }
 
     #[inline]
