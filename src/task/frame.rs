@@ -162,14 +162,28 @@ pub(super) unsafe fn drive<F: Future>(
     cx: &mut task::Context<'_>,
 ) -> Poll<Outcome<F::Output>> {
     // SAFETY: as above.
-    let outcome = match catch(|| unsafe { Pin::new_unchecked(&mut *future) }.poll(cx)) {
-        Ok(Poll::Pending) => return Poll::Pending,
-        Ok(Poll::Ready(value)) => Ok(value),
-        Err(failure) => Err(Stop::Failed(failure)),
-    };
+    match catch(|| unsafe { Pin::new_unchecked(&mut *future) }.poll(cx)) {
+        Ok(Poll::Pending) => Poll::Pending,
+        Ok(Poll::Ready(value)) => {
+            // SAFETY: as above.
+            contain(|| unsafe { future.drop_in_place() });
+            Poll::Ready(Ok(value))
+        }
+        Err(failure) => {
+            // SAFETY: as above.
+            unsafe { drop_unfinished(future) };
+            Poll::Ready(Err(Stop::Failed(failure)))
+        }
+    }
+}
+
+/// # Safety
+/// The caller owns `future`, and does not use it again.
+#[cold]
+#[inline(never)]
+unsafe fn drop_unfinished<F>(future: *mut F) {
     // SAFETY: as above.
     contain(|| unsafe { future.drop_in_place() });
-    Poll::Ready(outcome)
 }
 
 /// Like `drive`, with the task's own waker, and a cancelled task is dropped without a poll.
@@ -182,7 +196,7 @@ unsafe fn drive_task<F: Future>(task: Task, future: *mut F) -> Poll<Outcome<F::O
     task.contents.write();
     if state.is_cancelled() || task.scope.is_cancelled() {
         // SAFETY: T2.
-        contain(|| unsafe { future.drop_in_place() });
+        unsafe { drop_unfinished(future) };
         return Poll::Ready(Err(Stop::Cancelled));
     }
     // SAFETY: the scheduler's reference outlasts the poll, and by T2 the future is ours.

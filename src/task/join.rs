@@ -238,9 +238,12 @@ impl<A: Future, B: Future> RawJoin<A, B> {
         }
         let here = Ambient::get();
         let scope = self.region.scope_for(here, "join");
+        self.phase = Phase::Over;
         // SAFETY: `new` checked `Send` and the lifetime, and the ambient scope lies in that region.
         let both = unsafe { Pair::start(self.pair, here, scope, cx) };
-        self.phase = if both.is_some() { Phase::Over } else { Phase::Tasks };
+        if both.is_none() {
+            self.phase = Phase::Tasks;
+        }
         both
     }
 

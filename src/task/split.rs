@@ -11,7 +11,7 @@
 //! Model: `thief_against_owner_of_a_queue`.
 
 use super::frame::{Header, Task};
-use crate::primitives::atomic::{AtomicBool, AtomicPtr, AtomicUsize, Ordering::*, fence};
+use crate::primitives::atomic::{AtomicPtr, AtomicUsize, Ordering::*, fence};
 use crate::primitives::{MODELLED, Mutex, MutexGuard, Padded, system};
 use std::cell::UnsafeCell;
 use std::ptr::{self, NonNull};
@@ -22,18 +22,20 @@ pub(super) const BASE: usize = 1;
 
 const INITIAL_SLOTS: usize = if MODELLED { 3 } else { 256 };
 
+/// Says that the owner fences for itself. Only the owner sets it, and nobody clears it. It makes every entry look
+/// public to `pop_private`, so that the fence can be in `reclaim`.
+const OWNER_FENCES: usize = 1 << (usize::BITS - 1);
+
 type Slots = Box<[AtomicPtr<Header>]>;
 
 /// The calls that are marked unsafe are for one thread at a time, its owner.
 #[repr(C)]
 pub(super) struct Split {
     bottom: AtomicUsize,
-    /// Written under the lock.
+    /// Written under the lock. It may carry `OWNER_FENCES`.
     split: AtomicUsize,
     /// Replaced by the owner under the lock, and read by others only under it.
     slots: UnsafeCell<Slots>,
-    /// Whether the owner fences for itself. Only the owner sets it, and nobody clears it.
-    owner_fences: AtomicBool,
     thieves: Padded<Thieves>,
 }
 
@@ -60,9 +62,8 @@ impl Split {
     pub(super) fn new(owner_fences: bool) -> Split {
         Split {
             bottom: AtomicUsize::new(BASE),
-            split: AtomicUsize::new(BASE),
+            split: AtomicUsize::new(if owner_fences { BASE | OWNER_FENCES } else { BASE }),
             slots: UnsafeCell::new(empty_slots(BASE)),
-            owner_fences: AtomicBool::new(owner_fences),
             thieves: Padded(Thieves { lock: Mutex::new(()), top: AtomicUsize::new(BASE) }),
         }
     }
@@ -86,15 +87,26 @@ impl Split {
     }
 
     pub(super) fn has_public(&self) -> bool {
-        self.split.load(Relaxed) > self.top()
+        self.split() > self.top()
     }
 
     pub(super) fn owner_fences(&self) -> bool {
-        self.owner_fences.load(Acquire)
+        self.split.load(Acquire) & OWNER_FENCES != 0
+    }
+
+    #[inline]
+    fn split(&self) -> usize {
+        self.split.load(Relaxed) & !OWNER_FENCES
+    }
+
+    /// The caller holds the lock.
+    fn set_split(&self, split: usize) {
+        self.split.store(split | self.split.load(Relaxed) & OWNER_FENCES, Release);
     }
 
     pub(super) unsafe fn start_fencing(&self) {
-        self.owner_fences.store(true, Release);
+        let _lock = self.thieves.lock.lock();
+        self.split.store(self.split() | OWNER_FENCES, Release);
     }
 
     #[inline(always)]
@@ -125,15 +137,12 @@ impl Split {
         self.bottom.store(index + 1, Release);
     }
 
-    /// Lowers the bottom to `index`. True if that entry was private, and so is now the owner's.
+    /// Lowers the bottom to `index`. True if that entry was surely private, and so is now the owner's.
     /// Otherwise the caller must settle the matter with `reclaim`.
     #[inline(always)]
     pub(super) unsafe fn pop_private(&self, index: usize) -> bool {
         self.bottom.store(index, Release);
         compiler_fence(SeqCst);
-        if self.owner_fences.load(Relaxed) {
-            fence(SeqCst);
-        }
         index >= self.split.load(Relaxed)
     }
 
@@ -142,25 +151,29 @@ impl Split {
     #[cold]
     #[inline(never)]
     pub(super) unsafe fn reclaim(&self, index: usize, empty_at: usize) -> bool {
+        fence(SeqCst);
+        if index >= self.split() {
+            return true;
+        }
         let _lock = self.thieves.lock.lock();
         let top = self.top();
         if index < top {
             self.bottom.store(empty_at, Release);
-            self.split.store(empty_at, Relaxed);
+            self.set_split(empty_at);
             self.thieves.top.store(empty_at, Release);
             return false;
         }
         // Taking back half of the rest too makes n pops of public entries lock only log n times.
-        self.split.store(top + (index - top) / 2, Relaxed);
+        self.set_split(top + (index - top) / 2);
         true
     }
 
     /// Makes the older half of the private entries public, or all of them.
     pub(super) unsafe fn publish(&self, all: bool) {
-        if self.bottom() > self.split.load(Relaxed) {
+        if self.bottom() > self.split() {
             let _lock = self.thieves.lock.lock();
-            let (split, bottom) = (self.split.load(Relaxed), self.bottom());
-            self.split.store(if all { bottom } else { older_half(split, bottom) }, Relaxed);
+            let (split, bottom) = (self.split(), self.bottom());
+            self.set_split(if all { bottom } else { older_half(split, bottom) });
         }
     }
 
@@ -179,7 +192,7 @@ impl Split {
         // SAFETY: we are the owner and hold the lock, so nobody else is reading them.
         unsafe { *self.slots.get() = slots };
         self.thieves.top.store(top - shift, Release);
-        self.split.store(self.split.load(Relaxed) - shift, Relaxed);
+        self.set_split(self.split() - shift);
         self.bottom.store(bottom - shift, Release);
     }
 
@@ -201,26 +214,26 @@ impl Split {
 
 impl Loot<'_> {
     pub(super) fn len(&self) -> usize {
-        self.queue.split.load(Relaxed) - self.queue.top()
+        self.queue.split() - self.queue.top()
     }
 
     /// Makes the older half of the private entries public, without the owner's help.
     pub(super) fn force(&self) -> Result<(), FenceRefused> {
         let queue = self.queue;
-        let (split, bottom) = (queue.split.load(Relaxed), queue.bottom());
+        let (split, bottom) = (queue.split(), queue.bottom());
         if bottom <= split {
             return Ok(());
         }
         let wanted = older_half(split, bottom);
         let owner_fences = queue.owner_fences();
-        queue.split.store(wanted, Relaxed);
+        queue.set_split(wanted);
         fence(SeqCst);
         if !owner_fences && !system::fence_every_thread() {
-            queue.split.store(split, Relaxed);
+            queue.set_split(split);
             return Err(FenceRefused);
         }
         // A pop before the fences shows in `bottom`. One after them sees `wanted`, and waits for the lock.
-        queue.split.store(queue.bottom.load(Acquire).clamp(split, wanted), Relaxed);
+        queue.set_split(queue.bottom.load(Acquire).clamp(split, wanted));
         Ok(())
     }
 
