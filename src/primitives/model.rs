@@ -41,6 +41,11 @@ impl Parker {
         }
     }
 
+    /// A model has no clock, so the time is always up at once.
+    pub(crate) fn park_for(&self, _: std::time::Duration) {
+        thread::yield_now();
+    }
+
     pub(crate) fn unpark(&self) {
         self.token.swap(true, atomic::Ordering::Release);
         if let Some(thread) = self.parked.lock().unwrap().take() {
@@ -170,6 +175,10 @@ pub(crate) mod queue {
     impl<T> Stealer<T> {
         pub(crate) fn is_empty(&self) -> bool {
             self.0.is_empty()
+        }
+
+        pub(crate) fn len(&self) -> usize {
+            self.0.len()
         }
 
         pub(crate) fn steal(&self) -> Option<T> {

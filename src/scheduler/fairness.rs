@@ -1,9 +1,12 @@
-//! When a worker takes its oldest task instead of its newest.
+//! When a worker takes something other than its newest task.
 //!
 //! Newest-first keeps a recursion's queue short, but a task that respawns itself for ever would starve those
 //! below it. So a worker whose queue has not shrunk for a while serves the old end. In a large recursion the
 //! oldest task is a large subtree, and starting many of those would cost memory without bound. So each time an
 //! old task leaves new ones behind, the wait grows: memory then grows as the square root of time at worst.
+
+use crate::task::JobId;
+use std::time::{Duration, Instant};
 
 /// Turns between checks, at first.
 const PATIENCE: usize = 1024;
@@ -16,6 +19,29 @@ const BACK_OFF: usize = 64;
 
 /// The most old tasks served in a row.
 const BURST: usize = 64;
+
+/// How long one job may stay on top of a worker's queue while others are live.
+const SLICE: Duration = Duration::from_micros(800);
+
+/// Ending a slice looks at every queued task, so the slice grows by this for each.
+const SLICE_PER_TASK: Duration = Duration::from_nanos(100);
+
+/// Shares a worker between jobs. One that came later would otherwise bury another until it ends.
+#[derive(Default)]
+pub(super) struct Slices {
+    on_top: Option<(JobId, Instant)>,
+}
+
+impl Slices {
+    /// Notes that `job` is on top of a queue of this length, and says whether its time there is up.
+    pub(super) fn is_over(&mut self, job: JobId, queued: usize) -> bool {
+        let now = Instant::now();
+        let since = self.on_top.filter(|(on_top, _)| *on_top == job).map_or(now, |(_, since)| since);
+        let is_over = now - since >= SLICE + SLICE_PER_TASK * u32::try_from(queued).unwrap_or(u32::MAX);
+        self.on_top = (!is_over).then_some((job, since));
+        is_over
+    }
+}
 
 pub(super) struct Aging {
     turns: usize,

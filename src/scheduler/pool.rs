@@ -14,6 +14,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
 
+/// With more outside tasks than this waiting for each worker, a pool is not about to start another.
+const BACKLOG_PER_WORKER: usize = 32;
+
 /// A builder's settings, checked.
 pub(crate) struct Config {
     pub(crate) workers: usize,
@@ -30,6 +33,8 @@ pub(crate) struct Pool {
     pub(crate) config: Config,
     pub(super) places: Box<[Place]>,
     jobs: Mutex<Jobs>,
+    /// How many there are, to be read without the lock.
+    live_jobs: AtomicUsize,
     /// Shut down, with no job left: the threads may end.
     pub(super) stopped: AtomicBool,
     pub(super) blocking: Option<Blocking>,
@@ -120,6 +125,7 @@ impl Pool {
         let pool = Pool {
             places: seats.chunk_by(|a, b| a.place() == b.place()).map(place).collect(),
             jobs: Mutex::default(),
+            live_jobs: AtomicUsize::new(0),
             stopped: AtomicBool::new(false),
             blocking: match config.waiting {
                 Waiting::Cooperative => None,
@@ -150,6 +156,10 @@ impl Pool {
         let is_empty = jobs.roots.is_empty();
         drop(jobs);
         if is_empty { self.stop() } else { self.halt_jobs(&Error::shutdown()) }
+    }
+
+    pub(super) fn has_several_jobs(&self) -> bool {
+        self.live_jobs.load(Relaxed) > 1
     }
 
     pub(crate) fn is_shut_down(&self) -> bool {
@@ -209,17 +219,25 @@ impl Scheduler for Pool {
 
     fn admit(&self, root: ScopeRef) -> Option<usize> {
         let mut jobs = self.jobs.lock();
-        (!jobs.closed).then(|| jobs.roots.insert(root))
+        let key = (!jobs.closed).then(|| jobs.roots.insert(root));
+        self.live_jobs.store(jobs.roots.len(), Relaxed);
+        key
     }
 
     fn retire(&self, key: usize) {
         let mut jobs = self.jobs.lock();
         let _root = jobs.roots.remove(key);
+        self.live_jobs.store(jobs.roots.len(), Relaxed);
         let was_last = jobs.closed && jobs.roots.is_empty();
         drop(jobs);
         if was_last {
             self.stop();
         }
+    }
+
+    fn is_backlogged(&self, place: usize) -> bool {
+        let place = &self.places[place];
+        place.urgent.len() > BACKLOG_PER_WORKER * place.lanes.len()
     }
 
     fn places(&self) -> usize {

@@ -1,6 +1,7 @@
 //! A worker's loop: choose a task, run it, and with none to be found, sleep.
 
-use super::fairness::Aging;
+use super::Policy;
+use super::fairness::{Aging, Slices};
 use super::pool::{Place, Pool};
 use crate::primitives::atomic::Ordering::Acquire;
 use crate::primitives::{MODELLED, Parker};
@@ -60,6 +61,7 @@ struct Worker<'a> {
     queued_at_tick: usize,
     woken_in_a_row: usize,
     aging: Aging,
+    slices: Slices,
 }
 
 impl<'a> Worker<'a> {
@@ -76,6 +78,7 @@ impl<'a> Worker<'a> {
             queued_at_tick: 0,
             woken_in_a_row: 0,
             aging: Aging::new(),
+            slices: Slices::default(),
         }
     }
 
@@ -102,11 +105,14 @@ impl<'a> Worker<'a> {
     #[cold]
     fn give_way(&mut self, forked: Option<Runnable>) -> Option<Runnable> {
         self.aging.tick();
+        let forked = if self.pool.has_several_jobs() && !MODELLED { self.take_turns(forked) } else { forked };
         self.urgent_due = self.place.urgent.len();
         // A producer that yields should not get ahead of a worker that is still clearing its last batch.
         let queued = self.runner.queued();
         let before = std::mem::replace(&mut self.queued_at_tick, queued);
-        if queued >= before && before > 0 || queued == before {
+        let is_clearing = queued < before || before == 0 && queued > 0;
+        // Under work-sharing the deferred queue is the ordinary one, and so needs no turn of its own.
+        if !is_clearing && self.pool.config.policy != Policy::WorkSharing {
             self.deferred_due = self.place.deferred.len();
         }
         let task = match forked {
@@ -118,6 +124,22 @@ impl<'a> Worker<'a> {
         };
         // Tasks of a leaked finish that never suspend would otherwise outrun any cancellation.
         task.inspect(|task| self.runner.expose_to_cancellation(task))
+    }
+
+    /// Sends the job that is on top of the queue to the back, if it has had its slice. Returns `forked` if not.
+    fn take_turns(&mut self, forked: Option<Runnable>) -> Option<Runnable> {
+        let is_forked = forked.is_some();
+        let newest = forked.or_else(|| self.runner.pop_newest())?;
+        let job = newest.job();
+        let is_over = self.slices.is_over(job, self.runner.queued());
+        if is_forked && !is_over {
+            return Some(newest);
+        }
+        self.runner.push(newest);
+        if is_over {
+            self.runner.sink(job);
+        }
+        None
     }
 
     /// The child of a work-first fork runs at once, unless continuations are piling up on top of older tasks.

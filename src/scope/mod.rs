@@ -11,6 +11,7 @@ mod lend;
 mod promise;
 mod seq;
 mod shared;
+pub mod sync;
 mod waiters;
 mod yielding;
 

@@ -111,10 +111,7 @@ impl ScopePtr {
             let Some(refused) = collector.keep(failure) else { return };
             failure = refused;
         }
-        let lesser = match &ledger.failure {
-            Some(first) if !failure.outranks(first) => Some(failure),
-            _ => ledger.failure.replace(failure),
-        };
+        let lesser = failure.compete(&mut ledger.failure);
         drop(ledger);
         self.cancel();
         drop(lesser);

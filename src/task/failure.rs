@@ -121,6 +121,15 @@ impl Failure {
         self.0.rank < other.0.rank
     }
 
+    /// Takes `first`'s place if it outranks what is there. Returns the loser, to be dropped outside any lock.
+    pub(super) fn compete(self, first: &mut Option<Failure>) -> Option<Failure> {
+        if first.as_ref().is_some_and(|first| !self.outranks(first)) {
+            Some(self)
+        } else {
+            first.replace(self)
+        }
+    }
+
     /// Whether it merely follows from a cancellation or from another failure.
     pub(super) fn is_consequence(&self) -> bool {
         self.0.rank == Rank::Consequence

@@ -63,7 +63,7 @@ impl Seat {
     #[cold]
     fn end_streak(&self) -> First {
         self.fork_history.streak.set(0);
-        let robberies = self.lane.robberies.load(Relaxed);
+        let robberies = self.lane.thieves.robberies.load(Relaxed);
         let robbed = self.fork_history.robberies.replace(robberies) != robberies;
         if robbed { First::Parent } else { First::AllChildren }
     }

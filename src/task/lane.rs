@@ -4,9 +4,9 @@ use super::frame::{Header, Task};
 use super::own::adopt;
 use super::run::Runnable;
 use super::split::{FenceRefused, Loot, Split};
-use crate::primitives::Padded;
 use crate::primitives::atomic::{AtomicPtr, AtomicU8, Ordering::*, fence};
-use crate::primitives::queue::Stealer;
+use crate::primitives::queue::{Deque, Stealer};
+use crate::primitives::{MODELLED, Padded};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 
@@ -30,8 +30,14 @@ pub(crate) struct Lane {
     /// The child of a work-first fork, while its parent returns to the worker.
     forked: AtomicPtr<Header>,
     pub(super) counters: Counters,
-    /// How often thieves took something from here.
-    pub(super) robberies: Padded<AtomicU64>,
+    pub(super) thieves: Padded<ThievesNotes>,
+}
+
+#[derive(Default)]
+pub(super) struct ThievesNotes {
+    /// How often they took something from here.
+    pub(super) robberies: AtomicU64,
+    resumed_at_last_look: AtomicU64,
 }
 
 impl Lane {
@@ -43,7 +49,7 @@ impl Lane {
             requests: Padded(AtomicU8::new(if self_fence { SELF_FENCE } else { 0 })),
             forked: AtomicPtr::new(ptr::null_mut()),
             counters: Counters::default(),
-            robberies: Padded::default(),
+            thieves: Padded::default(),
         }
     }
 
@@ -68,9 +74,29 @@ impl Lane {
     }
 
     /// Like `steal_fresh`, for the second branch of the outermost join that still has one.
-    pub(super) fn steal_branch(&self, insist: bool) -> Option<Runnable> {
+    /// `is_wanted` gets its index.
+    pub(super) fn steal_branch_if(
+        &self,
+        insist: bool,
+        is_wanted: impl FnOnce(usize) -> bool,
+    ) -> Option<Runnable> {
+        let loot = self.loot(&self.latent, insist).filter(|loot| is_wanted(loot.oldest()))?;
         // SAFETY: `take` holds the lock.
-        self.loot(&self.latent, insist)?.take(|branch| unsafe { adopt(branch) })
+        loot.take(|branch| unsafe { adopt(branch) })
+    }
+
+    /// Takes the oldest woken task. If there is only one, its worker is likely to run it next, with the data that
+    /// its waker left in the cache: a thief takes that one only if the worker has been stuck since the last look.
+    pub(super) fn steal_woken(&self, insist: bool, spare: &Deque<Runnable>) -> Option<Runnable> {
+        let is_stuck = || {
+            let resumed = self.counters.resumed.get();
+            MODELLED || self.thieves.resumed_at_last_look.swap(resumed, Relaxed) == resumed
+        };
+        match self.woken.len() {
+            0 => None,
+            1 if !(insist && is_stuck()) => None,
+            _ => self.woken.steal_some(spare),
+        }
     }
 
     fn loot<'a>(&self, queue: &'a Split, insist: bool) -> Option<Loot<'a>> {
@@ -126,6 +152,13 @@ impl Lane {
         self.requests.load(Relaxed) != 0
     }
 
+    /// Like `has_requests`, for a caller that does not give way.
+    #[inline(always)]
+    pub(super) fn has_thieves_waiting(&self) -> bool {
+        compiler_fence(SeqCst);
+        self.requests.load(Relaxed) & !GIVE_WAY != 0
+    }
+
     /// For the owner, after `has_requests`: clears a request to hear of work.
     #[inline]
     pub(super) unsafe fn take_wanted(&self) -> bool {
@@ -165,7 +198,7 @@ impl Lane {
     }
 
     pub(crate) fn counts(&self) -> Counts {
-        let Counters { tasks, steals, suspensions, help_first, work_first } = &self.counters;
+        let Counters { tasks, steals, suspensions, help_first, work_first, .. } = &self.counters;
         Counts {
             tasks: tasks.get() + help_first.get() + work_first.get(),
             steals: steals.get(),
@@ -193,6 +226,8 @@ pub(super) struct Counters {
     pub(super) suspensions: Counter,
     pub(super) help_first: Counter,
     pub(super) work_first: Counter,
+    /// Tasks taken from the worker's own woken queue.
+    pub(super) resumed: Counter,
 }
 
 /// Written only by the lane's owner, so it needs no locked instruction.

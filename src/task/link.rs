@@ -26,6 +26,17 @@ impl Link {
         self.0.cancel();
     }
 
+    /// Lets go of the scope without cancelling it. Nobody hears how it ends.
+    pub(super) fn let_run(self) {
+        drop(self.into_reference());
+    }
+
+    fn into_reference(self) -> ScopeRef {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: moves the only field out of a value that is not dropped.
+        unsafe { std::ptr::read(&this.0) }
+    }
+
     /// Has `waker` woken if the scope is cancelled, so that its suspended body can be dropped.
     /// The caller is visiting the scope, so this must not unwind.
     #[inline(never)]
@@ -60,9 +71,7 @@ impl Link {
 
     /// Ends the link to a scope that has closed, and says how the scope ended.
     fn conclude(self) -> Outcome<()> {
-        let this = ManuallyDrop::new(self);
-        // SAFETY: moves the only field out of a value that is not dropped.
-        let reference = unsafe { std::ptr::read(&this.0) };
+        let reference = self.into_reference();
         let scope = reference.scope();
         // Failing and cancelling both need an annex.
         let Some(annex) = scope.annex() else { return Ok(()) };

@@ -41,6 +41,7 @@ mod finish;
 mod fork;
 mod frame;
 mod handle;
+pub(crate) mod held;
 mod join;
 mod lane;
 mod lend;
@@ -75,7 +76,7 @@ pub(crate) use handle::RawHandle;
 pub(crate) use join::RawJoin;
 pub(crate) use lane::Lane;
 pub(crate) use lend::{Lent, RawLend};
-pub(crate) use region::Region;
+pub(crate) use region::{JobId, Region};
 pub(crate) use root::{Root, block_on_root};
 pub(crate) use run::{Runnable, TaskId};
 pub(crate) use runner::{Runner, Turn};
@@ -100,6 +101,11 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
     fn retire(&self, key: usize);
 
     fn places(&self) -> usize;
+
+    /// Whether so much outside work is waiting at `place` that more would not start soon.
+    fn is_backlogged(&self, _place: usize) -> bool {
+        false
+    }
 
     /// Who follows every job of this pool.
     fn observer(&self) -> Option<&dyn observe::Observer> {

@@ -10,6 +10,7 @@
 use super::ambient::Ambient;
 use super::frame::{Task, VTable};
 use super::lane::Lane;
+use super::region::JobId;
 use super::run::Runnable;
 use super::scope::ScopePtr;
 use super::split::BASE;
@@ -80,7 +81,7 @@ impl<'a> Own<'a> {
     /// Follows everything that gives thieves something to take.
     #[inline(always)]
     pub(super) fn announce(self) {
-        if self.has_requests() {
+        if self.has_thieves_waiting() {
             answer_requests();
         }
     }
@@ -115,6 +116,12 @@ impl<'a> Own<'a> {
             self.fresh.publish(false);
             self.fresh.loot().take(|task| Runnable::new(task))
         }
+    }
+
+    /// Puts the tasks of `job` behind all others.
+    pub(super) fn sink(self, job: JobId) {
+        // SAFETY: we are the owner, and a queued task keeps its scope open.
+        unsafe { self.fresh.sink(|task| task.scope.realm().job == job) }
     }
 
     /// The index of the next latent branch.

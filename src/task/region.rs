@@ -15,10 +15,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// The region of tasks that borrow nothing, which contains every scope.
 const EVERYWHERE: u64 = 0;
 
+/// Tells jobs apart: it is the same for a root scope and all below it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct JobId(u64);
+
 /// What the scopes of one region have in common. The scope that began the region owns it.
 pub(super) struct Realm {
     /// Never reused, so a token that outlives its region is harmless.
     pub(super) region: u64,
+    pub(super) job: JobId,
     outer: Option<NonNull<Realm>>,
     /// From `Arc::into_raw`. The outermost realm owns that reference.
     scheduler: *const dyn Scheduler,
@@ -26,12 +31,18 @@ pub(super) struct Realm {
 
 impl Realm {
     pub(super) fn outermost(scheduler: Arc<dyn Scheduler>) -> Realm {
-        Realm { region: Realm::next_region(), outer: None, scheduler: Arc::into_raw(scheduler) }
+        let region = Realm::next_region();
+        Realm { region, job: JobId(region), outer: None, scheduler: Arc::into_raw(scheduler) }
     }
 
     /// For a scope whose parent is in `outer`.
     pub(super) fn inside(outer: &Realm) -> Realm {
-        Realm { region: Realm::next_region(), outer: Some(outer.into()), scheduler: outer.scheduler }
+        Realm {
+            region: Realm::next_region(),
+            job: outer.job,
+            outer: Some(outer.into()),
+            scheduler: outer.scheduler,
+        }
     }
 
     fn next_region() -> u64 {

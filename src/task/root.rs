@@ -103,26 +103,41 @@ pub(crate) fn block_on_root<'env, F>(
 where
     F: Future<Output: Send + 'env> + Send + 'env,
 {
-    /// Nothing below should unwind. If it did, the tasks would outlive what they borrow.
-    struct AbortOnUnwind;
-    impl Drop for AbortOnUnwind {
-        fn drop(&mut self) {
-            if !crate::primitives::MODELLED {
-                std::process::abort();
-            }
-        }
-    }
-
-    let parker = Arc::new(Parker::default());
-    let waker = Waker::from(parker.clone());
     let guard = AbortOnUnwind;
     // SAFETY: `'env` outlasts this call, which does not end before `Ready`.
     let mut root = unsafe { Root::start(scheduler, |region| Unstarted::new(make(region))) };
+    let outcome = block_until(|waker| root.poll(waker));
+    guard.disarm();
+    outcome
+}
+
+/// Parks this thread between polls.
+pub(super) fn block_until<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+    let parker = Arc::new(Parker::default());
+    let waker = Waker::from(parker.clone());
     loop {
-        if let Poll::Ready(outcome) = root.poll(&waker) {
-            std::mem::forget(guard);
-            return outcome;
+        match poll(&waker) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => parker.park(),
         }
-        parker.park();
+    }
+}
+
+/// For stretches that should not unwind. If one did, other threads would outlive what they borrow.
+pub(super) struct AbortOnUnwind;
+
+impl AbortOnUnwind {
+    #[inline(always)]
+    pub(super) fn disarm(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        // Loom reports its findings by unwinding.
+        if !crate::primitives::MODELLED {
+            std::process::abort();
+        }
     }
 }

@@ -7,6 +7,7 @@ use super::context::{Context, Switch};
 use super::failure::contain;
 use super::frame::{Berth, Step, Task};
 use super::own::Own;
+use super::region::JobId;
 use super::state::Snapshot;
 use super::{Arrival, PoolId};
 
@@ -52,6 +53,10 @@ impl Runnable {
 
     pub(crate) fn id(&self) -> TaskId {
         TaskId(self.0.0.addr().get())
+    }
+
+    pub(crate) fn job(&self) -> JobId {
+        self.0.scope.realm().job
     }
 
     /// Polls the task once.

@@ -2,6 +2,7 @@
 
 use super::ambient::{Ambient, EnclosingJoins, stack_pointer};
 use super::lane::Lane;
+use super::region::JobId;
 use super::run::{Poller, Ran, Runnable, TaskId};
 use super::seat::Seat;
 use super::{Arrival, PoolId, Scheduler};
@@ -150,13 +151,21 @@ impl Runner {
 
     #[inline]
     pub(crate) fn pop_woken(&self) -> Option<Runnable> {
-        self.seat()?.woken.pop()
+        let seat = self.seat()?;
+        seat.woken.pop().inspect(|_| seat.lane.counters.resumed.bump())
     }
 
     pub(crate) fn push(&self, task: Runnable) {
         match self.seat() {
             Some(seat) => seat.push(task),
             None => self.scheduler.schedule(task, self.here.place.get(), Arrival::Deferred),
+        }
+    }
+
+    /// Puts this worker's fresh tasks of `job` behind its others.
+    pub(crate) fn sink(&self, job: JobId) {
+        if let Some(seat) = self.seat() {
+            seat.own().sink(job);
         }
     }
 
@@ -170,10 +179,10 @@ impl Runner {
     pub(crate) fn steal(&mut self, victim: &Lane, insist: bool) -> Option<Runnable> {
         let mut spare = std::mem::take(&mut self.spare);
         let task = self.seat().filter(|seat| !ptr::eq(&*seat.lane, victim)).and_then(|seat| {
-            let task = (victim.woken.steal_some(&seat.woken))
+            let task = (victim.steal_woken(insist, &seat.woken))
                 .or_else(|| victim.steal_fresh(insist, &mut spare))
-                .or_else(|| victim.steal_branch(insist))?;
-            victim.robberies.fetch_add(1, Relaxed);
+                .or_else(|| victim.steal_branch_if(insist, |_| true))?;
+            victim.thieves.robberies.fetch_add(1, Relaxed);
             seat.lane.counters.steals.add(1 + spare.len() + seat.woken.len());
             spare.drain(..).for_each(|task| seat.own().push(task));
             if seat.woken.len() > 0 {

@@ -196,6 +196,20 @@ impl Split {
         self.bottom.store(bottom - shift, Release);
     }
 
+    /// Moves the entries for which `sinks` holds to the old end, keeping the order within each group.
+    /// No thief can take an entry while `sinks` looks at it.
+    pub(super) unsafe fn sink(&self, sinks: impl Fn(Task) -> bool) {
+        let _lock = self.thieves.lock.lock();
+        // SAFETY: for the owner.
+        let slots = &unsafe { self.slots() }[self.top()..self.bottom()];
+        let entries = slots.iter().filter_map(|slot| NonNull::new(slot.load(Relaxed))).map(Task);
+        let (lower, upper): (Vec<Task>, Vec<Task>) = entries.partition(|&task| sinks(task));
+        slots
+            .iter()
+            .zip(lower.iter().chain(&upper))
+            .for_each(|(slot, task)| slot.store(task.0.as_ptr(), Relaxed));
+    }
+
     /// Gives back the memory of a stack that was long and is now short.
     pub(super) unsafe fn shrink(&self) {
         // SAFETY: for the owner.
@@ -235,6 +249,11 @@ impl Loot<'_> {
         // A pop before the fences shows in `bottom`. One after them sees `wanted`, and waits for the lock.
         queue.set_split(queue.bottom.load(Acquire).clamp(split, wanted));
         Ok(())
+    }
+
+    /// The index of the oldest public entry.
+    pub(super) fn oldest(&self) -> usize {
+        self.queue.top()
     }
 
     /// Takes the oldest public entry. `prepare` has it to itself before the owner can learn that it is gone.

@@ -125,7 +125,7 @@ impl Visit {
         scope.add_units(BATCH);
         let visit = Visit::enter_any(Ambient::get(), scope);
         code();
-        // SAFETY: these are the visit's units, and the caller's outlasts them.
+        // SAFETY: these are the visit's units. They can be the last only after the opener has left (S2).
         unsafe { scope.release(visit.restore()) };
     }
 

@@ -53,6 +53,15 @@ impl Parker {
         }
     }
 
+    /// Like `park`, for at most `limit`.
+    pub(crate) fn park_for(&self, limit: std::time::Duration) {
+        event_listener::listener!(self.event => listener);
+        if !self.token.load(Ordering::SeqCst) {
+            listener.wait_timeout(limit);
+        }
+        self.token.swap(false, Ordering::SeqCst);
+    }
+
     pub(crate) fn unpark(&self) {
         if !self.token.swap(true, Ordering::SeqCst) {
             self.event.notify(1);

@@ -41,7 +41,11 @@ impl<T> Stealer<T> {
         self.0.is_empty()
     }
 
-    pub(crate) fn steal(&self) -> Option<T> {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn steal(&self) -> Option<T> {
         if self.is_empty() { None } else { settle(|| self.0.steal()) }
     }
 
