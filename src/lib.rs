@@ -41,6 +41,8 @@ macro_rules! opaque_debug {
 
 mod coordinate;
 mod error;
+#[cfg(doctest)]
+mod escapes;
 mod interop;
 #[forbid(unsafe_code)]
 mod parallel;

@@ -1,0 +1,35 @@
+//! For tests of what a whole process shares: its environment, its threads, its memory and its limits.
+
+use super::watched;
+use std::process::Command;
+
+const CASE: &str = "SERRANO_TEST_CASE";
+
+/// Runs `body` in a child process that runs only the calling test, with `variables` as its only settings of
+/// ours. A test may call this several times, with different variables.
+pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
+    let case = format!("{variables:?}");
+    let proof = format!("passed with {case}");
+    match std::env::var(CASE) {
+        _ if cfg!(miri) => {}
+        Ok(chosen) if chosen == case => {
+            watched(&case, body);
+            println!("{proof}");
+        }
+        Ok(_) => {}
+        Err(_) => {
+            let test = std::thread::current().name().expect("called on the test's thread").to_owned();
+            let mut child = Command::new(std::env::current_exe().unwrap());
+            child.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(CASE, &case);
+            child.env_remove("SERRANO_WORKERS").env_remove("SERRANO_POLICY").envs(variables.iter().copied());
+            let output = child.output().unwrap();
+            let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.success() && text.contains(&proof), "{case}: {}\n{text}", output.status);
+        }
+    }
+}
+
+/// How many threads Linux says that this process has.
+pub fn os_threads() -> usize {
+    std::fs::read_dir("/proc/self/task").unwrap().count()
+}

@@ -1,0 +1,153 @@
+//! Dropping a runtime, from anywhere, with work in any state.
+
+use crate::common::*;
+use crate::programs::{RECURSIONS, endless, stuck};
+use futures::FutureExt;
+use futures::channel::oneshot;
+use futures::executor::block_on;
+use serrano::{ErrorKind, Runtime, finish, future, join, spawn};
+use std::cell::Cell;
+
+fn each_owned_runtime(mut test: impl FnMut(Runtime)) {
+    every_setup().for_each(|setup| setup.check_owned(&mut test));
+}
+
+#[test]
+fn shutdown_joins_every_thread() {
+    thread_local!(static DROPPED_AT_EXIT: Cell<Option<Token>> = const { Cell::new(None) });
+    each_owned_runtime(|rt| {
+        let (all_workers, threads) = (Gate::after(rt.workers()), DropCounter::new());
+        let mark_thread = || async {
+            all_workers.meet();
+            DROPPED_AT_EXIT.set(Some(threads.token()));
+        };
+        rt.run(async |cx| (0..rt.workers()).for_each(|_| cx.spawn(mark_thread())));
+        drop(rt);
+        threads.assert_all_dropped();
+    });
+}
+
+#[test]
+fn shutdown_drops_each_suspended_task_once_and_outside_waiters_get_errors() {
+    each_owned_runtime(|rt| {
+        let (all_stuck, drops) = (Gate::after(5), DropCounter::new());
+        let [a, b, c, d, e] = [(); 5].map(|()| drops.track(stuck(&all_stuck)));
+        let ((send_handle, handle), (unkept, value)) = (oneshot::channel(), serrano::promise::<()>());
+        let submission = rt.submit(async move {
+            spawn(a.map(|()| unkept.put(())));
+            spawn(finish(async { spawn(b) }));
+            send_handle.send(future(c)).unwrap();
+            join(d, e).await;
+        });
+        let handle = block_on(handle).unwrap();
+        let waiter = std::thread::spawn(|| block_on(submission));
+        all_stuck.block();
+        drop(rt);
+        drops.assert_all_dropped();
+        assert_eq!(waiter.join().unwrap().unwrap_err().kind(), ErrorKind::Shutdown);
+        assert!(block_on(handle.result()).is_err() && block_on(value.result()).is_err());
+    });
+}
+
+#[test]
+fn a_submission_after_shutdown_is_an_error() {
+    each_owned_runtime(|rt| {
+        let (handle, drops) = (rt.handle(), DropCounter::new());
+        drop(rt);
+        let error = block_on(handle.submit(drops.track(async { fail("it ran") }))).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Shutdown);
+        drops.assert_all_dropped();
+    });
+}
+
+#[test]
+fn submissions_that_race_with_shutdown_all_end() {
+    each_owned_runtime(|rt| {
+        let (handle, under_way, drops) = (rt.handle(), Gate::after(3), DropCounter::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while block_on(handle.submit(drops.track(async { spawn(async {}) }))).is_ok() {
+                    under_way.open();
+                }
+            });
+            under_way.block();
+            drop(rt);
+        });
+        drops.assert_all_dropped();
+    });
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too slow")]
+fn shutdown_stops_an_endless_recursion() {
+    for kind in RECURSIONS {
+        for setup in Setup::all(WORKER_COUNTS, serrano::Waiting::Cooperative) {
+            setup.check_owned(|rt| {
+                let started = Gate::new();
+                let submission = rt.submit(endless(kind, started.clone()));
+                started.block();
+                drop(rt);
+                assert_eq!(block_on(submission).unwrap_err().kind(), ErrorKind::Shutdown);
+            });
+        }
+    }
+}
+
+#[test]
+fn a_runtime_may_be_dropped_by_its_own_task() {
+    each_owned_runtime(|rt| {
+        let (waiting, went_on, drops) = (Gate::new(), Gate::new(), DropCounter::new());
+        let bystander = rt.submit(drops.track(stuck(&waiting)));
+        let announce = went_on.clone();
+        let dropper = rt.handle().submit(async move {
+            waiting.wait().await;
+            drop(rt);
+            announce.open();
+        });
+        went_on.block();
+        assert!(block_on(dropper).err().is_none_or(|error| error.kind() == ErrorKind::Shutdown));
+        assert_eq!(block_on(bystander).unwrap_err().kind(), ErrorKind::Shutdown);
+        drops.assert_all_dropped();
+    });
+}
+
+#[test]
+fn a_runtime_may_be_dropped_inside_another_executor() {
+    let tokio = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let other = Runtime::builder().workers(1).build().unwrap();
+    for executor in 0..3 {
+        each_owned_runtime(|rt| {
+            let (waiting, drops) = (Gate::new(), DropCounter::new());
+            let submission = rt.submit(drops.track(stuck(&waiting)));
+            let dropper = async move {
+                waiting.wait().await;
+                drop(rt);
+                submission.await.unwrap_err().kind()
+            };
+            let kind = match executor {
+                0 => block_on(dropper),
+                1 => tokio.block_on(dropper),
+                _ => other.run(|_| dropper),
+            };
+            assert_eq!((kind, drops.dropped()), (ErrorKind::Shutdown, 1));
+        });
+    }
+}
+
+#[test]
+fn destructors_that_run_at_shutdown_may_spawn_submit_and_panic() {
+    each_owned_runtime(|rt| {
+        let (waiting, drops, handle) = (Gate::new(), DropCounter::new(), rt.handle());
+        let (spawned, submitted) = (drops.track(async {}), drops.track(async {}));
+        let cleanup = OnDrop::new(move || {
+            spawn(spawned);
+            drop(handle.submit(submitted));
+            fail("cleanup");
+        });
+        let submission = rt.submit(stuck(&waiting).map(move |()| drop(cleanup)));
+        waiting.block();
+        drop(rt);
+        drops.assert_all_dropped();
+        assert_eq!(block_on(caught(submission)).unwrap_err(), "cleanup");
+    });
+}

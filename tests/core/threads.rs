@@ -1,0 +1,85 @@
+//! The pool's threads, as the operating system sees them.
+
+use crate::common::*;
+use crate::programs::fib;
+use serrano::{ErrorKind, Policy, Runtime, Waiting};
+use std::time::Duration;
+
+const WAITERS: usize = 40;
+
+/// The threads of the process while `WAITERS` tasks wait.
+fn threads_while_tasks_wait(rt: &Runtime) -> usize {
+    let (all_waiting, release) = (Gate::after(WAITERS), Gate::new());
+    rt.run(async |cx| {
+        for _ in 0..WAITERS {
+            cx.spawn(async {
+                all_waiting.open();
+                release.wait().await;
+            });
+        }
+        all_waiting.wait().await;
+        let threads = os_threads();
+        release.open();
+        threads
+    })
+}
+
+#[test]
+fn threads_multiply_when_waits_block_and_not_otherwise() {
+    in_own_process(&[], || {
+        let without_pool = os_threads();
+        for setup in every_setup() {
+            let rt = setup.builder().build().unwrap();
+            let at_rest = os_threads();
+            let while_waiting = threads_while_tasks_wait(&rt);
+            if setup.waiting == Waiting::Cooperative {
+                assert_eq!((while_waiting, rt.stats().peak_threads), (at_rest, setup.workers), "{setup:?}");
+            } else {
+                assert!(while_waiting >= without_pool + WAITERS, "{setup:?}: {while_waiting}");
+                assert!(rt.stats().peak_threads >= WAITERS, "{setup:?}");
+            }
+            drop(rt);
+            // The kernel lists a thread for a moment after it has been joined.
+            eventually(|| os_threads() == without_pool);
+        }
+    });
+}
+
+#[test]
+fn a_thread_that_cannot_start_is_an_error_and_leaves_none_behind() {
+    in_own_process(&[("MALLOC_ARENA_MAX", "1")], || {
+        let before = os_threads();
+        rlimit::Resource::AS.set(7 << 28, 7 << 28).unwrap();
+        let with_large_stacks = |workers| Runtime::builder().workers(workers).stack_size(1 << 29).build();
+        assert_eq!(with_large_stacks(8).unwrap_err().kind(), ErrorKind::ThreadStart);
+        eventually(|| os_threads() == before);
+        assert_eq!(with_large_stacks(2).unwrap().run(|_| fib(10)), 55);
+    });
+}
+
+/// How often the threads whose names start with `prefix` have left a core.
+fn context_switches(prefix: &str) -> u64 {
+    let threads = std::fs::read_dir("/proc/self/task").unwrap();
+    let statuses =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
+    let switches = |status: String| {
+        let counts = status.lines().filter_map(|line| line.split_once("ctxt_switches:"));
+        counts.map(|(_, count)| count.trim().parse::<u64>().unwrap()).sum::<u64>()
+    };
+    statuses.filter(|status| status.starts_with(&format!("Name:\t{prefix}"))).map(switches).sum()
+}
+
+#[test]
+fn an_idle_pool_never_wakes_even_with_a_task_suspended() {
+    in_own_process(&[], || {
+        let start = |policy| Setup::new(2, policy).builder().thread_name("idler").build().unwrap();
+        let pools: Vec<_> = Policy::ALL.iter().copied().map(start).collect();
+        let _suspended: Vec<_> = pools.iter().map(|rt| rt.submit(std::future::pending::<()>())).collect();
+        pools.iter().for_each(|rt| assert_eq!(rt.run(|_| fib(20)), 6765));
+        eventually(|| {
+            let (switches, cpu) = (context_switches("idler"), cpu_time::ProcessTime::now());
+            std::thread::sleep(Duration::from_millis(1_100));
+            switches > 0 && switches == context_switches("idler") && cpu.elapsed() < Duration::from_millis(50)
+        });
+    });
+}
