@@ -25,10 +25,8 @@ pub(crate) enum Start {
     /// As the body of a `seq` clause that held, which its parent runs.
     Seq,
     /// As one iteration of a loop, which its parent runs.
-    #[allow(dead_code, reason = "only observers are told of these")]
     Iteration,
     /// As an actor's handling of one message.
-    #[allow(dead_code, reason = "only observers are told of these")]
     Handler,
 }
 

@@ -1,9 +1,11 @@
 //! The sending side of an actor.
 
+use super::observed::Letter;
 use super::post::Post;
 use super::reply::{self, Reply};
 use crate::coordinate::line::Ticket;
 use crate::error::Error;
+use crate::task::observe::{self, Awaited, Event};
 use std::fmt;
 use std::future::poll_fn;
 use std::panic::Location;
@@ -52,7 +54,9 @@ impl<M> Address<M> {
     /// Gives the message back if a bounded mailbox is full.
     #[inline]
     pub fn try_send(&self, message: M) -> Result<(), M> {
-        self.post.deliver(self.mailbox, message).map_err(|(message, _)| message)
+        self.post
+            .deliver(self.mailbox, Letter::new(message, self.mailbox))
+            .map_err(|(letter, _)| letter.message)
     }
 
     /// Sends the message that `request` makes of a [`Reply`], and waits for the answer.
@@ -76,7 +80,7 @@ impl<M> Address<M> {
         async move {
             let (reply, answer) = reply::pair(site);
             self.send(request(reply)).await;
-            poll_fn(|cx| answer.poll(cx.waker())).await
+            poll_fn(|cx| answer.poll(&self.post.beacons.actor, cx.waker())).await
         }
     }
 
@@ -138,17 +142,22 @@ impl<M> Sending<'_, M> {
     /// Every sender suspends here.
     fn poll_room(&mut self, refused: Option<M>, waker: &Waker) -> Poll<()> {
         let Address { post, mailbox } = self.to;
-        let mut waker = waker.clone();
+        let mut kept = waker.clone();
         self.ticket = match refused {
-            Some(message) => (post.deliver(*mailbox, message).err())
-                .map(|(message, mut state)| state.mailboxes[*mailbox].senders.join(message, waker)),
+            Some(message) => (post.deliver(*mailbox, Letter::new(message, *mailbox)).err())
+                .map(|(message, mut state)| state.mailboxes[*mailbox].senders.join(message, kept)),
             None => self.ticket.filter(|&ticket| {
                 post.lock()
                     .mailboxes
                     .get_mut(*mailbox)
-                    .is_some_and(|full| full.senders.renew(ticket, &mut waker))
+                    .is_some_and(|full| full.senders.renew(ticket, &mut kept))
             }),
         };
+        let (key, site) = (observe::key_of(self), Location::caller());
+        observe::notice(|| match self.ticket {
+            Some(_) => Event::Wait { key, on: Awaited::Room(&post.beacons.actor), waker, site },
+            None => Event::StopWaiting { key },
+        });
         if self.ticket.is_some() { Poll::Pending } else { Poll::Ready(()) }
     }
 }
@@ -157,6 +166,7 @@ impl<M> Drop for Sending<'_, M> {
     #[inline]
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
+            observe::notice(|| Event::StopWaiting { key: observe::key_of(self) });
             let mut state = self.to.post.lock();
             let _unsent =
                 state.mailboxes.get_mut(self.to.mailbox).and_then(|full| full.senders.leave(ticket));

@@ -1,9 +1,11 @@
 //! The receiving side of an actor: what a handler may ask for, and the choice of the next message.
 
 use super::inbox::discard;
+use super::observed::{Beacons, Letter};
 use super::post::Post;
 use super::{Address, Inbox};
 use crate::coordinate::wake_all;
+use crate::task::observe::{self, Carrier, Event};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -18,12 +20,13 @@ pub struct Control<M> {
     pub(super) is_exiting: bool,
     /// Whether a `Pause` may be alive. If not, a message can be taken from a tray without the lock.
     may_be_paused: bool,
+    has_paused: bool,
 }
 
 /// The actor's own end of a mailbox.
 struct Tray<M> {
     /// An unbounded mailbox is emptied into this in one turn at the lock.
-    taken: VecDeque<M>,
+    taken: VecDeque<Letter<M>>,
     is_enabled: bool,
     /// Enabled, and its guard held after the last handler.
     is_open: bool,
@@ -39,7 +42,7 @@ impl<M> Control<M> {
     pub(super) fn new(inbox: Inbox<M>) -> Self {
         let tray = |_| Tray { taken: VecDeque::new(), is_enabled: true, is_open: true };
         let trays = (0..inbox.post.mailboxes).map(tray).collect();
-        Control { inbox, trays, is_exiting: false, may_be_paused: false }
+        Control { inbox, trays, is_exiting: false, may_be_paused: false, has_paused: false }
     }
 
     /// Ends the actor. The messages that are left are dropped, as are any that come later.
@@ -74,7 +77,7 @@ impl<M> Control<M> {
     /// });
     /// ```
     pub fn pause(&mut self) -> Pause<M> {
-        self.may_be_paused = true;
+        (self.may_be_paused, self.has_paused) = (true, true);
         self.inbox.post.lock().pauses += 1;
         Pause(self.inbox.post.clone())
     }
@@ -114,15 +117,16 @@ impl<M> Control<M> {
 
     /// The next message, if no other could come before it.
     #[inline]
-    pub(super) fn take_at_hand(&mut self) -> Option<M> {
+    pub(super) fn take_at_hand(&mut self) -> Option<Letter<M>> {
         let first = self.trays.iter_mut().find(|tray| tray.is_open)?;
         if self.may_be_paused { None } else { first.taken.pop_front() }
     }
 
     /// Every actor suspends here. `waker` is the same at each call.
-    pub(super) fn poll_message(&mut self, waker: &Waker) -> Poll<Result<M, Deserted>> {
+    pub(super) fn poll_message(&mut self, waker: &Waker) -> Poll<Result<Letter<M>, Deserted>> {
         let post = &*self.inbox.post;
         post.waker.get_or_init(|| waker.clone());
+        observe::notice(|| Event::SpareWaker(true));
         let mut state = post.lock();
         self.may_be_paused = state.pauses > 0;
         if !self.may_be_paused {
@@ -150,7 +154,22 @@ impl<M> Control<M> {
             }
         }
         state.is_asleep = true;
+        drop(state);
+        post.beacons.note_idleness(waker);
         Poll::Pending
+    }
+
+    #[inline(always)]
+    pub(super) fn beacons(&self) -> &Beacons {
+        &self.inbox.post.beacons
+    }
+
+    /// Tells observers, once a message has been taken, that any pause before it is over.
+    #[inline(always)]
+    pub(super) fn note_resumption(&mut self) {
+        if observe::ENABLED && std::mem::take(&mut self.has_paused) {
+            self.beacons().resumed.acquire(Carrier::Actor);
+        }
     }
 }
 
@@ -183,6 +202,7 @@ impl<M> Pause<M> {
 
 impl<M> Drop for Pause<M> {
     fn drop(&mut self) {
+        self.0.beacons.resumed.release(Carrier::Actor);
         let mut state = self.0.lock();
         state.pauses -= 1;
         self.0.rouse(state);

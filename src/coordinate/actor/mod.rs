@@ -3,6 +3,7 @@
 mod address;
 mod control;
 mod inbox;
+mod observed;
 mod post;
 mod reply;
 
@@ -11,8 +12,10 @@ pub use control::{Control, Pause};
 pub use inbox::Inbox;
 pub use reply::Reply;
 
+use crate::task::observe::Within;
 use crate::{Cx, is_cancelled, yield_now};
 use control::Deserted;
+use observed::Letter;
 use std::future::poll_fn;
 use std::panic::Location;
 
@@ -154,6 +157,7 @@ pub fn start_with<A: Actor + 'static>(inbox: Inbox<A::Message>, actor: A) -> Add
 
 /// The actor's task.
 async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &'static Location<'static>) {
+    me.beacons().note_start();
     actor.on_start(&mut me).await;
     let mut in_a_row = 0;
     while !me.is_exiting {
@@ -171,7 +175,12 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
         };
         match next {
             // Every handler starts and ends here.
-            Ok(message) => actor.handle(message, &mut me).await,
+            Ok(Letter { message, stamp }) => {
+                me.note_resumption();
+                let handler = me.beacons().begin_handler(stamp, started_at);
+                Within::new(&handler, || actor.handle(message, &mut me)).await;
+                me.beacons().end_handler(handler);
+            }
             Err(Deserted { stuck: None }) => me.exit(),
             // A cancelled sender's work is cut short, which is nobody's fault.
             Err(_) if is_cancelled() => {}
@@ -186,6 +195,8 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
             yield_now().await;
         }
     }
+    me.note_resumption();
+    me.beacons().note_exit();
     drop(me);
     actor.on_exit().await;
 }

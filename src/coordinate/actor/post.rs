@@ -6,6 +6,7 @@
 //!
 //! Models: `loom-tests/tests/coordinate/mailbox.rs`.
 
+use super::observed::{Beacons, Letter};
 use crate::coordinate::line::Line;
 use crate::primitives::{Mutex, MutexGuard};
 use crate::task::contain;
@@ -18,6 +19,7 @@ pub(super) struct Post<M> {
     /// That of the actor's task, which never changes. Set before the actor first sleeps.
     pub(super) waker: OnceLock<Waker>,
     pub(super) mailboxes: usize,
+    pub(super) beacons: Beacons,
 }
 
 pub(super) struct State<M> {
@@ -29,10 +31,10 @@ pub(super) struct State<M> {
 }
 
 pub(super) struct Mailbox<M> {
-    pub(super) messages: VecDeque<M>,
+    pub(super) messages: VecDeque<Letter<M>>,
     pub(super) capacity: Option<usize>,
     /// Empty unless `messages` is full.
-    pub(super) senders: Line<M>,
+    pub(super) senders: Line<Letter<M>>,
 }
 
 impl<M> Post<M> {
@@ -43,6 +45,7 @@ impl<M> Post<M> {
             mailboxes: mailboxes.len(),
             state: Mutex::new(State { mailboxes, is_asleep: false, addresses: 0, pauses: 0 }),
             waker: OnceLock::new(),
+            beacons: Beacons::default(),
         }
     }
 
@@ -63,7 +66,11 @@ impl<M> Post<M> {
 
     /// Delivers `message`, or drops it if the actor has exited. A full mailbox gives it back, with the lock.
     #[inline]
-    pub(super) fn deliver(&self, mailbox: usize, message: M) -> Result<(), (M, MutexGuard<'_, State<M>>)> {
+    pub(super) fn deliver(
+        &self,
+        mailbox: usize,
+        message: Letter<M>,
+    ) -> Result<(), (Letter<M>, MutexGuard<'_, State<M>>)> {
         let mut state = self.lock();
         match state.mailboxes.get_mut(mailbox) {
             Some(full) if full.capacity == Some(full.messages.len()) => return Err((message, state)),

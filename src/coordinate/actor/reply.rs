@@ -3,6 +3,7 @@
 use crate::coordinate::wake_all;
 use crate::error::{Error, ErrorKind};
 use crate::primitives::Mutex;
+use crate::task::observe::{self, Awaited, Beacon, Carrier, Event};
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -11,13 +12,18 @@ use std::task::{Poll, Waker};
 /// actor. Dropping it unsent gives the asker an error, so none waits for ever.
 #[must_use = "dropping a reply unsent gives the asker an error"]
 pub struct Reply<R> {
-    slot: Arc<Mutex<Slot<R>>>,
+    exchange: Arc<Exchange<R>>,
     value: Option<R>,
 }
 
 pub(super) struct Answer<R> {
-    slot: Arc<Mutex<Slot<R>>>,
+    exchange: Arc<Exchange<R>>,
     asked_at: &'static Location<'static>,
+}
+
+struct Exchange<R> {
+    slot: Mutex<Slot<R>>,
+    beacon: Beacon,
 }
 
 struct Slot<R> {
@@ -27,8 +33,9 @@ struct Slot<R> {
 }
 
 pub(super) fn pair<R>(asked_at: &'static Location<'static>) -> (Reply<R>, Answer<R>) {
-    let slot = Arc::new(Mutex::new(Slot { is_settled: false, value: None, asker: None }));
-    (Reply { slot: slot.clone(), value: None }, Answer { slot, asked_at })
+    let slot = Mutex::new(Slot { is_settled: false, value: None, asker: None });
+    let exchange = Arc::new(Exchange { slot, beacon: Beacon::new() });
+    (Reply { exchange: exchange.clone(), value: None }, Answer { exchange, asked_at })
 }
 
 impl<R> Reply<R> {
@@ -41,7 +48,8 @@ impl<R> Reply<R> {
 impl<R> Drop for Reply<R> {
     /// Every request is settled here, with a value or without.
     fn drop(&mut self) {
-        let mut slot = self.slot.lock();
+        self.exchange.beacon.release(Carrier::Actor);
+        let mut slot = self.exchange.slot.lock();
         (slot.is_settled, slot.value) = (true, self.value.take());
         let asker = slot.asker.take();
         drop(slot);
@@ -53,15 +61,19 @@ opaque_debug!(Reply<R>);
 
 impl<R> Answer<R> {
     /// Every asker suspends here.
-    pub(super) fn poll(&self, waker: &Waker) -> Poll<Result<R, Error>> {
-        let mut waker = Some(waker.clone());
-        let mut slot = self.slot.lock();
+    pub(super) fn poll(&self, actor: &Beacon, waker: &Waker) -> Poll<Result<R, Error>> {
+        let mut kept = Some(waker.clone());
+        let mut slot = self.exchange.slot.lock();
         if !slot.is_settled {
-            std::mem::swap(&mut slot.asker, &mut waker);
+            std::mem::swap(&mut slot.asker, &mut kept);
+            drop(slot);
+            let key = observe::key_of(&self.exchange.beacon);
+            observe::notice(|| Event::Wait { key, on: Awaited::Reply(actor), waker, site: self.asked_at });
             return Poll::Pending;
         }
         let value = slot.value.take();
         drop(slot);
+        self.exchange.beacon.acquire(Carrier::Actor);
         Poll::Ready(value.ok_or_else(|| {
             let message = format!(
                 "the request made at {} got no answer: the actor exited, or dropped the reply",
@@ -69,5 +81,12 @@ impl<R> Answer<R> {
             );
             Error::new(ErrorKind::BrokenPromise, message)
         }))
+    }
+}
+
+impl<R> Drop for Answer<R> {
+    #[inline]
+    fn drop(&mut self) {
+        self.exchange.beacon.stop_waiting();
     }
 }

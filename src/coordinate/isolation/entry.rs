@@ -8,6 +8,7 @@ use super::lock::{Access, Lock};
 use super::{Claim, Section};
 use crate::coordinate::line::Ticket;
 use crate::primitives::{Padded, thread_state};
+use crate::task::observe::{self, Beacon, Carrier, Event};
 use crate::task::{Context, Hook, Start};
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -47,6 +48,7 @@ pub(super) async fn run<R>(
         entry.poll_locks(cx.waker())
     })
     .await;
+    let _observed = observe::may_be_observed().then(|| Observed::enter(claims));
     let _inside = Inside::enter();
     forbidding_tasks(|| body(&Section { claims }))
 }
@@ -137,5 +139,32 @@ fn forbidding_tasks<R>(body: impl FnOnce() -> R) -> R {
     match Context::current() {
         None => PLAIN.get_or_init(extended).overlay(body),
         Some(_) => extended().overlay(body),
+    }
+}
+
+/// Tells observers which locks a section holds. To them the world has one lock, whichever worker reads it.
+struct Observed<'a>(Option<&'a [Claim<'a>]>);
+
+impl<'a> Observed<'a> {
+    #[cold]
+    fn enter(claims: Option<&'a [Claim<'a>]>) -> Self {
+        let section = Observed(claims);
+        section.tell(|lock, exclusive| Event::Lock { lock, exclusive, carrier: Carrier::Isolation });
+        section
+    }
+
+    fn tell(&self, event: fn(&'a Beacon, bool) -> Event<'a>) {
+        static EVERYTHING: Beacon = Beacon::new();
+        observe::notice(|| event(&EVERYTHING, self.0.is_none()));
+        for claim in self.0.unwrap_or_default() {
+            observe::notice(|| event(&claim.lock.1, claim.access == Access::Write));
+        }
+    }
+}
+
+impl Drop for Observed<'_> {
+    #[cold]
+    fn drop(&mut self) {
+        self.tell(|lock, exclusive| Event::Unlock { lock, exclusive });
     }
 }

@@ -8,6 +8,7 @@
 use crate::coordinate::line::{Line, Ticket};
 use crate::coordinate::wake_all;
 use crate::primitives::{MODELLED, Mutex, MutexGuard};
+use crate::task::observe::Beacon;
 use std::task::{Poll, Waker};
 
 /// A holder is usually running a short body, and a line, once formed, costs each section a suspension.
@@ -23,7 +24,7 @@ pub(super) enum Access {
 }
 
 #[derive(Default)]
-pub(super) struct Lock(Mutex<State>);
+pub(super) struct Lock(Mutex<State>, pub(super) Beacon);
 
 #[derive(Default)]
 struct State {

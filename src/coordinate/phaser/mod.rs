@@ -1,6 +1,7 @@
 //! Phasers: barriers and point-to-point signals whose set of tasks may change.
 
 mod accumulator;
+mod observed;
 mod single;
 mod sleepers;
 mod state;
@@ -231,6 +232,7 @@ impl Phaser {
             "`signal` cannot suspend, and so cannot keep a bounded phaser's bound; use `next().await`"
         );
         if self.owes_signal() {
+            self.note_signal();
             let mut state = self.hub.lock();
             self.progress.signal(&mut state);
             self.hub.settle(state);

@@ -58,7 +58,7 @@ impl Phaser {
             let mut offer = Offer { phaser: self, is_chosen: false };
             poll_fn(|cx| offer.poll_choice(cx.waker())).await;
             if offer.is_chosen {
-                statement();
+                offer.phaser.run_single(statement);
             }
             drop(offer);
             poll_fn(|cx| self.poll_wait(cx.waker())).await;
@@ -67,6 +67,7 @@ impl Phaser {
 
     /// Signals, and holds the phase back for the statement at `site`.
     fn poll_offer(&mut self, site: &'static Location<'static>, waker: &Waker) -> Poll<()> {
+        ready!(self.note_arrival(waker));
         let mut state = ready!(self.progress.poll_room(&self.hub, waker));
         let single = state.single.get_or_insert(Single { site, offers: 0, stage: Stage::AwaitsSignals });
         if single.site != site {
@@ -94,7 +95,7 @@ impl Offer<'_> {
     /// Ready once this participant is to run the statement, or another has.
     fn poll_choice(&mut self, waker: &Waker) -> Poll<()> {
         let Phaser { hub, progress, .. } = self.phaser;
-        let waker = waker.clone();
+        let kept = waker.clone();
         let mut state = hub.lock();
         if state.completed > progress.waited {
             return Poll::Ready(());
@@ -104,8 +105,9 @@ impl Offer<'_> {
             self.is_chosen = true;
             return Poll::Ready(());
         }
-        let _earlier = progress.await_phase(&mut state, waker);
+        let _earlier = progress.await_phase(&mut state, kept);
         drop(state);
+        self.phaser.note_wait(waker);
         Poll::Pending
     }
 }

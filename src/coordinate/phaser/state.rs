@@ -6,6 +6,7 @@
 //!
 //! Models: `loom-tests/tests/coordinate/phaser.rs`.
 
+use super::observed::Phases;
 use super::sleepers::Sleepers;
 use super::tally::Tally;
 use crate::coordinate::wake_all;
@@ -19,6 +20,7 @@ pub(super) struct Hub {
     pub(super) bound: Option<u64>,
     /// How many finishes enclosed the creator.
     pub(super) depth: usize,
+    pub(super) phases: Phases,
 }
 
 #[derive(Default)]
@@ -52,7 +54,13 @@ pub(super) enum Stage {
 
 impl Hub {
     pub(super) fn new(bound: Option<u64>, depth: usize) -> Hub {
-        Hub { state: Mutex::default(), completed: Padded(AtomicU64::new(0)), bound, depth }
+        Hub {
+            state: Mutex::default(),
+            completed: Padded(AtomicU64::new(0)),
+            bound,
+            depth,
+            phases: Phases::default(),
+        }
     }
 
     #[inline]

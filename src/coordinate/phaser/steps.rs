@@ -1,5 +1,6 @@
 //! The steps of one registration: joining, signalling, waiting and leaving.
 
+use super::observed::Party;
 use super::sleepers::Bed;
 use super::state::{Hub, State};
 use super::{Mode, Phaser};
@@ -14,6 +15,7 @@ pub(super) struct Progress {
     pub(super) waited: u64,
     phase_bed: Option<Bed>,
     room_bed: Option<Bed>,
+    pub(super) party: Party,
 }
 
 impl Progress {
@@ -87,6 +89,7 @@ impl Phaser {
 
     pub(super) fn poll_signal(&mut self, waker: &Waker) -> Poll<()> {
         if self.owes_signal() {
+            ready!(self.note_arrival(waker));
             let mut state = ready!(self.progress.poll_room(&self.hub, waker));
             self.progress.signal(&mut state);
             self.hub.settle(state);
@@ -104,13 +107,14 @@ impl Phaser {
     }
 
     fn poll_incomplete(&mut self, waker: &Waker) -> Poll<()> {
-        let waker = waker.clone();
+        let kept = waker.clone();
         let mut state = self.hub.lock();
         if state.completed > self.progress.waited {
             return Poll::Ready(());
         }
-        let _earlier = self.progress.await_phase(&mut state, waker);
+        let _earlier = self.progress.await_phase(&mut state, kept);
         drop(state);
+        self.note_wait(waker);
         Poll::Pending
     }
 
@@ -127,6 +131,7 @@ impl Phaser {
 
     /// Signals and, unless that was the last signal, suspends, in one turn at the lock.
     fn poll_arrival(&mut self, waker: &Waker) -> Poll<()> {
+        ready!(self.note_arrival(waker));
         let kept = waker.clone();
         let mut state = ready!(self.progress.poll_room(&self.hub, waker));
         self.progress.signal(&mut state);
@@ -136,12 +141,14 @@ impl Phaser {
         }
         let _earlier = self.progress.await_phase(&mut state, kept);
         drop(state);
+        self.note_wait(waker);
         Poll::Pending
     }
 
     /// Every wait ends here, with its phase complete.
     #[inline]
     fn end_wait(&mut self) {
+        self.note_end_of_wait();
         let phase = self.progress.waited;
         self.progress.waited += 1;
         if self.is_tallied_waiter() {
@@ -152,7 +159,8 @@ impl Phaser {
 
 impl Drop for Phaser {
     fn drop(&mut self) {
-        let Progress { signalled, waited, phase_bed, room_bed } = self.progress;
+        self.note_leaving();
+        let Progress { signalled, waited, phase_bed, room_bed, .. } = self.progress;
         let mut state = self.hub.lock();
         let _wakers = (state.awaiting_phase.withdraw(phase_bed), state.awaiting_room.withdraw(room_bed));
         if self.mode.signals() {

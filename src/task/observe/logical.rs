@@ -2,6 +2,9 @@
 
 use super::{SLOTS, Site, may_be_observed};
 use crate::task::context::{Context, Start};
+use std::borrow::Borrow;
+use std::pin::Pin;
+use std::task::{self, Poll};
 
 /// A child of the enclosing finish in the eyes of observers, and nothing if there are none. Dropping it ends it.
 pub(crate) struct Logical([Option<Context>; SLOTS]);
@@ -18,33 +21,69 @@ impl Logical {
         Logical(std::array::from_fn(|_| Logical::is_wanted().then(|| Context::derive(how, site)).flatten()))
     }
 
-    /// Runs a part of the child.
-    #[inline(always)]
-    pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
-        let _switch = self.0.first().and_then(Option::as_ref).map(Context::switch);
+    /// Runs the whole of a child, for a caller that has asked `is_wanted`.
+    pub(crate) fn run<R>(how: Start, site: Site, code: impl FnOnce() -> R) -> R {
+        struct Ending<'a>(&'a Context);
+        impl Drop for Ending<'_> {
+            fn drop(&mut self) {
+                self.0.end();
+            }
+        }
+        let context = Context::derive(how, site);
+        let _switch = context.as_ref().map(Context::switch);
+        let _ending = context.as_ref().map(Ending);
         code()
     }
 
-    /// Runs the whole child, and ends it. It can still be joined.
     #[inline(always)]
-    pub(crate) fn run<R>(how: Start, site: Site, code: impl FnOnce() -> R) -> (R, Option<Context>) {
-        let mut child = Logical::start(how, site);
-        let ended = child.0.first().cloned().flatten();
-        let _switch = ended.as_ref().map(Context::switch);
-        let value = code();
-        if let Some(context) = child.0.first_mut().and_then(Option::take) {
-            context.end();
-        }
-        drop(_switch);
-        (value, ended)
+    fn context(&self) -> Option<&Context> {
+        self.0.first()?.as_ref()
+    }
+
+    #[inline(always)]
+    pub(crate) fn exists(&self) -> bool {
+        self.context().is_some()
+    }
+
+    /// Runs a part of the child.
+    #[inline(always)]
+    pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
+        let _switch = self.context().map(Context::switch);
+        code()
     }
 }
 
 impl Drop for Logical {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(Some(context)) = self.0.first() {
+        if let Some(context) = self.context() {
             context.around(|| context.end());
         }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// A future that is made and polled as a part of a logical task, which it owns or borrows.
+    pub(crate) struct Within<L, F> {
+        #[pin]
+        future: F,
+        task: L,
+    }
+}
+
+impl<L: Borrow<Logical>, F: Future> Within<L, F> {
+    #[inline(always)]
+    pub(crate) fn new(task: L, make: impl FnOnce() -> F) -> Self {
+        Within { future: task.borrow().around(make), task }
+    }
+}
+
+impl<L: Borrow<Logical>, F: Future> Future for Within<L, F> {
+    type Output = F::Output;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<F::Output> {
+        let this = self.project();
+        L::borrow(this.task).around(|| this.future.poll(cx))
     }
 }

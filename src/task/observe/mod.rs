@@ -10,8 +10,7 @@ mod logical;
 
 pub(crate) use beacon::Beacon;
 pub(super) use finish::FinishWatch;
-#[allow(unused_imports, reason = "only some layers use it")]
-pub(crate) use logical::Logical;
+pub(crate) use logical::{Logical, Within};
 
 #[allow(unused_imports, reason = "only some features use them")]
 pub(crate) use super::waker::{is_a_tasks_own, wakers_if_suspended};
@@ -27,7 +26,7 @@ use std::task::Waker;
 pub(crate) const ENABLED: bool = cfg!(feature = "analysis");
 
 /// The length of an array that holds one value if `ENABLED`, and takes no room otherwise.
-const SLOTS: usize = ENABLED as usize;
+pub(crate) const SLOTS: usize = ENABLED as usize;
 
 pub(crate) type Site = &'static Location<'static>;
 
@@ -46,6 +45,12 @@ pub(crate) enum Event<'a> {
     Lock { lock: &'a Beacon, exclusive: bool, carrier: Carrier },
     /// The task is about to give a lock up.
     Unlock { lock: &'a Beacon, exclusive: bool },
+    /// The task is the handler of a message. It has acquired `letter`, and holds the lock `actor`.
+    Deliver { letter: &'a Beacon, actor: &'a Beacon, mailbox: usize },
+    /// The task owes a release of the beacon on behalf of `party`, or nobody does any more.
+    Claim { beacon: &'a Beacon, party: u64, is_owed: bool },
+    /// Whether an actor keeps a clone of the task's waker, which it uses only during [`Awaited::Mail`].
+    SpareWaker(bool),
     /// A future of ours is about to return `Pending`, and has left one clone of `waker` with what it awaits.
     /// It replaces any earlier wait under `key`, and stands at most until the task's next turn.
     Wait { key: usize, on: Awaited<'a>, waker: &'a Waker, site: Site },
@@ -75,6 +80,12 @@ pub(crate) enum Awaited<'a> {
     Cancellation,
     /// A release of the beacon, by whoever owes it.
     Release(&'a Beacon, Carrier),
+    /// An answer from this actor, or from whomever it passed the request to.
+    Reply(&'a Beacon),
+    /// Room in a mailbox of this actor.
+    Room(&'a Beacon),
+    /// A message, or the end of a pause. It leaves no clone beyond the spare one.
+    Mail,
 }
 
 /// A pool's source of hooks for work that enters it from outside.
