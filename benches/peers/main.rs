@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod coordination;
 mod footprint;
 mod joins;
 mod pools;
@@ -22,6 +23,7 @@ fn main() {
         let pools = Pools::new(&settings, workers);
         joins::report(&pools);
         scopes::report(&pools);
+        coordination::report(&pools);
     }
     footprint::report(&settings);
 }
