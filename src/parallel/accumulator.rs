@@ -46,12 +46,18 @@ where
     }
 }
 
-/// [`finish_reduce`] with addition. It is dropped and panics in the same ways.
+/// [`finish_reduce`] with addition.
 ///
 /// ```
 /// let sum = serrano::run(|cx| serrano::finish_sum(move |sum| cx.forall(1..101, move |n: u32| sum.put(n))));
 /// assert_eq!(sum, 5050);
 /// ```
+///
+/// # Cancel safety
+/// As for `finish_reduce`.
+///
+/// # Panics
+/// As for `finish_reduce`.
 pub async fn finish_sum<T, F>(body: impl FnOnce(Accumulator<T>) -> F) -> T
 where
     T: Sum + Send + 'static,
@@ -60,7 +66,13 @@ where
     finish_reduce(iter::empty::<T>().sum(), |a, b| [a, b].into_iter().sum(), body).await
 }
 
-/// [`finish_reduce`] with multiplication. It is dropped and panics in the same ways.
+/// [`finish_reduce`] with multiplication.
+///
+/// # Cancel safety
+/// As for `finish_reduce`.
+///
+/// # Panics
+/// As for `finish_reduce`.
 pub async fn finish_product<T, F>(body: impl FnOnce(Accumulator<T>) -> F) -> T
 where
     T: Product + Send + 'static,
@@ -70,13 +82,18 @@ where
 }
 
 /// [`finish_reduce`] for the least value, or `None` if none was put. A NaN loses to any number.
-/// It is dropped and panics in the same ways.
 ///
 /// ```
 /// let lengths = &[2.5, f64::NAN, 1.5];
 /// let least = serrano::run(|cx| serrano::finish_min(move |least| cx.forall(lengths, move |&x| least.put(x))));
 /// assert_eq!(least, Some(1.5));
 /// ```
+///
+/// # Cancel safety
+/// As for `finish_reduce`.
+///
+/// # Panics
+/// As for `finish_reduce`.
 pub async fn finish_min<T, F>(body: impl FnOnce(Accumulator<T>) -> F) -> Option<T>
 where
     T: PartialOrd + Send + 'static,
@@ -88,7 +105,12 @@ where
 }
 
 /// [`finish_reduce`] for the greatest value, or `None` if none was put. A NaN loses to any number.
-/// It is dropped and panics in the same ways.
+///
+/// # Cancel safety
+/// As for `finish_reduce`.
+///
+/// # Panics
+/// As for `finish_reduce`.
 pub async fn finish_max<T, F>(body: impl FnOnce(Accumulator<T>) -> F) -> Option<T>
 where
     T: PartialOrd + Send + 'static,

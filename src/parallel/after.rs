@@ -215,6 +215,12 @@ impl<'env> Cx<'env> {
     /// });
     /// assert_eq!(answer, Some(42));
     /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping the handle does not cancel the task, which belongs to the enclosing finish.
+    ///
+    /// # Panics
+    /// Awaiting the handle raises a panic of the task. If the handle is dropped instead, the finish raises it.
     #[inline]
     #[track_caller]
     pub fn future_after<F>(self, inputs: impl Inputs<Wait: Send + 'env>, task: F) -> Handle<F::Output>
@@ -241,8 +247,11 @@ pub fn spawn_after(
 
 /// [`Cx::future_after`] for a task that borrows nothing.
 ///
+/// # Cancel safety
+/// As for `Cx::future_after`.
+///
 /// # Panics
-/// Outside any finish.
+/// As for `Cx::future_after`, and outside any finish.
 #[inline]
 #[track_caller]
 pub fn future_after<F>(inputs: impl Inputs<Wait: Send + 'static>, task: F) -> Handle<F::Output>

@@ -3,8 +3,13 @@
 use super::{Iteration, Space, TryIteration};
 use crate::Cx;
 
-/// [`Cx::forall`] for a loop that borrows nothing. It is dropped and panics in the same ways, and works from
-/// any executor.
+/// [`Cx::forall`] for a loop that borrows nothing. It works from any executor.
+///
+/// # Cancel safety
+/// As for `Cx::forall`.
+///
+/// # Panics
+/// As for `Cx::forall`.
 #[inline]
 #[track_caller]
 pub fn forall<S, F, R, Kind>(space: S, body: F) -> impl Future<Output = ()> + Send
@@ -30,8 +35,13 @@ where
     Cx::EVERYWHERE.forasync(space, body);
 }
 
-/// [`Cx::try_forall`] for a loop that borrows nothing. It is dropped and panics in the same ways, and works from
-/// any executor.
+/// [`Cx::try_forall`] for a loop that borrows nothing. It works from any executor.
+///
+/// # Cancel safety
+/// As for `Cx::try_forall`.
+///
+/// # Panics
+/// As for `Cx::try_forall`.
 #[inline]
 #[track_caller]
 pub fn try_forall<S, F, R, E, Kind>(space: S, body: F) -> impl Future<Output = Result<(), E>> + Send
@@ -44,8 +54,13 @@ where
     Cx::EVERYWHERE.try_forall(space, body)
 }
 
-/// [`Cx::forall_with`] for a loop that borrows nothing. It is dropped and panics in the same ways, and works from
-/// any executor.
+/// [`Cx::forall_with`] for a loop that borrows nothing. It works from any executor.
+///
+/// # Cancel safety
+/// As for `Cx::forall_with`.
+///
+/// # Panics
+/// As for `Cx::forall_with`.
 #[inline]
 #[track_caller]
 pub fn forall_with<S, I, F, W>(space: S, init: I, body: F) -> impl Future<Output = Vec<W>> + Send
@@ -58,8 +73,13 @@ where
     Cx::EVERYWHERE.forall_with(space, init, body)
 }
 
-/// [`Cx::map`] for a loop that borrows nothing. It is dropped and panics in the same ways, and works from
-/// any executor.
+/// [`Cx::map`] for a loop that borrows nothing. It works from any executor.
+///
+/// # Cancel safety
+/// As for `Cx::map`.
+///
+/// # Panics
+/// As for `Cx::map`.
 #[inline]
 #[track_caller]
 pub fn map<S, F, T>(space: S, body: F) -> impl Future<Output = Vec<T>> + Send
@@ -71,8 +91,13 @@ where
     Cx::EVERYWHERE.map(space, body)
 }
 
-/// [`Cx::try_map`] for a loop that borrows nothing. It is dropped and panics in the same ways, and works from
-/// any executor.
+/// [`Cx::try_map`] for a loop that borrows nothing. It works from any executor.
+///
+/// # Cancel safety
+/// As for `Cx::try_map`.
+///
+/// # Panics
+/// As for `Cx::try_map`.
 #[inline]
 #[track_caller]
 pub fn try_map<S, F, T, E>(space: S, body: F) -> impl Future<Output = Result<Vec<T>, E>> + Send
@@ -85,8 +110,13 @@ where
     Cx::EVERYWHERE.try_map(space, body)
 }
 
-/// [`Cx::map_reduce`] for a loop that borrows nothing. It is dropped and panics in the same ways, and works from
-/// any executor.
+/// [`Cx::map_reduce`] for a loop that borrows nothing. It works from any executor.
+///
+/// # Cancel safety
+/// As for `Cx::map_reduce`.
+///
+/// # Panics
+/// As for `Cx::map_reduce`.
 #[inline]
 #[track_caller]
 pub fn map_reduce<S, M, O, T>(space: S, map: M, op: O) -> impl Future<Output = Option<T>> + Send

@@ -81,6 +81,12 @@ impl Runtime {
     }
 
     /// Starts `future` as a job of its own, to be awaited from any executor. See [`RuntimeHandle::submit`].
+    ///
+    /// # Cancel safety
+    /// Dropping the submission cancels the job and returns at once.
+    ///
+    /// # Panics
+    /// The `.await` raises the first panic of any of the job's tasks, once all have stopped.
     #[track_caller]
     pub fn submit<F>(&self, future: F) -> Submission<F::Output>
     where

@@ -121,6 +121,12 @@ impl<'env> Cx<'env> {
     /// });
     /// assert_eq!(sum, 10);
     /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping the handle does not cancel the task, which belongs to the enclosing finish.
+    ///
+    /// # Panics
+    /// Awaiting the handle raises a panic of the task. If the handle is dropped instead, the finish raises it.
     #[inline(always)]
     #[track_caller]
     pub fn future<F>(self, task: F) -> Handle<F::Output>

@@ -22,10 +22,13 @@ pub fn spawn_at(place: usize, task: impl Future<Output = ()> + Send + 'static) {
     Cx::EVERYWHERE.spawn_at(place, task);
 }
 
-/// [`Cx::fork`] for a task that borrows nothing. It is dropped and panics in the same ways.
+/// [`Cx::fork`] for a task that borrows nothing.
+///
+/// # Cancel safety
+/// As for `Cx::fork`.
 ///
 /// # Panics
-/// Also if it is awaited outside any finish.
+/// As for `Cx::fork`, and if it is awaited outside any finish.
 #[inline(always)]
 pub fn fork<F: Future<Output = ()> + Send + 'static>(task: F) -> Fork<F> {
     Cx::EVERYWHERE.fork(task)
@@ -33,8 +36,11 @@ pub fn fork<F: Future<Output = ()> + Send + 'static>(task: F) -> Fork<F> {
 
 /// [`Cx::future`] for a task that borrows nothing.
 ///
+/// # Cancel safety
+/// As for `Cx::future`.
+///
 /// # Panics
-/// Outside any finish.
+/// As for `Cx::future`, and outside any finish.
 #[inline(always)]
 #[track_caller]
 pub fn future<F>(task: F) -> Handle<F::Output>
@@ -44,7 +50,7 @@ where
     Cx::EVERYWHERE.future(task)
 }
 
-/// [`Cx::join`] for futures that borrow nothing. It is dropped and panics in the same ways.
+/// [`Cx::join`] for futures that borrow nothing.
 ///
 /// ```
 /// #[serrano::task]
@@ -59,8 +65,11 @@ where
 /// assert_eq!(serrano::run(|_| fib(20)), 6765);
 /// ```
 ///
+/// # Cancel safety
+/// As for `Cx::join`.
+///
 /// # Panics
-/// Also if it is awaited outside any finish.
+/// As for `Cx::join`, and if it is awaited outside any finish.
 #[inline(always)]
 pub fn join<A, B>(a: A, b: B) -> Join<A, B>
 where
@@ -70,8 +79,14 @@ where
     Cx::EVERYWHERE.join(a, b)
 }
 
-/// [`Cx::lend`] for data and a body that borrow nothing. It is dropped and panics in the same ways.
+/// [`Cx::lend`] for data and a body that borrow nothing.
 /// Like [`finish`](crate::finish), it works from any executor.
+///
+/// # Cancel safety
+/// As for `Cx::lend`.
+///
+/// # Panics
+/// As for `Cx::lend`.
 pub fn lend<D, F>(data: D, body: F) -> Lend<'static, D, F>
 where
     D: Send + 'static,
@@ -80,7 +95,13 @@ where
     Cx::EVERYWHERE.lend(data, body)
 }
 
-/// [`Cx::fork_seq`] for a task that borrows nothing. It is dropped and panics in the same ways.
+/// [`Cx::fork_seq`] for a task that borrows nothing.
+///
+/// # Cancel safety
+/// As for `Cx::fork_seq`.
+///
+/// # Panics
+/// As for `Cx::fork_seq`, and if it is awaited outside any finish.
 #[inline(always)]
 pub fn fork_seq<F>(seq: bool, task: F) -> impl Future<Output = ()> + Send
 where
@@ -89,7 +110,13 @@ where
     Cx::EVERYWHERE.fork_seq(seq, task)
 }
 
-/// [`Cx::future_seq`] for a task that borrows nothing. It is dropped and panics in the same ways.
+/// [`Cx::future_seq`] for a task that borrows nothing.
+///
+/// # Cancel safety
+/// As for `Cx::future_seq`.
+///
+/// # Panics
+/// As for `Cx::future_seq`, and if it is awaited outside any finish.
 #[inline(always)]
 pub fn future_seq<F>(seq: bool, task: F) -> impl Future<Output = Handle<F::Output>> + Send
 where
@@ -98,7 +125,13 @@ where
     Cx::EVERYWHERE.future_seq(seq, task)
 }
 
-/// [`Cx::join_seq`] for futures that borrow nothing. It is dropped and panics in the same ways.
+/// [`Cx::join_seq`] for futures that borrow nothing.
+///
+/// # Cancel safety
+/// As for `Cx::join_seq`.
+///
+/// # Panics
+/// As for `Cx::join_seq`, and if it is awaited outside any finish.
 #[inline(always)]
 pub fn join_seq<A, B>(seq: bool, a: A, b: B) -> impl Future<Output = (A::Output, B::Output)> + Send
 where
