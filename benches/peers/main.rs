@@ -3,8 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod coordination;
+mod dataflow;
 mod footprint;
 mod joins;
+mod loops;
 mod pools;
 mod responsiveness;
 mod scopes;
@@ -24,6 +26,8 @@ fn main() {
         joins::report(&pools);
         scopes::report(&pools);
         coordination::report(&pools);
+        loops::report(&pools);
+        dataflow::report(&pools);
     }
     footprint::report(&settings);
 }

@@ -81,16 +81,14 @@ fn twelve_queens(pools: &Pools<'_>) {
         .per(PLACEMENTS, "task")
         .contender("serrano", || solutions(&|found| pools.serrano.run(|cx| nested(cx, board, found))))
         .contender("rayon", || solutions(&|found| pools.rayon.install(|| nested_rayon(board, found))))
-        .contender("serial", || queens_serial(board))
+        .contender("serial", || queens::count_serially(board))
         .report(&[target("rayon", [0.8, 0.6]), goal("rayon", [0.5, 0.4])]);
     pools
         .row("queens-one-scope", SOLUTIONS)
         .per(PLACEMENTS, "task")
-        .contender("serrano", || {
-            solutions(&|found| pools.serrano.run(|cx| queens::search(cx, board, u32::MAX, found)))
-        })
+        .contender("serrano", || pools.serrano.run(|_| queens::count(board, u32::MAX)))
         .contender("rayon", || solutions(&|found| pools.rayon.scope(|s| one_scope_rayon(s, board, found))))
-        .contender("serial", || queens_serial(board))
+        .contender("serial", || queens::count_serially(board))
         .report(&[target("rayon", [0.8, 0.6]), goal("rayon", [0.5, 0.4])]);
 }
 
@@ -114,10 +112,6 @@ fn one_scope_rayon<'s>(scope: &rayon::Scope<'s>, board: Board, found: &'s Atomic
         found.fetch_add(1, Relaxed);
     }
     board.placements().for_each(|next| scope.spawn(move |scope| one_scope_rayon(scope, next, found)));
-}
-
-fn queens_serial(board: Board) -> u64 {
-    u64::from(board.is_full()) + board.placements().map(queens_serial).sum::<u64>()
 }
 
 /// A range of numbers, summed by a tree of tasks that has ten children at each node and a leaf per number.

@@ -1,7 +1,6 @@
 //! Boards of non-attacking queens, and a parallel search for the full ones.
 
-use serrano::Cx;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use serrano::{Accumulator, finish_sum, fork_seq};
 
 /// Queens on the first rows of a board, as bit masks over the squares of the next row.
 #[derive(Clone, Copy)]
@@ -37,15 +36,23 @@ impl Board {
     }
 }
 
-/// Adds the solutions that extend `board` to `found`, by the end of the enclosing finish.
+/// Counts the solutions that extend `board`.
 ///
 /// Each legal placement in the next `parallel_rows` rows is a task. Beyond them the parent does the work.
+pub async fn count(board: Board, parallel_rows: u32) -> u64 {
+    finish_sum(|solutions| search(board, parallel_rows, solutions)).await
+}
+
 #[serrano::task]
-pub async fn search<'env>(cx: Cx<'env>, board: Board, parallel_rows: u32, found: &'env AtomicU64) {
+async fn search(board: Board, parallel_rows: u32, solutions: Accumulator<u64>) {
     if board.is_full() {
-        found.fetch_add(1, Relaxed);
+        solutions.put(1);
     }
     for next in board.placements() {
-        cx.fork_seq(parallel_rows == 0, search(cx, next, parallel_rows.saturating_sub(1), found)).await;
+        fork_seq(parallel_rows == 0, search(next, parallel_rows.saturating_sub(1), solutions)).await;
     }
+}
+
+pub fn count_serially(board: Board) -> u64 {
+    u64::from(board.is_full()) + board.placements().map(count_serially).sum::<u64>()
 }
