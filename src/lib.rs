@@ -50,6 +50,7 @@ mod primitives;
 mod runtime;
 mod scheduler;
 mod scope;
+pub mod sync;
 #[allow(unsafe_code)]
 mod task;
 

@@ -39,6 +39,20 @@ fn fibonacci(pools: &Pools<'_>) {
         .contender("rayon", || pools.rayon.install(|| fib_rayon(n)))
         .contender("serial", || fib_serial(n))
         .report(&[goal("rayon", [1.5, 1.5])]);
+    pools
+        .row("fib-sync", FIB_VALUE)
+        .per(FIB_JOINS, "join")
+        .contender("serrano", || pools.serrano.run(|_| async { fib_sync(n) }))
+        .contender("rayon", || pools.rayon.install(|| fib_rayon(n)))
+        .report(&[target("rayon", [1.0, 1.0])]);
+}
+
+fn fib_sync(n: u32) -> u64 {
+    if n < 2 {
+        return n.into();
+    }
+    let (a, b) = serrano::sync::join(|| fib_sync(n - 1), || fib_sync(n - 2));
+    a + b
 }
 
 #[serrano::task]

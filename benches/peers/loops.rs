@@ -1,10 +1,11 @@
-//! Loops against rayon's parallel iterators.
+//! Loops and sorts against rayon's parallel iterators.
 
 use crate::common::row::target;
 use crate::common::time;
 use crate::pools::Pools;
 use rayon::prelude::*;
 use serrano::space::{chunks, chunks_mut, zip};
+use serrano::sync;
 use std::cell::LazyCell;
 use std::hint::black_box;
 
@@ -14,6 +15,14 @@ pub fn report(pools: &Pools<'_>) {
     skewed(pools);
     short_sum(pools);
     short_update(pools);
+    sort(pools, "sort-stable", sync::sort, |items| items.par_sort(), <[u32]>::sort);
+    sort(
+        pools,
+        "sort-unstable",
+        sync::sort_unstable,
+        |items| items.par_sort_unstable(),
+        <[u32]>::sort_unstable,
+    );
 }
 
 fn sum(pools: &Pools<'_>) {
@@ -129,6 +138,11 @@ fn short_sum(pools: &Pools<'_>) {
         .per(SHORT_LOOPS, "loop")
         .contender("serrano", ours)
         .contender("rayon", || pools.rayon.install(|| repeat(|numbers| numbers.par_iter().sum())))
+        .contender("serrano-sync", || {
+            pools
+                .serrano
+                .run(|_| async { repeat(|all| sync::map_reduce(all, |&n| n, |a, b| a + b).unwrap_or(0)) })
+        })
         .contender("serial", || repeat(|numbers| numbers.iter().sum()))
         .report(&[target("rayon", [0.5, 0.5])]);
 }
@@ -157,4 +171,28 @@ fn short_update(pools: &Pools<'_>) {
         .contender("rayon", || pools.rayon.install(|| repeat(|all| all.par_iter_mut().for_each(|n| *n += 3))))
         .contender("serial", || repeat(|all| all.iter_mut().for_each(|n| *n += 3)))
         .report(&[target("rayon", [0.5, 0.5])]);
+}
+
+type Sort = fn(&mut [u32]);
+
+fn sort(pools: &Pools<'_>, name: &str, ours: Sort, rayon: Sort, serial: Sort) {
+    const COUNT: usize = 5_000_000;
+    let mut random = fastrand::Rng::with_seed(0);
+    let input = LazyCell::new(|| (0..COUNT).map(|_| random.u32(..)).collect::<Vec<_>>());
+    let sorted = |sort: &dyn Fn(&mut [u32])| {
+        let mut numbers = input.clone();
+        (time(|| sort(&mut numbers)).0, numbers)
+    };
+    let expected = LazyCell::new(|| sorted(&serial).1);
+    let sample = |sort: &dyn Fn(&mut [u32])| {
+        let (nanoseconds, numbers) = sorted(sort);
+        (nanoseconds, numbers == *expected)
+    };
+    pools
+        .row(name, true)
+        .per(COUNT as u64, "item")
+        .self_timed("serrano", || sample(&|items| pools.serrano.run(|_| async move { ours(items) })))
+        .self_timed("rayon", || sample(&|items| pools.rayon.install(|| rayon(items))))
+        .self_timed("serial", || sample(&serial))
+        .report(&[target("rayon", [1.0, 1.0])]);
 }

@@ -49,7 +49,7 @@ pub(super) async fn run_async<P: Split, R: Future<Output = ()>>(
         let start = |item| Within::new(Logical::start(Start::Iteration, site), || body(item));
         let Some(iteration) = items.take_front(1).next().map(start) else { return };
         iteration.await;
-        if items.count() > 0 && crate::task::demand().is_none_or(|demand| demand.must_give_way) {
+        if items.count() > 0 && super::pace::must_suspend(usize::MAX) {
             super::drive::give_way().await;
         }
     }

@@ -30,10 +30,16 @@ where
 {
     let Some((rest, probe)) = work.probe(&mut first) else { return run_piece(cx, work, first).await };
     let shared = work.clone();
-    let rest = async move { run_piece(cx, shared, rest.after(probe)).await };
-    let (mut partial, later) = cx.join(run_piece(cx, work.clone(), first), rest).await;
-    work.job.append(&mut partial, later);
-    partial
+    let rest = async move {
+        if shared.was_quick(probe) { Err(rest) } else { Ok(run_piece(cx, shared, rest).await) }
+    };
+    match cx.join(run_piece(cx, work.clone(), first), rest).await {
+        (mut partial, Ok(later)) => {
+            work.job.append(&mut partial, later);
+            partial
+        }
+        (partial, Err(rest)) => run_piece(cx, work, rest.taking_over(partial)).await,
+    }
 }
 
 #[expect(clippy::manual_async_fn, reason = "a recursive `async fn` cannot be proved `Send`")]
@@ -51,7 +57,7 @@ where
             match work.advance(&mut piece, Caller::Task) {
                 Next::Done => return piece.partial,
                 Next::Offer(later) => break later,
-                Next::GiveWay => {}
+                Next::Stop => {}
             }
             give_way().await;
         };

@@ -12,7 +12,12 @@ pub(super) trait Job<Item>: Send + Sync {
     /// What a worker holds while it runs iterations. It is put down before every suspension.
     type Scratch;
 
-    /// If set, the loop splits only at multiples of this, and `absorb` is never given a range that crosses one.
+    /// Without a grain, the loop splits only at multiples of this.
+    fn unit(&self) -> usize {
+        1
+    }
+
+    /// If set, `absorb` is never given a range that crosses a multiple of this, and the loop prefers to split there.
     fn block(&self) -> Option<usize> {
         None
     }
@@ -143,105 +148,5 @@ impl<Item, T: Send, F: Fn(Item) -> T + Send + Sync> Job<Item> for Map<F> {
 
     fn append(&self, runs: &mut Runs<T>, mut later: Runs<T>) {
         runs.0.append(&mut later.0);
-    }
-}
-
-/// Folds each block from left to right, and combines the blocks as the leaves of a binary tree whose subtrees
-/// start at multiples of their size. Neither depends on where the loop was split.
-pub(super) struct Reduce<M, O> {
-    map: M,
-    op: O,
-    block: usize,
-    total: usize,
-}
-
-/// Without a grain, a loop has at least this many blocks if it has as many iterations.
-const FEWEST_BLOCKS: usize = 64;
-const LARGEST_BLOCK: usize = 1024;
-
-/// The complete subtrees of a run of blocks, in order, and the fold of a block that has been begun.
-pub(super) struct Forest<T> {
-    trees: Vec<Tree<T>>,
-    begun: Option<T>,
-}
-
-/// The `index`th subtree of `2^height` blocks.
-struct Tree<T> {
-    height: u32,
-    index: usize,
-    value: T,
-}
-
-impl<T> Default for Forest<T> {
-    fn default() -> Self {
-        Forest { trees: Vec::new(), begun: None }
-    }
-}
-
-impl<M, O> Reduce<M, O> {
-    pub(super) fn new(items: &impl super::space::Split, map: M, op: O) -> Self {
-        let total = items.count();
-        let block = items.grain().unwrap_or((total / FEWEST_BLOCKS).clamp(1, LARGEST_BLOCK));
-        Reduce { map, op, block, total }
-    }
-
-    #[inline(always)]
-    fn plant<T>(&self, forest: &mut Forest<T>, mut tree: Tree<T>)
-    where
-        O: Fn(T, T) -> T,
-    {
-        while tree.index % 2 == 1
-            && let Some(left) = forest.trees.pop_if(|left| left.height == tree.height)
-        {
-            let value = (self.op)(left.value, tree.value);
-            tree = Tree { height: tree.height + 1, index: tree.index / 2, value };
-        }
-        forest.trees.push(tree);
-    }
-
-    /// For the forest of the whole loop.
-    pub(super) fn conclude<T>(&self, forest: Forest<T>) -> Option<T>
-    where
-        O: Fn(T, T) -> T,
-    {
-        forest.trees.into_iter().map(|tree| tree.value).rev().reduce(|right, left| (self.op)(left, right))
-    }
-}
-
-impl<Item, T, M, O> Job<Item> for Reduce<M, O>
-where
-    T: Send,
-    M: Fn(Item) -> T + Send + Sync,
-    O: Fn(T, T) -> T + Send + Sync,
-{
-    type Value = T;
-    type Partial = Forest<T>;
-    type Scratch = ();
-
-    fn block(&self) -> Option<usize> {
-        Some(self.block)
-    }
-
-    fn take_scratch(&self) {}
-
-    #[inline(always)]
-    fn iteration(&self, (): &mut (), item: Item) -> T {
-        (self.map)(item)
-    }
-
-    #[inline(always)]
-    fn absorb(&self, forest: &mut Forest<T>, positions: Range<usize>, mut values: impl Iterator<Item = T>) {
-        let Some(first) = forest.begun.take().or_else(|| values.next()) else { return };
-        let value = values.fold(first, &self.op);
-        let index = positions.start / self.block;
-        if positions.end - index * self.block == self.block || positions.end == self.total {
-            self.plant(forest, Tree { height: 0, index, value });
-        } else {
-            forest.begun = Some(value);
-        }
-    }
-
-    fn append(&self, forest: &mut Forest<T>, later: Forest<T>) {
-        later.trees.into_iter().for_each(|tree| self.plant(forest, tree));
     }
 }

@@ -1,7 +1,8 @@
 //! The loops of a [`Cx`].
 
-use super::job::{Map, Reduce, Runs, WithScratch};
+use super::job::{Map, Runs, WithScratch};
 use super::pace::Loop;
+use super::reduce::Reduce;
 use super::space::{Space, open};
 use super::{Iteration, TryIteration, drive, finish_search};
 use crate::{Cx, finish};
@@ -205,10 +206,8 @@ impl<'env> Cx<'env> {
 
     /// Combines the values of `map` with `op`, which must be associative. An empty space gives `None`.
     ///
-    /// The values keep their order, and their grouping depends only on the space's length and
+    /// The values keep their order, and their grouping depends only on their type and on the space's length and
     /// [`grain`](crate::space::grain). So a floating-point sum has the same bits on any number of workers.
-    /// Consecutive values are folded in blocks, which are never shared between workers: a 64th of the space, at
-    /// most 1,024, unless the grain says otherwise.
     ///
     /// ```
     /// let numbers = [3.0_f64, 4.0];

@@ -13,13 +13,17 @@ mod job;
 mod loops;
 mod pace;
 mod partials;
+mod phased;
+mod reduce;
 mod search;
 pub mod space;
+pub(crate) mod sync;
 
 pub use accumulator::{Accumulator, finish_max, finish_min, finish_product, finish_reduce, finish_sum};
 pub use after::{Inputs, future_after, spawn_after, wait_all, wait_any};
 pub use body::{Iteration, TryIteration};
 pub use free::*;
+pub use phased::forall_phased;
 pub use search::{Search, finish_search};
 pub use space::Space;
 

@@ -1,27 +1,28 @@
 //! When a loop with a plain body splits, and when it looks up from its iterations.
 //!
-//! A loop is first cut into a few pieces for each worker. A piece then runs in *strides* that double in length,
-//! and between two strides it splits in half if its worker has nothing else for a thief to take. Each piece also
-//! times its first iterations, so that work which would end before a thief had started on it is not offered.
+//! A loop is first cut into a few pieces for each worker. A piece then runs in *strides* that grow in length, and
+//! between two strides it splits in half if its worker has nothing else for a thief to take. Each piece also times
+//! some of its iterations, so that work which would end before a thief had started on it is not offered.
 
 use super::job::Job;
 use super::space::Split;
 use super::{Site, chunk};
 use crate::primitives::MODELLED;
 use crate::task::{demand, is_cancelled};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use crate::worker_index;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 const PIECES_PER_WORKER: usize = 4;
 
 /// Long enough to hide the look between two strides, even from a vectorised body.
-const LONGEST_STRIDE: usize = 256;
+const LONGEST_STRIDE: usize = 1024;
 
-/// How many iterations are timed.
+/// How many iterations are timed at first.
 const SAMPLE: usize = 32;
 
 /// Work that is expected to take less than this is a *trifle*, and stays with its worker.
-const TRIFLE_NANOSECONDS: usize = 8_000;
+const TRIFLE_NANOSECONDS: u64 = 8_000;
 
 /// No more iterations than this are taken for a trifle, since later ones may cost more than the sample.
 const LARGEST_TRIFLE: usize = 4096;
@@ -35,7 +36,7 @@ const QUICK: Duration = Duration::from_micros(1);
 /// The first check for cancellation in a finish costs as much as a short loop, which leaves it to the tick.
 const UNCHECKED_ITERATIONS: usize = 4096;
 
-/// What the pieces of one loop share.
+/// What the pieces of one loop share. The atomics are only hints.
 pub(super) struct Loop<J> {
     pub(super) job: J,
     site: Site,
@@ -43,8 +44,9 @@ pub(super) struct Loop<J> {
     unit: usize,
     has_grain: bool,
     total: usize,
-    /// How many iterations make a trifle, by the latest sample. Only a hint.
+    /// How many iterations make a trifle, by the latest sample.
     trifle: AtomicUsize,
+    is_first_done: AtomicBool,
 }
 
 /// Consecutive iterations that have yet to run, and the result of those that came before them in this piece.
@@ -61,20 +63,27 @@ pub(super) enum Next<P, T> {
     Done,
     /// These later iterations have left it, to be offered to other workers.
     Offer(Piece<P, T>),
-    GiveWay,
+    /// A task is to give way, and a thread to give up.
+    Stop,
 }
 
-/// Whether the caller of [`Loop::advance`] can suspend.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Caller {
+/// Who calls [`Loop::advance`].
+#[derive(Clone, Copy)]
+pub(super) enum Caller<'a> {
     Task,
-    #[allow(dead_code)]
-    Thread,
+    /// It cannot suspend, and gives up once the flag is set.
+    Thread(&'a AtomicBool),
 }
 
 /// When and where a loop's first iteration began.
 #[derive(Clone, Copy)]
 pub(super) struct Probe(Instant, Option<usize>);
+
+/// How many other workers could take part. A thread outside the pool cannot tell, and assumes a few.
+#[inline(always)]
+pub(super) fn thieves() -> usize {
+    demand().map_or(3, |demand| demand.thieves)
+}
 
 impl<P: Split, T: Default> Piece<P, T> {
     pub(super) fn whole(items: P) -> Self {
@@ -85,24 +94,28 @@ impl<P: Split, T: Default> Piece<P, T> {
         Piece { at: self.at + count, ..Piece::whole(self.items.split_off(count)) }
     }
 
-    /// For the piece that was on offer during the first iteration, as it starts.
-    pub(super) fn after(mut self, Probe(began, worker): Probe) -> Self {
-        self.is_promising = self.items.count() >= 8 * SAMPLE
-            && worker == crate::worker_index()
-            && began.elapsed() < QUICK * self.at as u32;
-        self
+    /// For the rest of a loop whose first iteration was quick, and gave `partial`.
+    pub(super) fn taking_over(self, partial: T) -> Self {
+        Piece { partial, is_promising: true, ..self }
     }
 }
 
 impl<J> Loop<J> {
+    #[inline]
     pub(super) fn new<P: Split>(site: Site, items: &P, job: J) -> Self
     where
         J: Job<P::Item>,
     {
-        let unit = job.block().or(items.grain()).unwrap_or(1);
-        // A model has no clock, and must try every order of the iterations.
-        let has_grain = MODELLED || items.grain().is_some();
-        Loop { job, site, unit, has_grain, total: items.count(), trifle: AtomicUsize::new(1) }
+        Loop {
+            site,
+            unit: items.grain().unwrap_or(job.unit()),
+            // A model has no clock, and must try every order of the iterations.
+            has_grain: MODELLED || items.grain().is_some(),
+            total: items.count(),
+            trifle: AtomicUsize::new(1),
+            is_first_done: AtomicBool::new(false),
+            job,
+        }
     }
 
     /// Leaves `whole` with the loop's first iteration, and returns the others to be offered while it runs.
@@ -112,98 +125,74 @@ impl<J> Loop<J> {
         &self,
         whole: &mut Piece<P, T>,
     ) -> Option<(Piece<P, T>, Probe)> {
-        let is_worthwhile = !self.has_grain && self.total > 1 && demand()?.thieves > 0;
-        is_worthwhile.then(|| (whole.split_off(self.unit), Probe(Instant::now(), crate::worker_index())))
+        let is_worthwhile = !self.has_grain && self.total > 1 && thieves() > 0;
+        is_worthwhile.then(|| (whole.split_off(self.unit), Probe(Instant::now(), worker_index())))
+    }
+
+    /// For what `probe` returned, as it starts: whether it had better carry on from the first iteration.
+    #[inline]
+    pub(super) fn was_quick(&self, Probe(began, worker): Probe) -> bool {
+        self.total > 8 * SAMPLE
+            && self.is_first_done.load(Relaxed)
+            && worker == worker_index()
+            && began.elapsed() < QUICK * self.unit as u32
     }
 
     /// Runs iterations of `piece` until there is something else to do.
-    #[inline]
     pub(super) fn advance<P: Split>(
         &self,
         piece: &mut Piece<P, J::Partial>,
-        caller: Caller,
+        caller: Caller<'_>,
     ) -> Next<P, J::Partial>
     where
         J: Job<P::Item>,
     {
-        let mut scratch = None;
-        let next = self.run_strides(piece, &mut scratch, caller);
+        let (first, mut scratch) = (piece.at, None);
+        let mut gait = Gait::new(self, piece);
+        let next = loop {
+            let left = piece.items.count();
+            if left == 0 {
+                break Next::Done;
+            }
+            let (is_bare, must_give_way) =
+                demand().map_or((false, false), |is| (is.is_bare, is.must_give_way));
+            if must_give_way {
+                gait.reconsider(left);
+            }
+            let must_stop = match caller {
+                Caller::Task => piece.at > first && must_suspend(piece.at),
+                Caller::Thread(has_failed) => has_failed.load(Relaxed),
+            };
+            if must_stop {
+                break Next::Stop;
+            }
+            if (is_bare || left > gait.largest_piece)
+                && !gait.keeps(left)
+                && let Some(half) = self.half(piece.at, left)
+            {
+                break Next::Offer(piece.split_off(half));
+            }
+            let count = gait.next_stride(left, self.total);
+            self.run_stride(piece, scratch.get_or_insert_with(|| self.job.take_scratch()), count);
+            gait.note_progress(piece.at - first, left - count);
+        };
+        if first == 0 && matches!(next, Next::Done) {
+            self.is_first_done.store(true, Relaxed);
+        }
         if let Some(scratch) = scratch {
             self.job.put_scratch(scratch);
         }
         next
     }
 
-    fn run_strides<P: Split>(
-        &self,
-        piece: &mut Piece<P, J::Partial>,
-        scratch: &mut Option<J::Scratch>,
-        caller: Caller,
-    ) -> Next<P, J::Partial>
-    where
-        J: Job<P::Item>,
-    {
-        let thieves = demand().map_or(0, |demand| demand.thieves);
-        let largest = match thieves {
-            0 if !MODELLED => usize::MAX,
-            _ if self.has_grain => self.unit,
-            _ => self.total / (PIECES_PER_WORKER * (thieves + 1)),
-        };
-        let is_timed = thieves > 0 && !self.has_grain && piece.items.count() > SAMPLE;
-        let (first, mut began, mut is_sampled) = (piece.at, None::<Instant>, false);
-        let mut is_promising = std::mem::take(&mut piece.is_promising);
-        let (mut stride, mut trifle) = (if is_promising { SAMPLE / 8 } else { 1 }, self.trifle.load(Relaxed));
-
-        while let left @ 1.. = piece.items.count() {
-            let (is_bare, must_give_way) =
-                demand().map_or((false, false), |is| (is.is_bare, is.must_give_way));
-            let is_kept = is_promising || left <= trifle;
-            if must_give_way && is_kept && left > 1 && began.is_some_and(|began| began.elapsed() > MISJUDGED)
-            {
-                (trifle, is_promising) = (self.note_trifle(1), false);
-                continue;
-            }
-            if piece.at > first && caller == Caller::Task && self.must_stop(piece.at, must_give_way) {
-                return Next::GiveWay;
-            }
-            if (is_bare || left > largest)
-                && !is_kept
-                && let Some(half) = self.half(piece.at, left)
-            {
-                return Next::Offer(piece.split_off(half));
-            }
-            if is_timed && began.is_none() {
-                began = Some(Instant::now());
-            }
-            // Towards its end, a piece that matters looks for thieves more often.
-            let most = if thieves > 0 && !is_kept { left.div_ceil(4) } else { left };
-            self.run_stride(piece, scratch.get_or_insert_with(|| self.job.take_scratch()), stride.min(most));
-            stride = (2 * stride).min(LONGEST_STRIDE);
-
-            if let Some(began) = began.filter(|_| !is_sampled && piece.at - first >= SAMPLE) {
-                let nanoseconds = usize::try_from(began.elapsed().as_nanos()).unwrap_or(usize::MAX);
-                trifle = self.note_trifle((piece.at - first) * TRIFLE_NANOSECONDS / nanoseconds.max(1));
-                (stride, is_sampled, is_promising) = (trifle.clamp(stride, LONGEST_STRIDE), true, false);
-            }
-        }
-        Next::Done
-    }
-
-    fn note_trifle(&self, iterations: usize) -> usize {
-        let trifle = iterations.clamp(1, LARGEST_TRIFLE);
-        self.trifle.store(trifle, Relaxed);
-        trifle
-    }
-
-    #[inline(always)]
-    fn must_stop(&self, at: usize, must_give_way: bool) -> bool {
-        must_give_way || (at >= UNCHECKED_ITERATIONS || demand().is_none()) && is_cancelled()
-    }
-
     /// How many of the `count` iterations from `at` on stay behind in a split, if one is possible.
-    fn half(&self, at: usize, count: usize) -> Option<usize> {
-        let (first, end) = (at / self.unit, (at + count).div_ceil(self.unit));
-        (end - first > 1).then(|| first.midpoint(end) * self.unit - at)
+    fn half<Item>(&self, at: usize, count: usize) -> Option<usize>
+    where
+        J: Job<Item>,
+    {
+        let unit = self.job.block().filter(|&block| count / 2 > block).unwrap_or(self.unit);
+        let (first, end) = (at / unit, (at + count).div_ceil(unit));
+        (end - first > 1).then(|| first.midpoint(end) * unit - at)
     }
 
     #[inline(always)]
@@ -212,12 +201,104 @@ impl<J> Loop<J> {
         J: Job<P::Item>,
     {
         let end = piece.at + count;
-        let mut room = self.job.block().map_or(count, |block| block - piece.at % block);
         while piece.at < end {
+            let room = self.job.block().map_or(count, |block| block - piece.at % block);
             let count = room.min(end - piece.at);
             chunk::run(self.site, &self.job, scratch, &mut piece.partial, &mut piece.items, piece.at, count);
             piece.at += count;
-            room = self.unit;
         }
+    }
+}
+
+/// Whether a task that has run a loop up to `position` must give way, or be destroyed.
+#[inline(always)]
+pub(super) fn must_suspend(position: usize) -> bool {
+    match demand() {
+        Some(demand) if !demand.never_inlines => {
+            demand.must_give_way || position >= UNCHECKED_ITERATIONS && is_cancelled()
+        }
+        // A blocking pool would need another thread for each task that gave way.
+        _ => is_cancelled(),
+    }
+}
+
+/// What a piece has learnt since it last stopped.
+struct Gait<'a> {
+    is_shared: bool,
+    is_promising: bool,
+    largest_piece: usize,
+    stride: usize,
+    longest_stride: usize,
+    trifle: usize,
+    latest_trifle: &'a AtomicUsize,
+    began: Option<Instant>,
+    /// After how many iterations to read the clock, if ever.
+    next_sample: Option<usize>,
+}
+
+impl<'a> Gait<'a> {
+    #[inline(always)]
+    fn new<J, P: Split, T>(work: &'a Loop<J>, piece: &mut Piece<P, T>) -> Self {
+        let (thieves, is_promising) = (thieves(), std::mem::take(&mut piece.is_promising));
+        Gait {
+            is_shared: thieves > 0,
+            is_promising,
+            largest_piece: match thieves {
+                0 if !MODELLED => usize::MAX,
+                _ if work.has_grain => work.unit,
+                _ => work.total / (PIECES_PER_WORKER * (thieves + 1)),
+            },
+            stride: if is_promising { SAMPLE / 4 } else { 1 },
+            longest_stride: LONGEST_STRIDE,
+            trifle: work.trifle.load(Relaxed),
+            latest_trifle: &work.trifle,
+            began: None,
+            next_sample: (thieves > 0 && !work.has_grain && piece.items.count() > SAMPLE).then_some(SAMPLE),
+        }
+    }
+
+    /// Whether the `left` iterations are too little to offer.
+    #[inline(always)]
+    fn keeps(&self, left: usize) -> bool {
+        self.is_promising || left <= self.trifle
+    }
+
+    /// After a tick, which suggests that the iterations are slower than they were.
+    #[cold]
+    fn reconsider(&mut self, left: usize) {
+        if self.keeps(left) && self.began.is_some_and(|began| began.elapsed() > MISJUDGED) {
+            self.set_trifle(1);
+            self.stride = 1;
+        }
+    }
+
+    #[inline(always)]
+    fn next_stride(&mut self, left: usize, total: usize) -> usize {
+        if self.next_sample.is_some() && self.began.is_none() {
+            self.began = Some(Instant::now());
+        }
+        let stride = self.stride.min(self.longest_stride);
+        self.stride = if stride < 2 * SAMPLE { 4 * stride } else { 2 * stride };
+        // Towards its end, a piece of a loop that matters looks for thieves more often.
+        stride.min(if self.is_shared && !self.keeps(total) { left.div_ceil(4) } else { left })
+    }
+
+    #[inline(always)]
+    fn note_progress(&mut self, done: usize, left: usize) {
+        if let (Some(began), Some(due)) = (self.began, self.next_sample)
+            && done >= due
+        {
+            let nanoseconds = u64::try_from(began.elapsed().as_nanos()).unwrap_or(u64::MAX);
+            let trifle = (done as u64).saturating_mul(TRIFLE_NANOSECONDS) / nanoseconds.max(1);
+            self.set_trifle(trifle.clamp(1, LARGEST_TRIFLE as u64) as usize);
+            self.longest_stride = self.trifle.clamp(4, LONGEST_STRIDE);
+            self.stride = self.longest_stride;
+            self.next_sample = done.checked_mul(8).filter(|_| left > self.trifle);
+        }
+    }
+
+    fn set_trifle(&mut self, iterations: usize) {
+        (self.trifle, self.is_promising) = (iterations, false);
+        self.latest_trifle.store(iterations, Relaxed);
     }
 }

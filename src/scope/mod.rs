@@ -11,7 +11,7 @@ mod lend;
 mod promise;
 mod seq;
 mod shared;
-pub mod sync;
+pub(crate) mod sync;
 mod waiters;
 mod yielding;
 

@@ -27,7 +27,7 @@ struct Cell<T> {
 enum Source<T> {
     Promise(Waiters),
     /// The task releases the waiters as its joiner, and the first to look moves its outcome to `result`.
-    Task(Arc<Waiters>, Box<Mutex<Producer<T>>>),
+    Task(Arc<Waiters>, Mutex<Producer<T>>),
 }
 
 struct Producer<T> {
@@ -60,7 +60,7 @@ impl<T> Shared<T> {
         if handle.watch(&Waker::from(waiters.clone())) {
             waiters.release();
         }
-        let producer = Box::new(Mutex::new(Producer { handle, unobserved: None, context: None }));
+        let producer = Mutex::new(Producer { handle, unobserved: None, context: None });
         Shared(Arc::new(Cell {
             result: OnceLock::new(),
             source: Source::Task(waiters, producer),

@@ -14,7 +14,7 @@ pub(super) struct Waiters(Mutex<List>);
 struct List {
     /// The first waiter has a slot of its own, since most events have only one.
     first: Option<Waker>,
-    others: Slab<Waker>,
+    others: Option<Box<Slab<Waker>>>,
     released: bool,
 }
 
@@ -45,11 +45,14 @@ impl Waiters {
         } else if *ticket == Ticket::FIRST || *ticket == Ticket::NONE && list.first.is_none() {
             *ticket = Ticket::FIRST;
             list.first.replace(waker)
-        } else if *ticket == Ticket::NONE {
-            *ticket = Ticket::other(list.others.insert(waker));
-            None
         } else {
-            Some(std::mem::replace(&mut list.others[ticket.key()], waker))
+            let others = list.others.get_or_insert_default();
+            if *ticket == Ticket::NONE {
+                *ticket = Ticket::other(others.insert(waker));
+                None
+            } else {
+                Some(std::mem::replace(&mut others[ticket.key()], waker))
+            }
         };
         let enlisted = !list.released;
         drop(list);
@@ -63,7 +66,7 @@ impl Waiters {
             let _waker = if ticket == Ticket::FIRST {
                 list.first.take()
             } else {
-                list.others.try_remove(ticket.key())
+                list.others.as_mut().and_then(|others| others.try_remove(ticket.key()))
             };
             drop(list);
         }
@@ -72,8 +75,9 @@ impl Waiters {
     /// Wakes everybody. A waker that panics costs no other its wake.
     pub(super) fn release(&self) {
         let list = std::mem::replace(&mut *self.0.lock(), List { released: true, ..List::default() });
-        let wakers = list.first.into_iter().chain(list.others.into_iter().map(|(_, waker)| waker));
-        wakers.for_each(|waker| contain(|| waker.wake()));
+        let wake = |waker: Waker| contain(|| waker.wake());
+        list.first.into_iter().for_each(wake);
+        list.others.into_iter().for_each(|others| others.into_iter().for_each(|(_, waker)| wake(waker)));
     }
 }
 

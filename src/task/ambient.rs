@@ -138,6 +138,8 @@ pub(crate) struct Demand {
     pub(crate) thieves: usize,
     /// Whether the running code may run a child's work itself.
     pub(crate) may_inline: bool,
+    /// True in a job's root and in a blocking pool, however much stack there is.
+    pub(crate) never_inlines: bool,
     pub(crate) must_give_way: bool,
     /// Whether a thief would find nothing to take from it.
     pub(crate) is_bare: bool,
@@ -155,6 +157,7 @@ pub(crate) fn demand() -> Option<Demand> {
     Some(Demand {
         thieves: seat.thieves,
         may_inline: here.own_with_stack().is_some(),
+        never_inlines: here.floor.get() == usize::MAX,
         must_give_way: seat.lane.must_give_way(),
         is_bare: !has_spare && seat.thieves > 0 && seat.pops_newest_first(),
     })
