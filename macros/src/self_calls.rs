@@ -47,7 +47,7 @@ impl VisitMut for SelfCalls<'_> {
         visit_mut::visit_expr_await_mut(self, awaited);
         let call = &awaited.base;
         if self.is_self_call(call) {
-            *awaited.base = parse_quote_spanned!(generated_at(call.span())=> ::std::boxed::Box::pin(#call));
+            *awaited.base = parse_quote_spanned!(generated_at(call.span())=> ::serrano::__recurse(#call));
             self.boxed += 1;
         }
     }

@@ -61,6 +61,6 @@ fn only_awaited_calls_of_the_function_itself_are_boxed() {
         ("async fn inner() { read().await }", 0),
     ] {
         let expansion = crate::task::expand(tokens(""), tokens(&format!("async fn read() {{ {body} }}")));
-        assert_eq!(expansion.unwrap().to_string().matches("Box :: pin").count(), boxes, "{body}");
+        assert_eq!(expansion.unwrap().to_string().matches("__recurse").count(), boxes, "{body}");
     }
 }

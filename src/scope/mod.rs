@@ -1,5 +1,6 @@
 //! The public core: finishes, the ways to start a task, and the ways to wait for a value.
 
+mod call;
 mod cancellable;
 mod cx;
 mod finish;
@@ -15,6 +16,7 @@ pub(crate) mod sync;
 mod waiters;
 mod yielding;
 
+pub use call::__recurse;
 pub use cancellable::{Canceller, cancellable};
 pub use cx::Cx;
 pub use finish::{Finish, finish};

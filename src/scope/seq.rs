@@ -1,7 +1,7 @@
 //! The `seq` clause: where a condition holds, the parent runs the body itself and no task is made.
 
 use super::{Cx, Fork, Handle, Join};
-use crate::task::InPlace;
+use crate::task::{Ended, InPlace, Joinable, Unstarted};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -78,7 +78,11 @@ impl<'env> Cx<'env> {
     where
         F: Future<Output: Send + 'env> + Send + 'env,
     {
-        FutureSeq { cx: self, seq, body: InPlace::new(task) }
+        if seq {
+            FutureSeq::Seq(self, InPlace::new(task))
+        } else {
+            FutureSeq::Parallel(self, Some(Unstarted::new(task)))
+        }
     }
 
     /// [`join`](Cx::join), unless `seq` holds: then the caller runs `a` to its end and then `b`, and no task is
@@ -123,7 +127,7 @@ impl<'env> Cx<'env> {
 
 // Each checks its token even when it makes no task, so that misuse does not depend on the condition.
 
-enum ForkSeq<'env, F> {
+enum ForkSeq<'env, F: Future> {
     Seq(Cx<'env>, InPlace<F>),
     Parallel(Fork<F>),
 }
@@ -138,16 +142,15 @@ impl<F: Future<Output = ()>> Future for ForkSeq<'_, F> {
             ForkSeq::Parallel(fork) => Pin::new(fork).poll(waker),
             ForkSeq::Seq(cx, body) => {
                 cx.region.check("fork_seq");
-                body.poll(waker)
+                body.poll(waker).map(drop)
             }
         }
     }
 }
 
-struct FutureSeq<'env, F> {
-    cx: Cx<'env>,
-    seq: bool,
-    body: InPlace<F>,
+enum FutureSeq<'env, F: Future> {
+    Seq(Cx<'env>, InPlace<F>),
+    Parallel(Cx<'env>, Option<Unstarted<Joinable<F>>>),
 }
 
 impl<'env, F: Future<Output: Send + 'env> + Send + 'env> Future for FutureSeq<'env, F> {
@@ -155,19 +158,24 @@ impl<'env, F: Future<Output: Send + 'env> + Send + 'env> Future for FutureSeq<'e
 
     #[inline(always)]
     #[track_caller]
-    fn poll(mut self: Pin<&mut Self>, waker: &mut Context<'_>) -> Poll<Self::Output> {
-        self.cx.region.check("future_seq");
-        if !self.seq
-            && let Some(task) = self.body.take_unpolled()
-        {
-            return Poll::Ready(self.cx.future(task));
+    fn poll(self: Pin<&mut Self>, waker: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.get_mut() {
+            FutureSeq::Seq(cx, body) => {
+                cx.region.check("future_seq");
+                body.poll_into_handle(waker).map(Handle::new)
+            }
+            FutureSeq::Parallel(cx, frame) => {
+                let frame = frame
+                    .take()
+                    .expect("a future was polled again after it gave its result; await it only once");
+                Poll::Ready(Handle::new(cx.region.future_in(frame, "future_seq")))
+            }
         }
-        self.body.poll_into_handle(waker).map(Handle::new)
     }
 }
 
 enum JoinSeq<'env, A: Future, B: Future> {
-    Seq { cx: Cx<'env>, a: InPlace<A>, first: Option<A::Output>, b: InPlace<B> },
+    Seq { cx: Cx<'env>, a: InPlace<A>, first: Option<(A::Output, Ended)>, b: InPlace<B> },
     Parallel(Join<A, B>),
 }
 
@@ -192,8 +200,8 @@ impl<A: Future, B: Future> Future for JoinSeq<'_, A, B> {
             *first = Some(value);
             return Poll::Pending;
         };
-        a.join();
-        b.join();
-        Poll::Ready((value, second))
+        value.1.join();
+        second.1.join();
+        Poll::Ready((value.0, second.0))
     }
 }

@@ -84,7 +84,7 @@ pub(super) unsafe fn run_as_tasks(here: &Ambient, first: Runnable, second: Runna
     // SAFETY: as above.
     unsafe {
         match first.run_apart(here, seat.own(), Poller::ItsHandle) {
-            Ran::Done if !a.state.load().is_stopped() => _ = b.run_if_newest(here),
+            Ran::Done if !a.state.load().is_stopped() => _ = b.run_if_recent(here),
             Ran::Again(first) => here.requeue_inline(first),
             Ran::Done | Ran::Suspended => {}
         }

@@ -8,7 +8,6 @@
 
 use super::ambient::Ambient;
 use super::failure::Failure;
-use super::frame::Task;
 use super::run::Runnable;
 use super::scope::{CANCELLED, LISTED, Member, Owner, Scope, ScopePtr, ScopeRef};
 use crate::primitives::atomic::Ordering::*;
@@ -23,13 +22,6 @@ impl Scope {
 
 /// Each of these is for a caller that holds a unit of the scope.
 impl ScopePtr {
-    /// Lists a task that is about to suspend, and returns its key.
-    pub(super) fn list_task(self, task: Task) -> usize {
-        let key = self.ledger().members.insert(Member::Task(task));
-        self.list_upwards();
-        key
-    }
-
     /// Lists this scope and its ancestors, as far as they are not, so that it hears of their cancellation.
     #[inline]
     pub(super) fn list_upwards(self) {
@@ -80,6 +72,7 @@ impl ScopePtr {
         }
         let waker = if ledger.owner == Owner::InBody { ledger.waker.take() } else { None };
         drop(ledger);
+        self.each_sharded_task(|task| woken.extend(task.claim_by_wake()));
         woken.into_iter().for_each(Runnable::resume_to_cancel);
         if let Some(waker) = waker {
             self.wake_owner(waker);

@@ -34,7 +34,8 @@ pub(super) struct Header {
 #[derive(Clone, Copy)]
 pub(super) struct Berth {
     pub(super) key: u32,
-    pub(super) place: u32,
+    pub(super) shard: u16,
+    pub(super) place: u16,
 }
 
 impl Berth {
@@ -92,7 +93,7 @@ impl Task {
             vtable,
             scope,
             context: UnsafeCell::new(context),
-            berth: Cell::new(Berth { key: Berth::UNLISTED, place: 0 }),
+            berth: Cell::new(Berth { key: Berth::UNLISTED, shard: 0, place: 0 }),
             contents: Witness::default(),
             joiner_slot: Witness::default(),
         };
@@ -213,6 +214,10 @@ pub(crate) trait Frame {
     const FUTURE_OFFSET: usize;
 }
 
+// SAFETY: it owns the future, as a box would.
+unsafe impl<T: Frame<Future: Send>> Send for Unstarted<T> {}
+impl<T: Frame> Unpin for Unstarted<T> {}
+
 impl<T: Frame> Unstarted<T> {
     #[inline(always)]
     pub(crate) fn new(future: T::Future) -> Self {
@@ -223,7 +228,7 @@ impl<T: Frame> Unstarted<T> {
     }
 
     #[inline(always)]
-    fn into_task(self) -> Task {
+    pub(super) fn into_task(self) -> Task {
         Task(ManuallyDrop::new(self).0.cast())
     }
 }

@@ -37,7 +37,7 @@ impl<T> RawHandle<T> {
         self.task.is_none_or(|task| task.state.load().is_done())
     }
 
-    /// Takes the outcome if there is one, first running the task if it is this worker's newest.
+    /// Takes the outcome if there is one, first running the task if this worker queued it recently.
     /// A cancellation is not taken, so every later poll gives it again.
     #[inline(always)]
     #[track_caller]
@@ -46,7 +46,7 @@ impl<T> RawHandle<T> {
             self.task.expect("a `Handle` was polled again after it gave its result; await it only once");
         // SAFETY: we have exclusive use of the handle.
         unsafe {
-            if !(task.state.load().is_done() || task.run_if_newest(Ambient::get()) || task.watch(waker)) {
+            if !(task.state.load().is_done() || task.run_if_recent(Ambient::get()) || task.watch(waker)) {
                 task.note_wait(|context| Awaited::Task(context), waker);
                 return Poll::Pending;
             }
@@ -94,14 +94,14 @@ impl<T> Drop for RawHandle<T> {
 
 /// Each of these is safe for a caller that has exclusive use of the task's handle.
 impl Task {
-    /// Polls the task inline, if it is on top of this worker's queue. Returns whether it is then done.
+    /// Polls the task inline, if it is near the top of this worker's queue. Returns whether it is then done.
     #[inline(always)]
-    pub(super) unsafe fn run_if_newest(self, here: &Ambient) -> bool {
+    pub(super) unsafe fn run_if_recent(self, here: &Ambient) -> bool {
         if here.scope.get() != Some(self.scope) {
             return false;
         }
         let Some(own) = here.own_for_inline() else { return false };
-        let Some(task) = own.pop_exactly(self) else { return false };
+        let Some(task) = own.take_recent(self) else { return false };
         // SAFETY: its scope is the ambient one, and we have its handle.
         match unsafe { task.run_apart(here, own, Poller::ItsHandle) } {
             Ran::Done => return true,

@@ -167,7 +167,7 @@ impl<A: Future, B: Future> Pair<A, B> {
         queue_promoted(here, first, second);
         if a_is_done && b_was_taken {
             // SAFETY: the join has its handle. If this worker spilled it, it may still be on top of the queue.
-            unsafe { b.run_if_newest(here) };
+            unsafe { b.run_if_recent(here) };
         }
     }
 

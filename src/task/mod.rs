@@ -46,6 +46,7 @@ mod join;
 mod lane;
 mod lend;
 mod link;
+mod members;
 pub(crate) mod observe;
 mod own;
 mod region;
@@ -71,7 +72,7 @@ pub(crate) use context::{Context, Hook};
 pub(crate) use failure::{Failure, Outcome, Stop, contain, track_panic_order};
 pub(crate) use finish::RawFinish;
 pub(crate) use fork::{ForkRule, RawFork};
-pub(crate) use frame::Unstarted;
+pub(crate) use frame::{Joinable, Unstarted};
 pub(crate) use handle::RawHandle;
 pub(crate) use join::RawJoin;
 pub(crate) use lane::Lane;
@@ -82,7 +83,7 @@ pub(crate) use run::{Runnable, TaskId};
 pub(crate) use runner::{Runner, Turn};
 pub(crate) use scope::ScopeRef;
 pub(crate) use seat::{Routing, Seat};
-pub(crate) use seq::InPlace;
+pub(crate) use seq::{Ended, InPlace};
 
 use std::sync::Arc;
 

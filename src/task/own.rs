@@ -19,6 +19,9 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr::NonNull;
 
+/// How far down its queue a worker looks for a task whose handle is being awaited.
+const REACH: usize = 32;
+
 /// A lane, in the hands of the thread that has its seat.
 #[derive(Clone, Copy)]
 pub(super) struct Own<'a>(&'a Lane, PhantomData<*const ()>);
@@ -96,6 +99,22 @@ impl<'a> Own<'a> {
     #[inline(always)]
     pub(super) fn pop_exactly(self, task: Task) -> Option<Runnable> {
         self.pop_if(|newest| newest == task)
+    }
+
+    /// Takes `task` if it is among the newest. Handles are often awaited in the order that they were made.
+    #[inline(always)]
+    pub(super) fn take_recent(self, task: Task) -> Option<Runnable> {
+        self.pop_exactly(task).or_else(|| self.take_buried(task))
+    }
+
+    #[inline(never)]
+    fn take_buried(self, task: Task) -> Option<Runnable> {
+        // SAFETY: we are the owner, and an entry that we win carries the right to run its task.
+        let task = unsafe { self.fresh.remove(task, REACH).then(|| Runnable::new(task)) };
+        if self.fresh.bottom() > BASE {
+            self.announce();
+        }
+        task
     }
 
     /// `is_wanted` must not dereference the task, which a thief may have run and freed.

@@ -192,8 +192,21 @@ impl<'env> Region<'env> {
     where
         F: Future<Output: Send + 'env> + Send + 'env,
     {
-        let (frame, here) = (Unstarted::<Joinable<F>>::new(future), Ambient::get());
-        let scope = self.id.scope_for(here, "future");
+        self.future_in(Unstarted::new(future), "future")
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn future_in<F>(
+        self,
+        frame: Unstarted<Joinable<F>>,
+        call: &'static str,
+    ) -> RawHandle<F::Output>
+    where
+        F: Future<Output: Send + 'env> + Send + 'env,
+    {
+        let here = Ambient::get();
+        let scope = self.id.scope_for(here, call);
         let context = Context::for_child(here, Start::Future);
         // SAFETY: as in `spawn`, and the same holds for the output.
         let (task, handle) = unsafe { Joinable::start(frame, Snapshot::JOINABLE, here, scope, context) };

@@ -110,15 +110,11 @@ impl Runnable {
         if task.state.load().is_notified() {
             return Ran::Again(self);
         }
-        let mut key = task.berth.get().key;
-        if key == Berth::UNLISTED {
-            key = u32::try_from(task.scope.list_task(task)).unwrap_or(Berth::UNLISTED);
-            if key == Berth::UNLISTED {
-                // Four billion suspended tasks in one finish: unwinding from here would be unsound.
-                std::process::abort();
-            }
+        let mut berth = task.berth.get();
+        if berth.key == Berth::UNLISTED {
+            berth = task.scope.list_task(task, here.seat().map_or(0, |seat| seat.index));
         }
-        task.berth.set(Berth { key, place: here.place.get() as u32 });
+        task.berth.set(Berth { place: here.place.get() as u16, ..berth });
         task.contents.write();
         // A cancellation that came before the listing did not see the task.
         if task.scope.is_cancelled() || !task.state.try_suspend() {
@@ -134,9 +130,9 @@ impl Runnable {
     #[inline(never)]
     fn complete(self, stopped: bool) {
         let task = self.0;
-        let key = task.berth.get().key;
-        if key != Berth::UNLISTED {
-            task.scope.ledger().members.remove(key as usize);
+        let berth = task.berth.get();
+        if berth.key != Berth::UNLISTED {
+            task.scope.unlist_task(berth);
         }
         let before = task.state.complete(stopped);
         if !before.has_handle() {

@@ -5,11 +5,12 @@
 use super::ambient::BATCH;
 use super::failure::{Failure, Stop, contain};
 use super::frame::Task;
+use super::members::Shards;
 use super::region::Realm;
 use super::visit::Visit;
 use super::{Scheduler, alloc};
 use crate::primitives::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering::*};
-use crate::primitives::{Mutex, MutexGuard, Witness};
+use crate::primitives::{Mutex, MutexGuard, OnceLock, Witness};
 use slab::Slab;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
@@ -36,17 +37,25 @@ pub(super) struct Scope {
 }
 
 /// What a scope needs only once something suspends, fails or is cancelled.
-#[derive(Default)]
 pub(super) struct Annex {
     /// The realm that this scope began, if it did.
     pub(super) realm: Option<Realm>,
     pub(super) ledger: Mutex<Ledger>,
+    pub(super) shards: OnceLock<Shards>,
+}
+
+impl Annex {
+    fn new(realm: Option<Realm>) -> Box<Annex> {
+        Box::new(Annex { realm, ledger: Mutex::default(), shards: OnceLock::new() })
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Ledger {
     /// What a cancellation must reach.
     pub(super) members: Slab<Member>,
+    /// How many tasks have ever been among them.
+    pub(super) listings: usize,
     /// Where this scope is in its parent's members, or for a root among the pool's roots.
     pub(super) key: Option<usize>,
     pub(super) failure: Option<Failure>,
@@ -137,7 +146,7 @@ impl Scope {
 
     pub(super) fn ensure_annex(&self) -> &Annex {
         self.annex().unwrap_or_else(|| {
-            let new = Box::into_raw(Box::<Annex>::default());
+            let new = Box::into_raw(Annex::new(None));
             match self.annex.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire) {
                 // SAFETY: it now belongs to the scope.
                 Ok(_) => unsafe { &*new },
@@ -164,7 +173,7 @@ impl ScopePtr {
     /// Like `open`, for a scope that begins a region.
     pub(super) fn open_realm(parent: Option<ScopePtr>, realm: Realm) -> ScopePtr {
         let region = realm.region;
-        let annex = Box::into_raw(Box::new(Annex { realm: Some(realm), ledger: Mutex::default() }));
+        let annex = Box::into_raw(Annex::new(Some(realm)));
         // SAFETY: just allocated.
         let realm = unsafe { &(*annex).realm }.as_ref().map_or(NonNull::dangling(), NonNull::from);
         ScopePtr::create(parent, region, realm, annex)

@@ -168,6 +168,32 @@ impl Split {
         true
     }
 
+    /// Takes `task` out if it is among the newest `reach` entries. Thieves may miss the newer ones meanwhile.
+    #[inline]
+    pub(super) unsafe fn remove(&self, task: Task, reach: usize) -> bool {
+        let bottom = self.bottom();
+        // SAFETY: for the owner, with every index below the bottom.
+        unsafe {
+            let mut newest = bottom.saturating_sub(reach).max(BASE)..bottom;
+            let Some(index) = newest.rfind(|&index| self.entry(index) == task.0.as_ptr()) else {
+                return false;
+            };
+            // Lowering the bottom to an entry claims all above it too.
+            let lock = (!self.pop_private(index)).then(|| self.thieves.lock.lock());
+            let is_ours = lock.is_none() || index >= self.top();
+            if is_ours {
+                (index + 1..bottom)
+                    .for_each(|above| self.slots()[above - 1].store(self.entry(above), Relaxed));
+            }
+            let bottom = bottom - usize::from(is_ours);
+            if lock.is_some() {
+                self.set_split(self.split().min(bottom));
+            }
+            self.bottom.store(bottom, Release);
+            is_ours
+        }
+    }
+
     /// Makes the older half of the private entries public, or all of them.
     pub(super) unsafe fn publish(&self, all: bool) {
         if self.bottom() > self.split() {
