@@ -17,6 +17,9 @@ const POLITE_ATTEMPTS: u64 = if MODELLED || cfg!(miri) { 1 } else { 8 };
 /// More continuations than this suggest a task that forks itself for ever, not a recursion.
 const DEEP_FORKS: usize = 256;
 
+/// Tasks that yielded get a turn once the worker's own queue has not shrunk for this many ticks.
+const STALLED_TICKS: usize = 3;
+
 /// Tasks that keep waking each other let a fresh one run after this many turns.
 const WOKEN_IN_A_ROW: usize = 16;
 
@@ -59,6 +62,7 @@ struct Worker<'a> {
     deferred_due: usize,
     /// How long its queue was at the last tick.
     queued_at_tick: usize,
+    stalled_ticks: usize,
     woken_in_a_row: usize,
     aging: Aging,
     slices: Slices,
@@ -76,6 +80,7 @@ impl<'a> Worker<'a> {
             urgent_due: 0,
             deferred_due: 0,
             queued_at_tick: 0,
+            stalled_ticks: 0,
             woken_in_a_row: 0,
             aging: Aging::new(),
             slices: Slices::default(),
@@ -110,9 +115,10 @@ impl<'a> Worker<'a> {
         // A producer that yields should not get ahead of a worker that is still clearing its last batch.
         let queued = self.runner.queued();
         let before = std::mem::replace(&mut self.queued_at_tick, queued);
-        let is_clearing = queued < before || before == 0 && queued > 0;
+        self.stalled_ticks = if queued < before { 0 } else { self.stalled_ticks + 1 };
         // Under work-sharing the deferred queue is the ordinary one, and so needs no turn of its own.
-        if !is_clearing && self.pool.config.policy != Policy::WorkSharing {
+        if self.stalled_ticks >= STALLED_TICKS && self.pool.config.policy != Policy::WorkSharing {
+            self.stalled_ticks = 0;
             self.deferred_due = self.place.deferred.len();
         }
         let task = match forked {
@@ -156,7 +162,7 @@ impl<'a> Worker<'a> {
         child
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Runnable> {
         if self.urgent_due + self.deferred_due > 0
             && let Some(task) = self.next_due()
@@ -178,6 +184,7 @@ impl<'a> Worker<'a> {
         self.runner.pop_newest().or_else(|| self.next_with_queue_empty())
     }
 
+    #[inline(never)]
     fn next_due(&mut self) -> Option<Runnable> {
         let queues =
             [(&mut self.urgent_due, &self.place.urgent), (&mut self.deferred_due, &self.place.deferred)];
@@ -188,9 +195,10 @@ impl<'a> Worker<'a> {
         })
     }
 
+    #[inline(never)]
     fn next_with_queue_empty(&mut self) -> Option<Runnable> {
         self.aging = Aging::new();
-        self.queued_at_tick = 0;
+        (self.queued_at_tick, self.stalled_ticks) = (0, 0);
         self.runner.pop_woken().or_else(|| self.take_from_others()).or_else(|| {
             // Leaving the last scope may wake its owner, or run destructors that spawn.
             self.runner.leave_scope();

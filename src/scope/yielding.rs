@@ -5,6 +5,8 @@ use std::task::Poll;
 
 /// Lets other tasks run. The caller goes behind those that its worker has queued, and an idle worker may take it.
 ///
+/// If that queue does not shrink for a few milliseconds, the caller goes on regardless.
+///
 /// It is also a point at which a cancelled task is destroyed. It works on any executor.
 ///
 /// ```
@@ -30,6 +32,7 @@ pub fn yield_now() -> impl Future<Output = ()> + Send + Sync + Unpin {
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }
+        crate::task::note_yield();
         cx.waker().wake_by_ref();
         Poll::Pending
     })

@@ -30,6 +30,8 @@ pub(super) struct Ambient {
     /// Tasks are polled inline only while the stack pointer is above this.
     pub(super) floor: Cell<usize>,
     pub(super) enclosing_joins: Cell<EnclosingJoins>,
+    /// The running task asked to go behind the others, so its wake is not urgent.
+    pub(super) has_yielded: Cell<bool>,
     pub(super) place: Cell<usize>,
     /// The pool that this thread works for. Unlike the seat, it is never hidden.
     pub(super) home: Cell<Option<PoolId>>,
@@ -54,6 +56,7 @@ thread_state! {
         lane: Cell::new(ptr::null()),
         floor: Cell::new(usize::MAX),
         enclosing_joins: Cell::new(EnclosingJoins { task: None, from_depth: 0 }),
+        has_yielded: Cell::new(false),
         place: Cell::new(0),
         home: Cell::new(None),
         frames: Cache::new(),
@@ -161,6 +164,12 @@ pub(crate) fn demand() -> Option<Demand> {
         must_give_way: seat.lane.must_give_way(),
         is_bare: !has_spare && seat.thieves > 0 && seat.pops_newest_first(),
     })
+}
+
+/// Says that the running task is about to wake itself, only to let others run.
+#[inline]
+pub(crate) fn note_yield() {
+    Ambient::get().has_yielded.set(true);
 }
 
 pub(crate) fn current_place() -> usize {

@@ -6,7 +6,7 @@
 //!
 //! Model: `continuation_hand_over`.
 
-use super::ambient::Ambient;
+use super::ambient::{Ambient, note_yield};
 use super::context::{Context, Start};
 use super::frame::{Detached, Unstarted};
 use super::region::{Region, RegionId};
@@ -94,6 +94,7 @@ impl Seat {
     fn step_aside(&self, child: Runnable, first: First) -> Poll<()> {
         self.lane.counters.work_first.bump();
         if first == First::AllChildren {
+            note_yield();
             self.push(child);
         } else {
             if let Some(earlier) = self.finish_fork() {

@@ -62,7 +62,7 @@ mod visit;
 mod waker;
 
 pub(crate) use ambient::{
-    current_place, demand, finish_depth, is_inside, is_worker, place_count, worker_index,
+    current_place, demand, finish_depth, is_inside, is_worker, note_yield, place_count, worker_index,
 };
 pub(crate) use cancel::{is_cancelled, is_doomed};
 pub(crate) use collector::Collector;

@@ -72,7 +72,7 @@ impl Runner {
     }
 
     /// Polls a task of this pool once.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(&mut self, task: Runnable) -> Turn {
         let (here, id, scope) = (self.here, task.id(), task.task().scope);
         if here.scope.get() != Some(scope) {
@@ -82,47 +82,49 @@ impl Runner {
         // Whatever wraps a root future may have set thread-locals that no other task should see.
         here.floor.set(if task.task().state.load().is_root() { usize::MAX } else { self.floor });
         here.enclosing_joins.set(EnclosingJoins { task: Some(task.task()), from_depth: 0 });
+        here.has_yielded.set(false);
         // SAFETY: its scope is now the ambient one.
         let ran = unsafe { task.run(here, Poller::Anybody) };
-        here.enclosing_joins.set(EnclosingJoins { task: None, from_depth: 0 });
 
         // Credits are kept for the next task of the scope, but not if they alone keep it open.
         let credits = here.credits.get();
         if credits == 0 || scope.has_only(credits) {
             self.leave_scope();
         }
-        match (ran, self.seat()) {
-            (Ran::Again(task), Some(seat)) => {
-                if let Some(child) = seat.requeue(task) {
-                    return Turn::Forked(child);
-                }
-                self.rescue_fork();
+        let turn = match ran {
+            Ran::Done => Turn::Over,
+            Ran::Suspended => Turn::Suspended(id),
+            Ran::Again(task) => return self.requeue(task),
+        };
+        if here.own().is_some_and(|own| own.has_forked()) {
+            self.rescue_fork();
+        }
+        turn
+    }
+
+    #[inline(never)]
+    fn requeue(&self, task: Runnable) -> Turn {
+        match self.seat() {
+            Some(seat) => seat.requeue(task).map_or(Turn::Over, Turn::Forked),
+            None => {
+                self.push(task);
                 Turn::Over
-            }
-            (Ran::Again(task), None) => {
-                self.scheduler.schedule(task, here.place.get(), Arrival::Deferred);
-                Turn::Over
-            }
-            (ran, _) => {
-                self.rescue_fork();
-                if matches!(ran, Ran::Done) { Turn::Over } else { Turn::Suspended(id) }
             }
         }
     }
 
     /// Queues what a fork left behind if its parent did not return as the fork asked.
-    #[inline]
+    #[cold]
     fn rescue_fork(&self) {
-        if let Some(seat) = self.seat()
-            && let Some(child) = seat.finish_fork()
-        {
-            seat.push(child);
+        if let Some(child) = self.seat().and_then(Seat::finish_fork) {
+            self.push(child);
         }
     }
 
     /// Gives back the units that this thread still has. That may wake the finish's owner.
     #[inline]
     pub(crate) fn leave_scope(&mut self) {
+        self.here.enclosing_joins.set(EnclosingJoins { task: None, from_depth: 0 });
         let (scope, credits) = (self.here.scope.take(), self.here.credits.take());
         if let Some(scope) = scope.filter(|_| credits > 0) {
             // SAFETY: the credits are ours. They can be the last only after the opener has left (S2).
@@ -137,21 +139,21 @@ impl Runner {
 
     #[inline]
     pub(crate) fn take_give_way(&self) -> bool {
-        self.seat().is_some_and(|seat| seat.lane.take_give_way())
+        self.here.own().is_some_and(|own| own.take_give_way())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop_newest(&self) -> Option<Runnable> {
-        self.seat()?.own().pop()
+        self.here.own()?.pop()
     }
 
     pub(crate) fn pop_oldest(&self) -> Option<Runnable> {
         self.seat()?.own().pop_oldest()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop_woken(&self) -> Option<Runnable> {
-        let seat = self.seat()?;
+        let seat = self.seat().filter(|seat| seat.woken.len() > 0)?;
         seat.woken.pop().inspect(|_| seat.lane.counters.resumed.bump())
     }
 

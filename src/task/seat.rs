@@ -141,8 +141,9 @@ impl Seat {
             self.push(task);
             return self.finish_fork();
         }
-        // A task that wakes itself would starve a newest-first queue.
-        self.hand_over(task, if self.lane.must_give_way() { Arrival::Urgent } else { Arrival::Deferred });
+        // A task that wakes itself would starve a newest-first queue. One that gave way may have a timer to see to.
+        let gave_way = !Ambient::get().has_yielded.take() && self.lane.must_give_way();
+        self.hand_over(task, if gave_way { Arrival::Urgent } else { Arrival::Deferred });
         None
     }
 

@@ -168,7 +168,8 @@ impl Split {
         true
     }
 
-    /// Takes `task` out if it is among the newest `reach` entries. Thieves may miss the newer ones meanwhile.
+    /// Takes `task` out if it is among the newest `reach` entries, and reverses those above it: whoever wants them
+    /// in the order that they were pushed then finds each on top. Thieves may miss them meanwhile.
     #[inline]
     pub(super) unsafe fn remove(&self, task: Task, reach: usize) -> bool {
         let bottom = self.bottom();
@@ -182,8 +183,12 @@ impl Split {
             let lock = (!self.pop_private(index)).then(|| self.thieves.lock.lock());
             let is_ours = lock.is_none() || index >= self.top();
             if is_ours {
-                (index + 1..bottom)
-                    .for_each(|above| self.slots()[above - 1].store(self.entry(above), Relaxed));
+                let slots = &self.slots()[index..bottom];
+                for (low, high) in slots.iter().zip(slots.iter().rev()).take(slots.len() / 2) {
+                    let entry = low.load(Relaxed);
+                    low.store(high.load(Relaxed), Relaxed);
+                    high.store(entry, Relaxed);
+                }
             }
             let bottom = bottom - usize::from(is_ours);
             if lock.is_some() {

@@ -1,7 +1,7 @@
 //! Nothing that keeps a worker busy can keep other work from it for ever.
 
 use crate::common::*;
-use crate::programs::{RECURSIONS, endless, foreign_yield};
+use crate::programs::{RECURSIONS, endless, fib, foreign_yield};
 use futures::channel::mpsc::unbounded;
 use futures::future::{Either, select};
 use futures::{FutureExt, StreamExt};
@@ -25,6 +25,21 @@ fn a_timer_in_a_select_ends_an_endless_recursion_whichever_is_polled_first() {
                     false => matches!(select(work, timer).await, Either::Right(_)),
                 }));
             }
+        }
+    });
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too slow")]
+fn an_outside_job_is_served_while_a_recursion_saturates_the_pool() {
+    each_cooperative_runtime(|rt| {
+        for kind in RECURSIONS {
+            let started = Gate::new();
+            let _load = rt.submit(endless(kind, started.clone()));
+            started.block();
+            // Under work-sharing the job's own tasks would rightly queue behind an ever longer line.
+            let (n, value) = if rt.policy() == serrano::Policy::WorkSharing { (1, 1) } else { (3, 2) };
+            (0..3).for_each(|_| assert_eq!(rt.run(|_| fib(n)), value));
         }
     });
 }
