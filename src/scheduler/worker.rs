@@ -208,7 +208,11 @@ impl<'a> Worker<'a> {
 
     /// Stealing comes before the deferred queue: a task that yields in a loop may be waiting for one to steal.
     fn take_from_others(&mut self) -> Option<Runnable> {
-        self.place.urgent.pop().or_else(|| self.steal()).or_else(|| self.place.deferred.pop())
+        self.place
+            .urgent
+            .pop()
+            .or_else(|| self.steal())
+            .or_else(|| self.place.deferred.pop().inspect(|task| self.runner.anticipate_cancellation(task)))
     }
 
     fn steal(&mut self) -> Option<Runnable> {

@@ -81,7 +81,11 @@ impl ScopePtr {
 
     /// Whether this scope or an ancestor is cancelled, even if word of it is still on its way down.
     fn inherit_cancellation(self) -> bool {
-        let inherited = self.upwards().any(|scope| scope.is_cancelled());
+        self.inherit_cancellation_within(usize::MAX)
+    }
+
+    pub(super) fn inherit_cancellation_within(self, levels: usize) -> bool {
+        let inherited = self.upwards().take(levels).any(|scope| scope.is_cancelled());
         if inherited {
             self.cancel();
         }

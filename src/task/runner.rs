@@ -137,6 +137,13 @@ impl Runner {
         task.task().scope.list_upwards();
     }
 
+    /// Cancels the scope of `task` now if a near ancestor is cancelled. A first-in, first-out queue grows a recursion
+    /// in breadth, and could do so faster than the cancellation comes down, on threads that are often preempted.
+    pub(crate) fn anticipate_cancellation(&self, task: &Runnable) {
+        // No recursion that has grown in breadth for more levels than this fits in memory.
+        task.task().scope.inherit_cancellation_within(32);
+    }
+
     #[inline]
     pub(crate) fn take_give_way(&self) -> bool {
         self.here.own().is_some_and(|own| own.take_give_way())
