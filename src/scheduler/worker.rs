@@ -20,6 +20,9 @@ const DEEP_FORKS: usize = 256;
 /// Tasks that yielded get a turn once the worker's own queue has not shrunk for this many ticks.
 const STALLED_TICKS: usize = 3;
 
+/// Urgent tasks let an ordinary one run after this many interruptions.
+const INTERRUPTIONS_IN_A_ROW: usize = 4;
+
 /// Tasks that keep waking each other let a fresh one run after this many turns.
 const WOKEN_IN_A_ROW: usize = 16;
 
@@ -64,6 +67,8 @@ struct Worker<'a> {
     queued_at_tick: usize,
     stalled_ticks: usize,
     woken_in_a_row: usize,
+    /// Times that it has given way since it last chose a task in the ordinary order.
+    interruptions_in_a_row: usize,
     aging: Aging,
     slices: Slices,
 }
@@ -82,6 +87,7 @@ impl<'a> Worker<'a> {
             queued_at_tick: 0,
             stalled_ticks: 0,
             woken_in_a_row: 0,
+            interruptions_in_a_row: 0,
             aging: Aging::new(),
             slices: Slices::default(),
         }
@@ -121,7 +127,11 @@ impl<'a> Worker<'a> {
             self.stalled_ticks = 0;
             self.deferred_due = self.place.deferred.len();
         }
+        self.interruptions_in_a_row += 1;
         let task = match forked {
+            None if self.interruptions_in_a_row > INTERRUPTIONS_IN_A_ROW => {
+                self.next_starved().or_else(|| self.next())
+            }
             Some(child) if self.urgent_due + self.deferred_due > 0 => {
                 self.runner.push(child);
                 self.next()
@@ -130,6 +140,12 @@ impl<'a> Worker<'a> {
         };
         // Tasks of a leaked finish that never suspend would otherwise outrun any cancellation.
         task.inspect(|task| self.runner.expose_to_cancellation(task))
+    }
+
+    /// A task that computes past a tick and then wakes itself is urgent every time, and would leave no other a turn.
+    fn next_starved(&mut self) -> Option<Runnable> {
+        self.interruptions_in_a_row = 0;
+        self.runner.pop_woken().or_else(|| self.runner.pop_newest()).or_else(|| self.place.deferred.pop())
     }
 
     /// Sends the job that is on top of the queue to the back, if it has had its slice. Returns `forked` if not.
@@ -169,6 +185,7 @@ impl<'a> Worker<'a> {
         {
             return Some(task);
         }
+        self.interruptions_in_a_row = 0;
         if self.woken_in_a_row < WOKEN_IN_A_ROW
             && let Some(task) = self.runner.pop_woken()
         {

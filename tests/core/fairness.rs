@@ -45,6 +45,23 @@ fn an_outside_job_is_served_while_a_recursion_saturates_the_pool() {
 }
 
 #[test]
+fn a_task_that_computes_past_a_tick_between_yields_lets_others_run() {
+    for is_foreign in [false, true] {
+        each_policy(1, |rt| {
+            let ran = &Gate::new();
+            rt.run(async |cx| {
+                cx.spawn(async { ran.open() });
+                while !ran.is_open() {
+                    // Stands for a computation that outlasts a tick.
+                    std::thread::sleep(std::time::Duration::from_millis(3));
+                    if is_foreign { foreign_yield().await } else { serrano::yield_now().await }
+                }
+            });
+        });
+    }
+}
+
+#[test]
 #[cfg_attr(miri, ignore = "too slow")]
 fn a_loop_of_scopes_that_never_suspend_gives_way() {
     each_policy(1, |rt| {
