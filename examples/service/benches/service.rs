@@ -24,15 +24,16 @@ use std::time::{Duration, Instant};
 type Request = (u32, usize);
 
 const LIGHT: Request = (2_000, 303);
-const HEAVY: Request = (1_000_000, 78_498);
+const HEAVY: Request = (500_000, 41_538);
 
 const LIGHT_CLIENTS: u64 = 16;
 /// Between one light client's requests, in microseconds.
 const LIGHT_PAUSE: Range<u64> = 20_000..60_000;
 const HEAVY_CLIENTS_PER_WORKER: usize = 2;
 
-const ROUND: Duration = Duration::from_secs(1);
-const ROUNDS: usize = 7;
+/// Short and many, so that a change in the machine's speed touches all contenders alike.
+const ROUND: Duration = Duration::from_millis(400);
+const ROUNDS: usize = 21;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 struct Contender {
@@ -71,7 +72,10 @@ fn compare(settings: &Settings, workers: usize) {
     let mut contenders: Vec<_> =
         routers.into_iter().filter(|(name, _)| settings.wants_contender(name)).map(serve).collect();
     for round in 0..settings.repetitions.unwrap_or(ROUNDS) {
-        contenders.iter_mut().for_each(|contender| contender.load(workers, round as u64));
+        for turn in 0..contenders.len() {
+            let next = (round + turn) % contenders.len();
+            contenders[next].load(workers, round as u64);
+        }
     }
     report(workers, &mut contenders);
 }
@@ -172,20 +176,21 @@ fn ask_light(mut client: Client, start: Instant, seed: u64) -> Vec<f64> {
 fn report(workers: usize, contenders: &mut [Contender]) {
     println!("\nservice, workers: {workers} (ms for a light request, and heavy requests a second)");
     println!("  {:16} {:>8} {:>9} {:>9} {:>9} {:>9}", "", "samples", "median", "99th", "longest", "heavy/s");
-    let mut figures = Vec::new();
-    for Contender { name, light_milliseconds: light, heavy_per_second, .. } in contenders {
+    for Contender { name, light_milliseconds: light, heavy_per_second, .. } in &mut *contenders {
         let [middle, tail, longest] = [0.5, 0.99, 1.0].map(|fraction| percentile(light, fraction));
-        let heavy = median(heavy_per_second);
+        let heavy = median(&mut heavy_per_second.clone());
         println!("  {name:16} {:8} {middle:9.3} {tail:9.3} {longest:9.3} {heavy:9.2}", light.len());
-        figures.push((*name, tail, heavy));
     }
-    if let [("serrano", our_tail, our_heavy), peers @ ..] = &figures[..] {
-        for (name, tail, heavy) in peers {
-            for (what, ratio) in
-                [("99th percentile", our_tail / tail), ("time per heavy request", heavy / our_heavy)]
-            {
-                println!("  {what} over {name}'s: {ratio:.3}   target {}", verdict(ratio, 1.0));
-            }
-        }
+    let [ours @ Contender { name: "serrano", .. }, peers @ ..] = contenders else { return };
+    for peer in peers {
+        let tail =
+            percentile(&mut ours.light_milliseconds, 0.99) / percentile(&mut peer.light_milliseconds, 0.99);
+        let rounds = peer.heavy_per_second.iter().zip(&ours.heavy_per_second);
+        let mut ratios: Vec<f64> = rounds.map(|(theirs, ours)| theirs / ours).collect();
+        let [low, time, high] = [0.25, 0.5, 0.75].map(|fraction| percentile(&mut ratios, fraction));
+        println!("\n  serrano over {}", peer.name);
+        println!("    99th percentile        {tail:6.3}   target {}", verdict(tail, 1.0));
+        print!("    time per heavy request {time:6.3}   target {}", verdict(time, 1.0));
+        println!("   (quartiles of the rounds: {low:.3} to {high:.3})");
     }
 }
