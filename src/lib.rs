@@ -24,6 +24,9 @@
 //! | split work in two | [`Cx::join`] |
 //! | wait for tasks | [`finish`], [`Cx::lend`], [`cancellable`] |
 //! | pass a value to many tasks | [`promise`], [`Handle::shared`] |
+//! | return errors from tasks | [`try_finish`], [`try_finish_all`] |
+//! | bound the work in flight | [`Cx::spawn_limited`], [`Cx::map_stream`] |
+//! | make a blocking call | [`unblock`] |
 #![deny(unsafe_code)]
 // The unit tests need real threads, so `loom-tests`, which compiles this source too, has none.
 #![cfg(not(all(test, serrano_core_model)))]
@@ -63,3 +66,13 @@ pub use scheduler::{Policy, Stats, Waiting, WorkerThread};
 pub use scope::*;
 #[cfg(feature = "macros")]
 pub use serrano_macros::{main, task, test};
+
+/// The pages under `docs/`, whose code is compiled and run as doctests.
+#[cfg(doctest)]
+mod pages {
+    #[doc = include_str!("../docs/migrating.md")]
+    struct Migrating;
+    #[cfg(all(feature = "tokio", feature = "tracing"))]
+    #[doc = include_str!("../docs/tokio.md")]
+    struct Tokio;
+}

@@ -46,8 +46,13 @@ impl<'env> Cx<'env> {
     }
 }
 
-/// [`Cx::forall_phased`] for a loop that borrows nothing. It is dropped and panics in the same ways, and works
-/// from any executor.
+/// [`Cx::forall_phased`] for a loop that borrows nothing. It works from any executor.
+///
+/// # Cancel safety
+/// As for `Cx::forall_phased`.
+///
+/// # Panics
+/// As for `Cx::forall_phased`.
 #[track_caller]
 pub fn forall_phased<S, F, R>(space: S, body: F) -> impl Future<Output = ()> + Send
 where
