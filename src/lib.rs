@@ -70,6 +70,12 @@ pub use serrano_macros::{main, task, test};
 /// The pages under `docs/`, whose code is compiled and run as doctests.
 #[cfg(doctest)]
 mod pages {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
+    #[doc = include_str!("../docs/schedulers.md")]
+    struct Schedulers;
     #[doc = include_str!("../docs/migrating.md")]
     struct Migrating;
     #[cfg(all(feature = "tokio", feature = "tracing"))]

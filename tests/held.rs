@@ -221,3 +221,20 @@ fn a_panic_in_a_scope_drops_every_closure_once() {
     each_runtime(|runtime| runtime.run(async |_| check()));
     watched("outside any runtime", check);
 }
+
+#[test]
+fn outside_any_finish_a_tasks_panic_outranks_the_promise_that_it_broke() {
+    let call = || {
+        let (promise, value) = serrano::promise::<()>();
+        scope(|_| {
+            serrano::spawn(async move {
+                let _unset = promise;
+                panic!("cause");
+            });
+            // The task fails the scope only after its unwinding has broken the promise.
+            let broken = futures::executor::block_on(value.result()).unwrap_err();
+            panic!("{broken}");
+        })
+    };
+    assert_eq!(watched("outside any runtime", || panic_message::<()>(call)), "cause");
+}

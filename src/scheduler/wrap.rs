@@ -49,6 +49,15 @@ impl Wrappers {
     }
 }
 
+impl Drop for Wrappers {
+    /// The last reference to a pool can go deep inside the core, where nothing may unwind.
+    fn drop(&mut self) {
+        for wrapper in self.0.drain(..) {
+            std::panic::catch_unwind(AssertUnwindSafe(|| drop(wrapper))).unwrap_or_else(std::mem::forget);
+        }
+    }
+}
+
 impl Clone for Wrappers {
     fn clone(&self) -> Wrappers {
         Wrappers(AssertUnwindSafe(self.0.clone()))

@@ -134,14 +134,25 @@ impl Runner {
 
     /// Makes sure that a cancellation from any height reaches the scope of `task`.
     pub(crate) fn expose_to_cancellation(&self, task: &Runnable) {
-        task.task().scope.list_upwards();
+        self.between_tasks(|| task.task().scope.list_upwards());
     }
 
     /// Cancels the scope of `task` now if a near ancestor is cancelled. A first-in, first-out queue grows a recursion
     /// in breadth, and could do so faster than the cancellation comes down, on threads that are often preempted.
     pub(crate) fn anticipate_cancellation(&self, task: &Runnable) {
         // No recursion that has grown in breadth for more levels than this fits in memory.
-        task.task().scope.inherit_cancellation_within(32);
+        self.between_tasks(|| _ = task.task().scope.inherit_cancellation_within(32));
+    }
+
+    /// Runs `code`, which may call a user's waker. That must find neither the last task, which may have been freed,
+    /// nor its scope, whose last credit it could spend (S4).
+    fn between_tasks(&self, code: impl FnOnce()) {
+        let here = self.here;
+        here.enclosing_joins.set(EnclosingJoins { task: None, from_depth: 0 });
+        let (scope, credits) = (here.scope.take(), here.credits.take());
+        code();
+        here.scope.set(scope);
+        here.credits.set(credits);
     }
 
     #[inline]

@@ -241,3 +241,42 @@ fn polling_a_future_after_its_end_is_safe() {
         drops.assert_all_dropped();
     });
 }
+
+/// The worker finds the cancellation as it takes the yielded task, just after it has freed a task of an open scope.
+#[test]
+fn a_waker_that_is_called_between_tasks_is_in_no_finish() {
+    use std::sync::atomic::AtomicBool;
+    use std::task::{Context, Wake, Waker};
+
+    #[derive(Default)]
+    struct Probe {
+        was_refused: AtomicBool,
+    }
+    impl Wake for Probe {
+        fn wake(self: Arc<Self>) {
+            let spawned = catch_unwind(|| spawn(async {}));
+            self.was_refused.store(spawned.is_err() && !serrano::is_cancelled(), SeqCst);
+        }
+    }
+
+    Setup::new(1, Policy::WorkSharing).check(|rt| {
+        let (probe, over) = (Arc::<Probe>::default(), &Gate::new());
+        let waker = &Waker::from(probe.clone());
+        rt.run(async |cx| {
+            cx.spawn(over.wait());
+            serrano::yield_now().await;
+            // In order in the one queue: a task of the run's scope, then one of a scope that nothing has listed.
+            cx.spawn(async {});
+            let mut inner = Box::pin(finish(async move {
+                cx.spawn(async {});
+                std::future::pending::<()>().await
+            }));
+            let outer =
+                finish(std::future::poll_fn(|_| inner.as_mut().poll(&mut Context::from_waker(waker))));
+            assert!(outer.now_or_never().is_none());
+            serrano::yield_now().await;
+            over.open();
+        });
+        assert!(probe.was_refused.load(SeqCst));
+    });
+}

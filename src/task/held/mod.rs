@@ -40,6 +40,7 @@ fn in_some_scope<P: DefaultPool, R>(code: impl FnOnce(ScopePtr) -> Result<R, Fai
             contain(|| drop(value));
             Err(failure)
         }
+        (Err(own), Err(Stop::Failed(task))) if task.outranks(&own) => Err(task),
         (result, _) => result,
     }
 }
