@@ -43,6 +43,8 @@ macro_rules! opaque_debug {
 }
 
 mod coordinate;
+#[cfg(feature = "dist")]
+pub mod dist;
 mod error;
 #[cfg(doctest)]
 mod escapes;

@@ -116,6 +116,11 @@ impl Args {
         text.map(|text| parse(name, &text)).transpose()
     }
 
+    /// Whether `--name` is there.
+    pub fn flag(&mut self, name: &'static str) -> bool {
+        self.options.contains(name)
+    }
+
     /// Starts the pool that `--workers` and `--policy` describe.
     pub fn runtime(&mut self) -> Result<Runtime> {
         self.runtime_from(Runtime::builder())

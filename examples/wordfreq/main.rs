@@ -1,5 +1,7 @@
 //! Counts the words in a directory tree, with a task per directory and per file under one finish.
 
+#[cfg(feature = "dist")]
+mod across_ranks;
 #[path = "../common/mod.rs"]
 mod common;
 mod count;
@@ -20,7 +22,8 @@ Counts the words in the file or directory tree PATH (default: the current direct
 alphabetic characters, lower-cased. Symbolic links and special files within the tree are skipped. The exit
 status is 1 if anything could not be read.
 
-  --top K          list the K most frequent words (default: 10)";
+  --top K          list the K most frequent words (default: 10)
+  --ranks N        share the files among N ranks, or those of mpirun (needs feature `dist`, or `mpi`)";
 
 fn main() -> ExitCode {
     common::main(&[HELP, common::POOL_OPTIONS], wordfreq)
@@ -28,6 +31,14 @@ fn main() -> ExitCode {
 
 fn wordfreq(mut args: Args, out: &mut dyn Write) -> common::Result {
     let top = args.option("--top")?.unwrap_or(10);
+    let ranks = args.option::<usize>("--ranks")?;
+    #[cfg(feature = "dist")]
+    if ranks.is_some() || serrano::dist::Cluster::is_launched() {
+        return across_ranks::wordfreq(args, ranks, top, out);
+    }
+    if ranks.is_some() {
+        return Err(Failure::Usage("--ranks needs a build with `--features dist`".into()));
+    }
     let runtime = args.runtime()?;
     let root = PathBuf::from(args.operand()?.unwrap_or(".".into()));
 
@@ -43,11 +54,21 @@ fn wordfreq(mut args: Args, out: &mut dyn Write) -> common::Result {
         runtime.run(|_| tally.into_counts())
     });
 
-    writeln!(out, "words: {}", counts.total())?;
+    print(out, counts.total(), &counts, top, unreadable.into_inner())
+}
+
+fn print(
+    out: &mut dyn Write,
+    total: u64,
+    counts: &count::Counts,
+    top: usize,
+    unreadable: usize,
+) -> common::Result {
+    writeln!(out, "words: {total}")?;
     for (count, word) in counts.top(top) {
         writeln!(out, "{count} {word}")?;
     }
-    match unreadable.into_inner() {
+    match unreadable {
         0 => Ok(()),
         paths => Err(Failure::Run(format!("the counts are incomplete; unreadable paths: {paths}").into())),
     }

@@ -10,6 +10,7 @@ mod support;
 
 mod cancellation;
 mod chunks;
+mod dist;
 mod forks;
 mod handles;
 mod shutdown;

@@ -1,0 +1,314 @@
+//! The settings of a job.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::routing::choose;
+use super::transport::{Shuffled, Transport};
+use super::{Error, ErrorKind, Rank, Routing, launch};
+use crate::Policy;
+
+/// When handlers run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mode {
+    /// As soon as their messages arrive. Its name is `async`.
+    #[default]
+    Asynchronous,
+    /// In supersteps: one-way messages are held until all ranks have run out of work, and then handled together.
+    /// The epoch's body is the first superstep, so it must not wait for what such a handler does, except through
+    /// [`Epoch::fence`](super::Epoch::fence), which releases them. Requests are never held. Its name is `bsp`.
+    BulkSynchronous,
+}
+
+impl Mode {
+    /// Every mode.
+    pub const ALL: &[Self] = &[Self::Asynchronous, Self::BulkSynchronous];
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Asynchronous => "async",
+            Self::BulkSynchronous => "bsp",
+        })
+    }
+}
+
+impl FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        choose("mode", Self::ALL, name)
+    }
+}
+
+/// Configures a job and runs a program on its ranks. No setting changes what a program computes, so all of them
+/// can be chosen at run time.
+///
+/// ```
+/// use serrano::dist::{Cluster, Routing};
+///
+/// let cluster = Cluster::new().ranks(3).routing(Routing::Grid);
+/// assert_eq!(cluster.run(async |rank| Ok(rank.id()))?, [0, 1, 2]);
+/// # Ok::<(), serrano::dist::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "a cluster does nothing until `run` is called"]
+pub struct Cluster(Settings);
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub ranks: Option<usize>,
+    pub ranks_per_host: Option<usize>,
+    pub workers: Option<usize>,
+    pub helpers: usize,
+    pub pin: bool,
+    pub policy: Option<Policy>,
+    pub mode: Mode,
+    pub routing: Routing,
+    pub reductions: bool,
+    pub block_bytes: usize,
+    pub buffer_bytes: usize,
+    pub flush_after: Duration,
+    pub window_bytes: usize,
+    pub max_message_bytes: usize,
+    pub max_backlog_bytes: usize,
+    pub max_array_bytes: usize,
+    pub max_loop_tasks: usize,
+    pub shuffle: Option<u64>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            ranks: None,
+            ranks_per_host: None,
+            workers: None,
+            helpers: 0,
+            pin: false,
+            policy: None,
+            mode: Mode::default(),
+            routing: Routing::default(),
+            reductions: true,
+            block_bytes: 8 << 10,
+            buffer_bytes: 64 << 10,
+            flush_after: Duration::from_millis(1),
+            window_bytes: 1 << 20,
+            max_message_bytes: 64 << 20,
+            max_backlog_bytes: 1 << 30,
+            max_array_bytes: usize::MAX,
+            max_loop_tasks: 4096,
+            shuffle: None,
+        }
+    }
+}
+
+impl Settings {
+    /// The settings that must be equal on all ranks.
+    pub fn shared_part(&self) -> String {
+        format!("mode {}, routing {} and a window of {} bytes", self.mode, self.routing, self.window_bytes)
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        // Sizes travel as 32 bits and MPI counts in 31, so a buffer, a block and a message together stay below that.
+        // A reply's token has 24 bits for its rank.
+        let bounds = [
+            ("ranks", self.ranks.unwrap_or(1), 1..=1 << 24),
+            ("ranks_per_host", self.ranks_per_host.unwrap_or(1), 1..=1 << 24),
+            ("block_bytes", self.block_bytes, 0..=1 << 28),
+            ("buffer_bytes", self.buffer_bytes, 0..=1 << 28),
+            ("window_bytes", self.window_bytes, 1..=usize::MAX),
+            ("max_message_bytes", self.max_message_bytes, 256..=1 << 30),
+        ];
+        match bounds.into_iter().find(|(_, value, allowed)| !allowed.contains(value)) {
+            None => Ok(()),
+            Some((name, value, allowed)) => {
+                let cause =
+                    format!("`{name}` is {value}; it must be from {} to {}", allowed.start(), allowed.end());
+                Err(Error::new(ErrorKind::Config, None, cause))
+            }
+        }
+    }
+}
+
+impl Cluster {
+    /// The default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether an MPI launcher started this process.
+    pub fn is_launched() -> bool {
+        launch::launcher().is_some()
+    }
+
+    /// How many ranks to start in this process (default 1). Under a launcher, it must match the launcher's count.
+    pub fn ranks(mut self, ranks: usize) -> Self {
+        self.0.ranks = Some(ranks);
+        self
+    }
+
+    /// Treats in-process ranks as if each run of this many had a host to itself, to try [`Routing::Host`].
+    pub fn ranks_per_host(mut self, ranks: usize) -> Self {
+        self.0.ranks_per_host = Some(ranks);
+        self
+    }
+
+    /// Worker threads for each rank. The default is `SERRANO_WORKERS`, or else the rank's share of the CPUs that
+    /// the launcher gave it, less its helpers and its communication thread, and at least 1.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.0.workers = Some(workers);
+        self
+    }
+
+    /// Extra threads for each rank (default 0) that forward messages and run synchronous handlers and array
+    /// operations, so that a rank answers even while its workers are busy. Tasks that such a handler spawns run
+    /// there too. Async handlers, procedures and loops always run on the workers.
+    pub fn helpers(mut self, helpers: usize) -> Self {
+        self.0.helpers = helpers;
+        self
+    }
+
+    /// Pins workers, helpers and the communication thread, in that order, to the cores of the rank's share
+    /// (default off; Linux only). Under a launcher or [`run_on`](Self::run_on), the calling thread is the
+    /// communication thread, and it stays pinned afterwards.
+    pub fn pin_threads(mut self, pin: bool) -> Self {
+        self.0.pin = pin;
+        self
+    }
+
+    /// The scheduling policy of each rank's workers.
+    pub fn policy(mut self, policy: Policy) -> Self {
+        self.0.policy = Some(policy);
+        self
+    }
+
+    /// When handlers run (default: on arrival). It must be the same on all ranks.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.0.mode = mode;
+        self
+    }
+
+    /// The path of messages (default: direct). It must be the same on all ranks.
+    pub fn routing(mut self, routing: Routing) -> Self {
+        self.0.routing = routing;
+        self
+    }
+
+    /// Whether [`Rank::dedup`] and [`Rank::combine`] take effect (default on).
+    pub fn reductions(mut self, on: bool) -> Self {
+        self.0.reductions = on;
+        self
+    }
+
+    /// The size at which a worker's block moves into a buffer (default 8 KiB). Zero turns this level off.
+    pub fn block_bytes(mut self, bytes: usize) -> Self {
+        self.0.block_bytes = bytes;
+        self
+    }
+
+    /// The size at which a buffer is sent (default 64 KiB). Zero turns this level off.
+    pub fn buffer_bytes(mut self, bytes: usize) -> Self {
+        self.0.buffer_bytes = bytes;
+        self
+    }
+
+    /// How long a message may wait for company on a busy rank (default 1 ms). Requests, replies and what
+    /// handlers send leave sooner, as soon as a worker has nothing else to run.
+    pub fn flush_after(mut self, delay: Duration) -> Self {
+        self.0.flush_after = delay;
+        self
+    }
+
+    /// How many bytes may be on their way over one link, or waiting at its far end, before tasks that send over
+    /// it are suspended (default 1 MiB). It must be the same on all ranks.
+    pub fn window_bytes(mut self, bytes: usize) -> Self {
+        self.0.window_bytes = bytes;
+        self
+    }
+
+    /// The largest encoded message, request or reply (default 64 MiB, from 256 bytes to 1 GiB). A larger one
+    /// fails its epoch. Array operations are split, and have no such limit.
+    pub fn max_message_bytes(mut self, bytes: usize) -> Self {
+        self.0.max_message_bytes = bytes;
+        self
+    }
+
+    /// Limits what no credit covers on one rank (default 1 GiB): bytes sent beyond a link's window, which handlers
+    /// do because they never wait, and bytes held for the next superstep. Passing it fails the epoch. Leave room
+    /// for a buffer and a message on each link, because a task learns that it must wait only after it has sent.
+    pub fn max_backlog_bytes(mut self, bytes: usize) -> Self {
+        self.0.max_backlog_bytes = bytes;
+        self
+    }
+
+    /// Limits the memory of global arrays on each rank (default: no limit), so that a system that overcommits
+    /// still gives an error and not a kill.
+    pub fn max_array_bytes(mut self, bytes: usize) -> Self {
+        self.0.max_array_bytes = bytes;
+        self
+    }
+
+    /// How many tasks all [`forall`](super::Epoch::forall) loops together may add on one rank (default 4096),
+    /// beyond the one that each loop always has there.
+    pub fn max_loop_tasks(mut self, tasks: usize) -> Self {
+        self.0.max_loop_tasks = tasks;
+        self
+    }
+
+    /// For tests: delays and reorders buffers with [`Shuffled`].
+    pub fn shuffle(mut self, seed: u64) -> Self {
+        self.0.shuffle = Some(seed);
+        self
+    }
+
+    /// Runs `program` on every rank, and blocks until all have ended. Gives the results of this process's ranks:
+    /// all of them in order, or under `mpirun` just one.
+    ///
+    /// # Errors
+    /// If a program returns an error, a rank leaves early or the transport fails, every rank's program is
+    /// cancelled and the first cause is returned. Under `mpirun` the job then ends non-zero. MPI starts once in a
+    /// process, so a second call there is an error; `transport::Mpi::from_communicator` has no such limit.
+    ///
+    /// # Panics
+    /// A panic in a program, outside any epoch, ends the job in the same way and is then raised here.
+    pub fn run<T, Fut>(&self, program: impl Fn(Rank) -> Fut + Sync) -> Result<Vec<T>, Error>
+    where
+        T: Send,
+        Fut: Future<Output = Result<T, Error>> + Send,
+    {
+        self.0.check()?;
+        let Some((variable, ranks)) = launch::launcher() else {
+            return launch::in_process(&self.0, |end| self.run_on(end, &program));
+        };
+        #[cfg(feature = "mpi")]
+        {
+            let _ = (variable, ranks);
+            self.run_on(super::transport::Mpi::init()?, &program).map(|result| vec![result])
+        }
+        #[cfg(not(feature = "mpi"))]
+        {
+            let cause = format!("started by an MPI launcher ({variable}={ranks}), but built without MPI");
+            Err(Error::new(ErrorKind::Launcher, None, format!("{cause}; turn on serrano's feature `mpi`")))
+        }
+    }
+
+    /// Runs one rank over a [`Transport`] of your choice, and otherwise does what [`run`](Self::run) does. The
+    /// calling thread becomes the rank's communication thread.
+    pub fn run_on<T, Fut>(
+        &self,
+        mut transport: impl Transport,
+        program: impl FnOnce(Rank) -> Fut + Send,
+    ) -> Result<T, Error>
+    where
+        T: Send,
+        Fut: Future<Output = Result<T, Error>> + Send,
+    {
+        match self.0.shuffle {
+            Some(seed) => launch::run_rank(&self.0, &mut Shuffled::new(transport, seed), program),
+            None => launch::run_rank(&self.0, &mut transport, program),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! The machinery behind ranks and epochs.
+//!
+//! A message is reduced (`reduce`), encoded (`codec`) and coalesced (`coalesce`) by the task that sends it. The
+//! communication thread (`courier`) carries buffers (`wire`) to the next rank's `inbox`, where a task forwards
+//! or handles their blocks (`dispatch`) and then returns the sender's `credit`. The `ledger` counts all this, and
+//! `termination` sums the counts of all ranks with a `collective`.
+
+pub(super) mod coalesce;
+pub(super) mod codec;
+pub(super) mod collective;
+pub(super) mod courier;
+mod credit;
+pub(super) mod dispatch;
+mod inbox;
+mod ledger;
+pub(super) mod node;
+pub(super) mod reduce;
+pub(super) mod replies;
+pub(super) mod state;
+pub(super) mod table;
+pub(super) mod termination;
+mod waiters;
+pub(super) mod wire;

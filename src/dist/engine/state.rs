@@ -1,0 +1,398 @@
+//! One epoch on one rank: its sending side, and how it fails.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+use std::{any, slice};
+
+use super::coalesce::{Buffer, Coalescer, Duties, Outlet, Sizes, Target};
+use super::codec::{self, Codec, Encoder};
+use super::credit::{Credits, Pinned};
+use super::inbox::{Inbox, Pool};
+use super::ledger::Ledger;
+use super::node::{Node, Stop};
+use super::reduce::Caches;
+use super::replies::{Replies, Token};
+use super::table::{REPLY, Table};
+use super::waiters::Waiters;
+use super::wire::{HEADER_BYTES, Header, Kind};
+use crate::dist::{Error, ErrorKind, Rank};
+use crate::primitives::Mutex;
+
+pub(crate) struct EpochState {
+    pub node: Arc<Node>,
+    /// The public face of `node`.
+    pub rank: Rank,
+    pub number: u64,
+    pub table: Arc<Table>,
+    pub ledger: Ledger,
+    pub coalescer: Coalescer,
+    /// By channel.
+    pub caches: Vec<Option<Box<dyn Caches>>>,
+    pub inbox: Inbox,
+    pub replies: Replies,
+    pub stop: Stop,
+    /// Set when the epoch has ended, in any way.
+    pub ended: OnceLock<()>,
+    /// Set when the body has dropped a collective call, which fails the epoch once the body ends.
+    pub dropped_call: OnceLock<()>,
+    credits: Mutex<Credits>,
+    /// A hint that some link is full, so that senders need not lock `credits` to learn that none is.
+    congested: AtomicBool,
+    room: Waiters,
+}
+
+thread_local! {
+    /// Where a message is serialised, which is the user's code, before its lane is locked.
+    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+impl EpochState {
+    pub fn new(node: Arc<Node>, number: u64, table: Arc<Table>) -> Self {
+        let (settings, lanes) = (&node.settings, node.lanes);
+        let (block_bytes, buffer_bytes) = (settings.block_bytes, settings.buffer_bytes);
+        let (receivers, first_helper_lane) =
+            if node.helpers.is_some() { (Pool::Helpers, node.workers) } else { (Pool::Workers, lanes) };
+        let reductions = table.channels.iter().map(|channel| channel.reduction.clone());
+        Self {
+            caches: reductions
+                .map(|rule| Some(rule.filter(|_| settings.reductions)?.caches(lanes)))
+                .collect(),
+            ledger: Ledger::new(),
+            coalescer: Coalescer::new(Sizes {
+                ranks: node.ranks,
+                lanes,
+                first_helper_lane,
+                block_bytes,
+                buffer_bytes,
+            }),
+            inbox: Inbox::new(receivers),
+            replies: Replies::new(node.id, lanes),
+            stop: Stop::default(),
+            ended: OnceLock::new(),
+            dropped_call: OnceLock::new(),
+            credits: Mutex::new(Credits::new(settings.window_bytes)),
+            congested: AtomicBool::new(false),
+            room: Waiters::default(),
+            rank: Rank { node: node.clone() },
+            number,
+            table,
+            node,
+        }
+    }
+
+    #[inline]
+    pub fn write<T>(&self, lane: usize, target: Target, codec: Codec<T>, message: &T) -> Duties {
+        match codec.encoder {
+            // Slicing tells the compiler the length, which the function pointer hides.
+            Encoder::Plain(bytes) => {
+                self.write_parts(lane, target, [&bytes(slice::from_ref(message))[..size_of::<T>()]])
+            }
+            Encoder::Serde(encode) => {
+                self.with_encoded(encode, message, |bytes| self.write_parts(lane, target, [bytes]))
+            }
+        }
+    }
+
+    /// Serialises `message` for `write`, or fails the epoch.
+    pub fn with_encoded<T: ?Sized>(
+        &self,
+        encode: fn(&T, &mut Vec<u8>) -> postcard::Result<()>,
+        message: &T,
+        write: impl FnOnce(&[u8]) -> Duties,
+    ) -> Duties {
+        let mut bytes = SCRATCH.take();
+        let duties = encode(message, &mut bytes).map(|()| write(&bytes)).unwrap_or_else(|cause| {
+            self.fail_here(
+                ErrorKind::Message,
+                format!("cannot encode a `{}`: {cause}", any::type_name::<T>()),
+            );
+            Duties::NONE
+        });
+        bytes.clear();
+        bytes.shrink_to(1 << 16);
+        SCRATCH.set(bytes);
+        duties
+    }
+
+    /// Writes one message. Its size is that of the last part; the others are our own headers.
+    #[inline]
+    pub fn write_parts<const N: usize>(&self, lane: usize, target: Target, parts: [&[u8]; N]) -> Duties {
+        if !self.fits(target.channel, parts[N - 1].len()) {
+            return Duties::NONE;
+        }
+        self.coalescer.write(self, lane, target, 1, parts)
+    }
+
+    /// Fails the epoch unless a message of this size is allowed.
+    #[inline]
+    pub fn fits(&self, channel: usize, bytes: usize) -> bool {
+        let fits = bytes <= self.node.settings.max_message_bytes;
+        if !fits {
+            self.too_large(channel, bytes);
+        }
+        fits
+    }
+
+    #[cold]
+    fn too_large(&self, channel: usize, bytes: usize) {
+        let (name, most) = (&self.table.channels[channel].name, self.node.settings.max_message_bytes);
+        let remedy = "split it, or raise `Cluster::max_message_bytes`";
+        let cause = format!("a `{name}` message of {bytes} bytes is past the limit of {most}; {remedy}");
+        self.fail_here(ErrorKind::Message, cause);
+    }
+
+    /// Answers a request with bytes whose size has been checked.
+    pub fn reply(&self, lane: usize, token: Token, bytes: &[u8]) -> Duties {
+        let target = Target { channel: REPLY, destination: token.origin(), urgent: true };
+        self.coalescer.write(self, lane, target, 1, [&token.reply_header(bytes.len()), bytes])
+    }
+
+    pub fn begin_wait(&self, lane: usize, urgent: bool) -> Duties {
+        let mut duties = Duties::from(self.ledger.begin_wait());
+        if urgent {
+            duties |= self.coalescer.sizes.flush_soon(lane);
+        }
+        duties
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn discharge(&self, duties: Duties) {
+        if duties != Duties::NONE {
+            self.discharge_some(duties);
+        }
+    }
+
+    #[track_caller]
+    fn discharge_some(&self, duties: Duties) {
+        if duties.has(Duties::REFUSED) {
+            self.refuse();
+        }
+        if duties.has(Duties::START_TIMER) {
+            self.node.start_flush_timer();
+        }
+        if duties.has(Duties::FLUSH_SOON) {
+            self.inbox.want_flush(Pool::Workers);
+        }
+        if duties.has(Duties::FLUSH_SOON_ON_HELPER) {
+            self.inbox.want_flush(Pool::Helpers);
+        }
+        if duties.has(Duties::ANNOUNCE) {
+            self.check_backlog();
+            self.node.ring();
+            self.inbox.announce();
+        }
+    }
+
+    /// Reports work that came from outside the epoch. While an epoch is failing, such work is simply dropped.
+    #[track_caller]
+    pub fn refuse(&self) {
+        let failing =
+            self.stop.cause().is_some() && self.ended.get().is_none() || self.node.stop.cause().is_some();
+        assert!(
+            failing || std::thread::panicking(),
+            "an `Epoch` was used from outside that epoch; use it only in its body, its handlers and their tasks"
+        );
+    }
+
+    /// Sends what waits in caches, lanes and buffers. Gives the caches that were in use, and so were missed.
+    pub fn flush(&self) -> Vec<(&dyn Caches, usize)> {
+        let caches = self.caches.iter().flatten();
+        let all = caches.flat_map(|caches| (0..self.node.lanes).map(move |lane| (&**caches, lane)));
+        let missed = all.filter(|&(caches, lane)| !caches.drain(self, lane)).collect();
+        self.discharge(self.coalescer.flush(self));
+        missed
+    }
+
+    /// Sends everything that was sent before this call.
+    pub async fn flush_fully(&self) {
+        let mut missed = self.flush();
+        while !missed.is_empty() {
+            crate::yield_now().await;
+            missed.retain(|&(caches, lane)| !caches.drain(self, lane));
+            self.discharge(self.coalescer.flush(self));
+        }
+    }
+
+    /// Called by the communication thread.
+    pub fn flush_on_timer(&self) {
+        self.ledger.timer_fired();
+        if !self.flush().is_empty() {
+            self.node.start_flush_timer();
+        }
+    }
+
+    fn with_credits<R>(&self, change: impl FnOnce(&mut Credits) -> R) -> R {
+        let mut credits = self.credits.lock();
+        let result = change(&mut credits);
+        if self.is_congested() != (credits.full_links > 0) {
+            self.congested.store(credits.full_links > 0, Relaxed);
+        }
+        self.node.gauges.peak_backlog_bytes.raise_to(credits.backlog);
+        result
+    }
+
+    fn check_backlog(&self) {
+        let (backlog, most) = (self.credits.lock().backlog, self.node.settings.max_backlog_bytes);
+        if backlog > most {
+            let what = "messages that cannot wait for credit (sent by handlers, or held for a superstep)";
+            let remedy = "send less in one epoch, or raise `Cluster::max_backlog_bytes`";
+            let cause = format!("{what} reached {backlog} bytes, past the limit of {most}; {remedy}");
+            self.fail_here(ErrorKind::Backlog, cause);
+        }
+    }
+
+    #[inline]
+    pub fn is_congested(&self) -> bool {
+        self.congested.load(Relaxed)
+    }
+
+    /// Whether a task that could go on for long should yield: arrivals are waiting, or it is to be cancelled.
+    pub fn wants_a_turn(&self) -> bool {
+        self.stop.cause().is_some() || self.node.stop.cause().is_some() || self.inbox.has_jobs()
+    }
+
+    pub fn has_room(&self, destination: usize) -> bool {
+        self.credits.lock().has_room(self.next_hop(destination)) || self.ended.get().is_some()
+    }
+
+    /// Waits until the link towards `destination` has less than a window outstanding.
+    pub async fn room(&self, destination: usize) {
+        self.room.until(|| self.has_room(destination).then_some(())).await;
+    }
+
+    pub fn pin(&self, from: usize, bytes: usize) -> Pinned {
+        self.credits.lock().pin(from, bytes)
+    }
+
+    pub fn release(&self, from: usize, bytes: usize, pinned: Pinned) {
+        if let Some(bytes) = self.with_credits(|credits| credits.release(from, bytes, pinned)) {
+            self.grant(from, bytes);
+        }
+    }
+
+    /// Called by the communication thread, now and then.
+    pub fn lend_to_stalled_links(&self, now: Instant) {
+        for (from, bytes) in self.with_credits(|credits| credits.lend(now)) {
+            self.check_backlog();
+            self.grant(from, bytes);
+        }
+    }
+
+    fn grant(&self, to: usize, bytes: usize) {
+        if to == self.node.id {
+            return self.regain(to, bytes);
+        }
+        self.node.send(to, self.header(Kind::Credit, bytes as u64).frame(&[]));
+    }
+
+    fn regain(&self, hop: usize, bytes: usize) {
+        self.with_credits(|credits| credits.regain(hop, bytes));
+        self.room.wake();
+    }
+
+    /// Keeps a frame of one-way messages for the next superstep.
+    pub fn hold(&self, frame: Vec<u8>) {
+        self.with_credits(|credits| credits.backlog += frame.len());
+        self.inbox.hold(frame);
+        self.check_backlog();
+    }
+
+    /// Follows a call that took `bytes` of held frames into the inbox.
+    pub fn released_held(&self, bytes: usize) {
+        self.with_credits(|credits| credits.backlog -= bytes);
+        self.inbox.announce();
+    }
+
+    fn header(&self, kind: Kind, value: u64) -> Header {
+        Header { kind, epoch: self.number, step: 0, value }
+    }
+
+    /// Takes a frame of this epoch from another rank.
+    pub fn receive(&self, from: usize, header: Header, frame: Vec<u8>) {
+        match header.kind {
+            Kind::Data if header.value != self.table.fingerprint => self.fail(tables_differ()),
+            Kind::Data if self.stop.cause().is_some() => {}
+            Kind::Data => {
+                self.inbox.push(&self.ledger, from, header.step, frame);
+                self.inbox.announce();
+            }
+            Kind::Credit => self.regain(from, header.value as usize),
+            _ => match codec::decode(&mut &frame[HEADER_BYTES..]) {
+                Ok(cause) => self.fail(cause),
+                Err(cause) => self.node.abort(Error::corrupt(self.node.id, from, cause)),
+            },
+        }
+    }
+
+    /// Runs the user's code somewhere that a panic must not unwind through.
+    pub fn guard(&self, code: impl FnOnce()) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(code)) {
+            self.fail(Error::panicked(self.node.id, &*panic));
+        }
+    }
+
+    fn fail_here(&self, kind: ErrorKind, cause: String) {
+        self.fail(Error::new(kind, self.node.id, cause));
+    }
+
+    /// Cancels the epoch on every rank. The notice is queued before the ledger closes, so on each edge of the
+    /// tree it precedes any wave that reports the failure.
+    pub fn fail(&self, cause: Error) {
+        if self.stop.raise(&cause) {
+            self.node.flood(self.header(Kind::Fail, 0), &cause);
+            self.ledger.close();
+            self.stop.cancel();
+        }
+    }
+
+    /// Marks the epoch as over, and wakes whatever still waits on it from outside.
+    pub fn end(&self) {
+        let _ = self.ended.set(());
+        self.ledger.close();
+        self.inbox.stop();
+        self.replies.fail();
+        self.room.wake();
+        self.node.gauges.peak_links.raise_to(self.credits.lock().links(self.node.id));
+    }
+}
+
+/// Stands in until the ranks have compared their tables and can name the difference.
+pub(crate) fn tables_differ() -> Error {
+    Error::new(ErrorKind::Mismatch, None, "the ranks' handler tables differ")
+}
+
+impl Outlet for EpochState {
+    fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    fn next_hop(&self, destination: usize) -> usize {
+        self.node.next_hops[destination] as usize
+    }
+
+    fn spare(&self) -> Vec<u8> {
+        self.node.spare()
+    }
+
+    fn accept(&self, hop: usize, Buffer { mut frame, blocks, messages }: Buffer) {
+        if self.stop.cause().is_some() {
+            return;
+        }
+        let (gauges, step) = (&self.node.gauges, self.inbox.superstep());
+        gauges.blocks.add(blocks);
+        gauges.messages.add(messages);
+        self.with_credits(|credits| credits.spend(hop, frame.len()));
+        self.ledger.depart();
+        if hop == self.node.id {
+            return self.inbox.push(&self.ledger, hop, step, frame);
+        }
+        gauges.buffers.add(1);
+        gauges.bytes.add(frame.len());
+        Header { step, ..self.header(Kind::Data, self.table.fingerprint) }.write(&mut frame);
+        self.node.queue(hop, frame);
+    }
+}

@@ -1,0 +1,326 @@
+//! Sending messages, and waiting for them.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use super::engine::coalesce::{Duties, Target};
+use super::engine::codec::Encoder;
+use super::engine::dispatch::send_fence;
+use super::engine::reduce::TypedCaches;
+use super::engine::replies::Token;
+use super::engine::state::EpochState;
+use super::engine::table::Class;
+use super::{Handler, Mode, Rank, To};
+
+/// Messages that [`Epoch::send_all`] takes from its iterator for each lock of a lane.
+const CHUNK: usize = 512;
+
+/// The right to send messages in one epoch, which [`Rank::epoch`] opens. Clones are cheap, so give one to each task.
+///
+/// The value that a body gets holds its tasks back while a receiver is slow. The value that a handler gets never
+/// does, because handlers that wait for each other could deadlock; what they send counts as
+/// [backlog](super::Cluster::max_backlog_bytes) instead.
+///
+/// # Panics
+/// Every call panics if it names a rank that does not exist, or if it is made after the epoch's work on this rank
+/// has ended, as from a thread that the epoch does not wait for.
+#[derive(Clone)]
+pub struct Epoch {
+    pub(super) state: Arc<EpochState>,
+    /// Whether sends wait for credit.
+    pub(super) patient: bool,
+    /// Whether even one-way messages are flushed as soon as a worker is idle, which keeps cascades moving.
+    prompt: bool,
+    on_helper: bool,
+}
+
+impl Epoch {
+    /// The rank that this value is on.
+    pub fn rank(&self) -> &Rank {
+        &self.state.rank
+    }
+
+    /// Sends `message`, and nothing comes back. Awaiting the result suspends the task while the receiver is too far
+    /// behind, and lets this rank handle what has arrived.
+    ///
+    /// # Cancel safety
+    /// The message is sent by the call itself. Dropping the future only skips the wait.
+    #[inline]
+    #[track_caller]
+    pub fn send<T: Send + 'static>(
+        &self,
+        handler: Handler<T>,
+        to: impl Into<To>,
+        message: T,
+    ) -> impl Future<Output = ()> + Send {
+        let destination = self.resolve(to.into());
+        let duties = self.write(handler, destination, message);
+        async move {
+            if self.should_pause(duties) {
+                Box::pin(self.pause([destination])).await;
+            }
+        }
+    }
+
+    /// Sends `message` and never waits. It is the form for synchronous handlers.
+    #[inline]
+    #[track_caller]
+    pub fn post<T: Send + 'static>(&self, handler: Handler<T>, to: impl Into<To>, message: T) {
+        let _ = self.write(handler, self.resolve(to.into()), message);
+    }
+
+    /// Does what [`send`](Self::send) does for each item, and much faster if they are plain data.
+    ///
+    /// ```
+    /// # serrano::dist::Cluster::new().ranks(2).run(async |rank| {
+    /// # let count = rank.plain_handler::<u64>("count");
+    /// # rank.on(count, |_, _| {});
+    /// let owners = serrano::dist::Distribution::cyclic();
+    /// rank.epoch(async |epoch| Ok(epoch.send_all(count, (0..1000).map(|key| (owners.at(key), key))).await)).await
+    /// # }).unwrap();
+    /// ```
+    ///
+    /// # Cancel safety
+    /// If the future is dropped, exactly the items that were taken from the iterator have been sent.
+    pub async fn send_all<T: Send + 'static, A: Into<To>>(
+        &self,
+        handler: Handler<T>,
+        messages: impl IntoIterator<Item = (A, T)>,
+    ) {
+        let mut messages = messages.into_iter();
+        let room = messages.size_hint().0.min(CHUNK);
+        let (mut destinations, mut chunk) = (Vec::with_capacity(room), Vec::with_capacity(room));
+        loop {
+            self.take_chunk(&mut messages, &mut destinations, &mut chunk);
+            let last = chunk.len() < CHUNK;
+            let duties = self.write_chunk(handler, &destinations, &mut chunk);
+            if self.should_pause(duties) {
+                destinations.sort_unstable();
+                destinations.dedup();
+                self.pause(destinations.iter().copied().map(to_index)).await;
+            }
+            if last {
+                return;
+            }
+        }
+    }
+
+    /// Sends `message` to every rank, this one included. It is encoded once, and otherwise is as
+    /// [`send`](Self::send).
+    ///
+    /// # Cancel safety
+    /// The message is sent by the call itself. Dropping the future only skips the wait.
+    #[track_caller]
+    pub fn broadcast<T: Send + 'static>(
+        &self,
+        handler: Handler<T>,
+        message: T,
+    ) -> impl Future<Output = ()> + Send {
+        let (state, lane, ranks) = (&*self.state, self.lane(), self.state.node.ranks);
+        let target = self.checked_target(handler, 0);
+        let to_all = |bytes: &[u8]| {
+            let mut duties = Duties::NONE;
+            (0..ranks).for_each(|destination| {
+                duties |= state.write_parts(lane, Target { destination, ..target }, [bytes])
+            });
+            duties
+        };
+        let duties = match handler.codec.encoder {
+            Encoder::Plain(bytes) => to_all(bytes(&[message])),
+            Encoder::Serde(encode) => state.with_encoded(encode, &message, to_all),
+        };
+        state.discharge(duties);
+        async move {
+            if self.should_pause(duties) {
+                self.pause(0..ranks).await;
+            }
+        }
+    }
+
+    /// Waits until everything that this rank has sent to `to` so far has been handled, so that whatever follows is
+    /// handled later. That covers synchronous handlers and array operations. An async handler has only been queued,
+    /// and what handlers sent in turn is not waited for: use a [`request`](Self::request) or the epoch's end.
+    ///
+    /// ```
+    /// # serrano::dist::Cluster::new().ranks(2).run(async |rank| {
+    /// # let say = rank.handler::<String>("say");
+    /// # rank.on(say, |_, text| println!("{text}"));
+    /// # rank.lead(async |epoch| {
+    /// epoch.send(say, 1, "first".to_owned()).await;
+    /// epoch.fence(1).await;
+    /// epoch.send(say, 1, "second".to_owned()).await;
+    /// # Ok(()) }).await }).unwrap();
+    /// ```
+    ///
+    /// # Cancel safety
+    /// Nothing is lost if the future is dropped.
+    #[track_caller]
+    pub fn fence(&self, to: impl Into<To>) -> impl Future<Output = ()> + Send {
+        let destination = self.resolve(to.into());
+        self.fence_all(destination..destination + 1)
+    }
+
+    /// A [`fence`](Self::fence) towards every rank. Only this rank takes part.
+    ///
+    /// # Cancel safety
+    /// Nothing is lost if the future is dropped.
+    pub async fn quiet(&self) {
+        self.fence_all(0..self.state.node.ranks).await;
+    }
+
+    async fn fence_all(&self, destinations: std::ops::Range<usize>) {
+        self.state.flush_fully().await;
+        let fence = |destination| {
+            let reply = self.state.replies.expect(self.lane());
+            send_fence(self, destination, reply.token);
+            reply
+        };
+        for reply in destinations.map(fence).collect::<Vec<_>>() {
+            reply.await;
+        }
+    }
+}
+
+fn to_index(destination: u32) -> usize {
+    destination as usize
+}
+
+/// The paths that messages share with procedures and arrays.
+impl Epoch {
+    pub(super) fn for_body(state: &Arc<EpochState>) -> Self {
+        Self { state: state.clone(), patient: true, prompt: false, on_helper: false }
+    }
+
+    pub(super) fn for_handlers(state: &Arc<EpochState>, on_helper: bool) -> Self {
+        let prompt = state.node.settings.mode == Mode::Asynchronous;
+        Self { state: state.clone(), patient: false, prompt, on_helper }
+    }
+
+    /// Any lane would be correct. One for each thread keeps them uncontended.
+    #[inline]
+    pub(super) fn lane(&self) -> usize {
+        let node = &*self.state.node;
+        let first = if self.on_helper { node.workers } else { 0 };
+        crate::worker_index().map_or(usize::MAX, |index| first + index).min(node.lanes - 1)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn resolve(&self, to: To) -> usize {
+        to.resolve(self.state.node.ranks, &self.state.table.distributions)
+    }
+
+    #[inline]
+    pub(super) fn target(&self, channel: usize, destination: usize) -> Target {
+        let urgent = self.prompt || self.state.table.channels[channel].class == Class::Awaited;
+        Target { channel, destination, urgent }
+    }
+
+    /// Checks a token that came from another rank.
+    pub(super) fn checked(&self, token: Token) -> Result<Token, &'static str> {
+        if token.origin() < self.state.node.ranks { Ok(token) } else { Err("a request comes from no rank") }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn checked_target<T>(&self, handler: Handler<T>, destination: usize) -> Target {
+        self.state.table.channel(handler.id);
+        Target { channel: handler.id.index as usize, destination, urgent: self.prompt }
+    }
+
+    #[inline]
+    fn caches<T: 'static>(&self, channel: usize) -> Option<&TypedCaches<T>> {
+        let caches: &dyn Any = self.state.caches[channel].as_deref()?;
+        caches.downcast_ref()
+    }
+
+    #[inline]
+    #[track_caller]
+    fn write<T: Send + 'static>(&self, handler: Handler<T>, destination: usize, message: T) -> Duties {
+        let (state, lane, target) = (&*self.state, self.lane(), self.checked_target(handler, destination));
+        let duties = match self.caches(target.channel) {
+            Some(caches) => caches.absorb(state, lane, target, [(destination as u32, message)]),
+            None => state.write(lane, target, handler.codec, &message),
+        };
+        state.discharge(duties);
+        duties
+    }
+
+    /// Apart from `send_all`, so that the loop's state lives in registers and not in a future.
+    fn take_chunk<T, A: Into<To>>(
+        &self,
+        messages: &mut impl Iterator<Item = (A, T)>,
+        destinations: &mut Vec<u32>,
+        chunk: &mut Vec<T>,
+    ) {
+        let (ranks, custom) = (self.state.node.ranks, &*self.state.table.distributions);
+        destinations.resize(CHUNK, 0);
+        chunk.extend(destinations.iter_mut().zip(messages).map(|(destination, (to, message))| {
+            *destination = to.into().resolve(ranks, custom) as u32;
+            message
+        }));
+        destinations.truncate(chunk.len());
+    }
+
+    fn write_chunk<T: Send + 'static>(
+        &self,
+        handler: Handler<T>,
+        destinations: &[u32],
+        chunk: &mut Vec<T>,
+    ) -> Duties {
+        let (state, lane, target) = (&*self.state, self.lane(), self.checked_target(handler, 0));
+        let mut duties = Duties::NONE;
+        match (self.caches(target.channel), handler.codec.encoder) {
+            (Some(caches), _) => {
+                duties =
+                    caches.absorb(state, lane, target, destinations.iter().copied().zip(chunk.drain(..)));
+            }
+            (None, Encoder::Plain(bytes)) => {
+                if chunk.is_empty() || state.fits(target.channel, size_of::<T>()) {
+                    duties = state.coalescer.write_each::<T>(state, lane, target, destinations, bytes(chunk));
+                }
+            }
+            (None, Encoder::Serde(_)) => {
+                for (&destination, message) in destinations.iter().zip(&*chunk) {
+                    let target = Target { destination: destination as usize, ..target };
+                    duties |= state.write(lane, target, handler.codec, message);
+                }
+            }
+        }
+        state.discharge(duties);
+        chunk.clear();
+        duties
+    }
+
+    /// Whether a sender that has discharged `duties` needs [`Self::pause`].
+    #[inline]
+    pub(super) fn should_pause(&self, duties: Duties) -> bool {
+        duties.has(Duties::ANNOUNCE)
+            || self.patient && self.state.is_congested()
+            || self.state.stop.cause().is_some()
+    }
+
+    /// Lets arrivals be handled, and waits for credit towards each of `destinations`.
+    pub(super) async fn pause(&self, destinations: impl IntoIterator<Item = usize>) {
+        let state = &*self.state;
+        if state.wants_a_turn() {
+            crate::yield_now().await;
+        }
+        for destination in destinations {
+            if self.patient && state.is_congested() && !state.has_room(destination) {
+                state.node.gauges.credit_waits.add(1);
+                state.room(destination).await;
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Epoch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Epoch")
+            .field("number", &self.state.number)
+            .field("rank", &self.state.node.id)
+            .finish()
+    }
+}

@@ -1,0 +1,45 @@
+//! The global address space: arrays, loops and a map that span all ranks.
+//!
+//! An operation (`op`) is cut into one `record` for each owner. Records travel in the same blocks as messages, and
+//! the owner applies them to its `part` of the array (`serve`).
+
+mod allocate;
+mod array;
+mod counter;
+mod loops;
+mod map;
+mod memory;
+mod number;
+mod op;
+mod part;
+mod plan;
+mod record;
+mod serve;
+
+pub use array::{Array, Update};
+pub use counter::Counter;
+pub(super) use counter::Tally;
+pub use loops::{Loop, Placement};
+pub use map::Map;
+pub(super) use memory::{Memory, install};
+pub use number::Number;
+pub use op::Op;
+pub(super) use part::UpdateFn;
+
+/// Evaluates `$body` with `$size` as a constant where it is a common one, so that copies need no call.
+macro_rules! with_size {
+    ($size:ident => $body:expr) => {
+        match $size {
+            8 => {
+                let $size = 8;
+                $body
+            }
+            4 => {
+                let $size = 4;
+                $body
+            }
+            _ => $body,
+        }
+    };
+}
+use with_size;

@@ -1,0 +1,256 @@
+//! One rank's elements of one array, and the operations on them.
+//!
+//! A lock guards the elements, and is taken once for a record. That makes each operation on an element atomic,
+//! whatever the element's size.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::number::with_addition;
+use super::record::{Action, Record};
+use super::with_size;
+use crate::dist::distribution::divide;
+use crate::primitives::Mutex;
+
+/// Storage is made of these, so that it is aligned for any element.
+pub(super) type Word = u128;
+
+/// Turns each of a run of elements into its new value, given a run of arguments.
+#[derive(Clone)]
+pub(crate) struct UpdateFn {
+    pub element_bytes: usize,
+    pub argument_bytes: usize,
+    pub apply: Arc<dyn Fn(&mut [u8], &[u8]) + Send + Sync>,
+}
+
+/// Which indices a rank owns. Their order is that of its elements.
+#[derive(Clone)]
+pub(super) enum Layout {
+    Run(Range<u64>),
+    /// `count` indices, from `first` in steps of `stride`.
+    Strided {
+        first: u64,
+        stride: u64,
+        count: u64,
+    },
+    Listed(Arc<Vec<u64>>),
+}
+
+impl Layout {
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Run(run) => run.end - run.start,
+            Self::Strided { count, .. } => *count,
+            Self::Listed(indices) => indices.len() as u64,
+        }
+    }
+
+    pub fn index(&self, offset: u64) -> u64 {
+        match self {
+            Self::Run(run) => run.start + offset,
+            Self::Strided { first, stride, .. } => first + offset * stride,
+            Self::Listed(indices) => indices[offset as usize],
+        }
+    }
+
+    /// Past the last element for most indices that this rank does not own.
+    #[inline(always)]
+    fn offset(&self, index: u64) -> u64 {
+        match self {
+            Self::Run(run) => index.wrapping_sub(run.start),
+            Self::Strided { stride, .. } => divide(index, *stride).0,
+            Self::Listed(indices) => indices.binary_search(&index).map_or(u64::MAX, |offset| offset as u64),
+        }
+    }
+}
+
+pub(super) struct Part {
+    pub name: String,
+    pub layout: Layout,
+    pub element_bytes: usize,
+    /// What this part counts for against the rank's limit.
+    pub bytes: usize,
+    /// `None` while the program has them as a slice.
+    pub elements: Mutex<Option<Vec<Word>>>,
+}
+
+type Applied = Result<(), &'static str>;
+
+const NOT_OWNED: &str = "an array operation names an element that this rank does not own";
+const WRONG_SIZE: &str = "an array operation has operands of the wrong size";
+
+/// Elements that a user's update reads, changes and writes back at a time.
+const UPDATE_BATCH: usize = 256;
+
+impl Part {
+    /// Applies `record`, and appends the elements' previous values to `fetched` if it asks for them.
+    pub fn apply(&self, record: &Record<'_>, updates: &[UpdateFn], fetched: &mut Vec<u8>) -> Applied {
+        let (head, size) = (&record.head, self.element_bytes);
+        let operand_bytes = match head.action {
+            Action::Read => 0,
+            Action::Write | Action::Add(_) => size,
+            Action::CompareSwap => 2 * size,
+            Action::Update(index) => {
+                updates.get(usize::from(index)).ok_or("an update is unknown")?.argument_bytes
+            }
+        };
+        if head.operand_bytes != operand_bytes {
+            return Err(WRONG_SIZE);
+        }
+        if head.run && head.count as u64 > self.layout.len() {
+            return Err(NOT_OWNED);
+        }
+        let start = fetched.len();
+        if head.fetch {
+            fetched.resize(start + head.count * size, 0);
+        }
+        let fetched = &mut fetched[start..];
+        match head.action {
+            Action::Read | Action::Write if head.run => self.copy_run(record, fetched),
+            Action::Read => with_size!(size => self.each(record, size, 0, fetched, |_, _| ())),
+            Action::Write => {
+                with_size!(size => self.each(record, size, size, fetched, <[u8]>::copy_from_slice))
+            }
+            Action::Add(tag) => {
+                with_addition!(tag, size, add => self.each(record, size, size, fetched, add), Err(WRONG_SIZE))
+            }
+            Action::CompareSwap => self.each(record, size, 2 * size, fetched, |element, operand| {
+                swap_if_equal(element, &operand[..size], &operand[size..]);
+            }),
+            Action::Update(index) => self.update(record, &updates[usize::from(index)], fetched),
+        }
+    }
+
+    #[inline(always)]
+    pub fn bytes_of<'a>(&self, elements: &'a mut Option<Vec<Word>>) -> Result<&'a mut [u8], &'static str> {
+        let words = elements.as_mut().ok_or("an epoch began while an array was lent out as a slice")?;
+        Ok(&mut bytemuck::cast_slice_mut(words)[..self.layout.len() as usize * self.element_bytes])
+    }
+
+    /// The `count` elements from `index` on.
+    #[inline(always)]
+    fn find<'a>(
+        &self,
+        bytes: &'a mut [u8],
+        index: u64,
+        count: usize,
+        size: usize,
+    ) -> Result<&'a mut [u8], &'static str> {
+        let start =
+            usize::try_from(self.layout.offset(index)).ok().and_then(|offset| offset.checked_mul(size));
+        start.and_then(|start| bytes.get_mut(start..)?.get_mut(..count * size)).ok_or(NOT_OWNED)
+    }
+
+    /// `fetched` is empty if the previous values are not wanted.
+    #[inline(always)]
+    fn each(
+        &self,
+        record: &Record<'_>,
+        size: usize,
+        operand_bytes: usize,
+        fetched: &mut [u8],
+        change: impl Fn(&mut [u8], &[u8]),
+    ) -> Applied {
+        let mut elements = self.elements.lock();
+        let bytes = self.bytes_of(&mut elements)?;
+        for position in 0..record.head.count {
+            let element = self.find(bytes, record.index(position), 1, size)?;
+            if !fetched.is_empty() {
+                fetched[position * size..][..size].copy_from_slice(element);
+            }
+            change(element, &record.operands[position * operand_bytes..][..operand_bytes]);
+        }
+        Ok(())
+    }
+
+    fn copy_run(&self, record: &Record<'_>, fetched: &mut [u8]) -> Applied {
+        let mut elements = self.elements.lock();
+        let run =
+            self.find(self.bytes_of(&mut elements)?, record.index(0), record.head.count, self.element_bytes)?;
+        if record.head.fetch {
+            fetched.copy_from_slice(run);
+        }
+        if record.head.action == Action::Write {
+            run.copy_from_slice(record.operands);
+        }
+        Ok(())
+    }
+
+    /// The update is the user's code, so it runs on copies with the lock released. A result is stored only if its
+    /// element has not changed meanwhile, and is otherwise worked out again.
+    fn update(&self, record: &Record<'_>, update: &UpdateFn, fetched: &mut [u8]) -> Applied {
+        let size = self.element_bytes;
+        if update.element_bytes != size {
+            return Err(WRONG_SIZE);
+        }
+        let mut scratch = Scratch::default();
+        for start in (0..record.head.count).step_by(UPDATE_BATCH) {
+            let batch = start..record.head.count.min(start + UPDATE_BATCH);
+            with_size!(size => self.try_update(record, update, batch, size, &mut scratch, fetched))?;
+            // One at a time, because a batch in which an index repeats would otherwise take a round for each repeat.
+            for position in std::mem::take(&mut scratch.lost) {
+                loop {
+                    self.try_update(record, update, position..position + 1, size, &mut scratch, fetched)?;
+                    if scratch.lost.pop().is_none() {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_update(
+        &self,
+        record: &Record<'_>,
+        update: &UpdateFn,
+        positions: Range<usize>,
+        size: usize,
+        Scratch { old, new, lost }: &mut Scratch,
+        fetched: &mut [u8],
+    ) -> Applied {
+        old.resize(positions.len() * size, 0);
+        {
+            let mut elements = self.elements.lock();
+            let bytes = self.bytes_of(&mut elements)?;
+            for (position, old) in positions.clone().zip(old.chunks_exact_mut(size)) {
+                old.copy_from_slice(self.find(bytes, record.index(position), 1, size)?);
+            }
+        }
+        new.clear();
+        new.extend_from_slice(old);
+        let width = update.argument_bytes;
+        (update.apply)(new, &record.operands[positions.start * width..positions.end * width]);
+        if !fetched.is_empty() {
+            fetched[positions.start * size..positions.end * size].copy_from_slice(old);
+        }
+        let mut elements = self.elements.lock();
+        let bytes = self.bytes_of(&mut elements)?;
+        for (position, (old, new)) in positions.zip(old.chunks_exact(size).zip(new.chunks_exact(size))) {
+            if !swap_if_equal(self.find(bytes, record.index(position), 1, size)?, old, new) {
+                lost.push(position);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Scratch {
+    old: SmallVec<[u8; 32]>,
+    new: SmallVec<[u8; 32]>,
+    /// Positions whose element changed while their update ran.
+    lost: Vec<usize>,
+}
+
+#[inline(always)]
+fn swap_if_equal(element: &mut [u8], expected: &[u8], new: &[u8]) -> bool {
+    let equal = element == expected;
+    if equal {
+        element.copy_from_slice(new);
+    }
+    equal
+}

@@ -1,0 +1,174 @@
+//! Starts a rank's threads, runs its program, and takes it all down again.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Barrier, OnceLock};
+use std::{env, fmt, io, thread};
+
+use super::cluster::Settings;
+use super::engine::collective::{self, Purpose};
+use super::engine::courier;
+use super::engine::node::Node;
+use super::transport::{Loopback, Transport};
+use super::{Error, ErrorKind, Rank, global};
+use crate::Runtime;
+use crate::primitives::system::pin_to_core;
+
+/// The variable by which an MPI launcher has announced itself, and its count of ranks.
+pub(super) fn launcher() -> Option<(&'static str, usize)> {
+    let count = |variable| env::var(variable).ok()?.parse().ok();
+    let named = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().find_map(|name| Some((name, count(name)?)));
+    // Slurm's PMIx plug-in sets neither.
+    named.or_else(|| {
+        env::var_os("PMIX_RANK").and(count("SLURM_STEP_NUM_TASKS")).map(|n| ("SLURM_STEP_NUM_TASKS", n))
+    })
+}
+
+/// Gives each end of a new loopback group a thread.
+pub(super) fn in_process<T: Send>(
+    settings: &Settings,
+    run: impl Fn(Loopback) -> Result<T, Error> + Sync,
+) -> Result<Vec<T>, Error> {
+    let ranks = settings.ranks.unwrap_or(1);
+    let outcomes: Vec<_> = thread::scope(|threads| {
+        let start = |end: Loopback| {
+            let (rank, end) = (end.rank(), end.with_ranks_per_host(settings.ranks_per_host.unwrap_or(ranks)));
+            let thread = thread::Builder::new().name(format!("rank{rank}-net"));
+            thread.spawn_scoped(threads, || run(end)).map_err(|cause| cannot_start(rank, cause))
+        };
+        let started: Vec<_> = Loopback::group(ranks).into_iter().map(start).collect();
+        started.into_iter().map(|thread| thread.map(|thread| thread.join())).collect()
+    });
+    // A thread that did not start, and then a panic, are the causes of the other ranks' errors.
+    let joined = outcomes.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let results =
+        joined.into_iter().collect::<Result<Vec<_>, _>>().unwrap_or_else(|panic| resume_unwind(panic));
+    results.into_iter().collect()
+}
+
+fn cannot_start(rank: usize, cause: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::Config, rank, format!("cannot start its threads: {cause}"))
+}
+
+pub(super) fn run_rank<T, Fut>(
+    settings: &Settings,
+    transport: &mut dyn Transport,
+    program: impl FnOnce(Rank) -> Fut + Send,
+) -> Result<T, Error>
+where
+    T: Send,
+    Fut: Future<Output = Result<T, Error>> + Send,
+{
+    let id = transport.rank();
+    let (node, threads) =
+        start(settings, transport).inspect_err(|cause| drop(transport.close(Some(cause))))?;
+    let outcome = thread::scope(|scope| {
+        let main = thread::Builder::new().name(format!("rank{id}-main")).spawn_scoped(scope, || {
+            let outcome =
+                catch_unwind(AssertUnwindSafe(|| threads.workers.run(|_| run_program(&node, program))));
+            if let Err(panic) = &outcome {
+                node.abort(Error::panicked(id, &**panic));
+            }
+            node.end_program();
+            outcome
+        });
+        // Only now, because a new thread inherits its parent's cores.
+        let pinned = threads.courier_core.map_or(Ok(()), pin_to_core);
+        if let Some(cause) = main.as_ref().err().or(pinned.as_ref().err()) {
+            node.abort(cannot_start(id, cause));
+        }
+        if main.is_err() {
+            node.end_program();
+        }
+        // If the transport panics, the program must still be stopped, or this scope would wait for ever.
+        let served = catch_unwind(AssertUnwindSafe(|| courier::serve(&node, transport)));
+        if let Err(panic) = &served {
+            node.abort(Error::panicked(id, &**panic));
+        }
+        let outcome = main.map_or(Ok(None), |main| main.join().flatten());
+        served.and(outcome)
+    });
+    let closed = transport.close(node.stop.cause()).map_err(|cause| Error::transport(id, cause));
+    drop(threads);
+    node.shut_down();
+    let value = outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    match node.stop.cause() {
+        Some(cause) => Err(cause.clone()),
+        None => closed.map(|()| value.expect("only a failure cancels a program")),
+    }
+}
+
+async fn run_program<T, Fut>(node: &Arc<Node>, program: impl FnOnce(Rank) -> Fut) -> Option<T>
+where
+    Fut: Future<Output = Result<T, Error>>,
+{
+    let rank = Rank { node: node.clone() };
+    global::install(&rank);
+    let fail = |cause: Error| node.abort(cause.or_on(node.id));
+    let work = async {
+        let value = crate::finish(async { program(rank).await.map_err(fail).ok() }).await?;
+        node.collectives.say_goodbye(node);
+        collective::all_reduce(node, Purpose::Exit, (), |(), ()| ()).await;
+        Some(value)
+    };
+    node.stop.run(work).await.flatten()
+}
+
+struct Threads {
+    workers: Runtime,
+    _helpers: Option<Runtime>,
+    courier_core: Option<usize>,
+}
+
+fn start(settings: &Settings, transport: &dyn Transport) -> Result<(Arc<Node>, Threads), Error> {
+    let (id, ranks) = (transport.rank(), transport.ranks());
+    settings.check()?;
+    if id >= ranks || settings.ranks.is_some_and(|asked| asked != ranks) {
+        let asked = settings.ranks.unwrap_or(id + 1);
+        let cause = format!("{asked} ranks were asked for, but the job was launched with {ranks}");
+        return Err(Error::new(ErrorKind::Config, None, cause));
+    }
+    let sharers: Vec<_> = (0..ranks).filter(|&rank| rank == id || transport.shares_cpus_with(rank)).collect();
+    let share = (thread::available_parallelism().map_or(1, usize::from) / sharers.len()).max(1);
+    let first_core = share * sharers.partition_point(|&rank| rank < id);
+    let core = |thread: usize| first_core + thread % share;
+    let pool = |name: &str, threads: Option<usize>, cores_before: usize| {
+        let mut builder = Runtime::builder().thread_name(format!("rank{id}{name}"));
+        if let Some(threads) = threads {
+            builder = builder.workers(threads);
+        }
+        if let Some(policy) = settings.policy {
+            builder = builder.policy(policy);
+        }
+        let pool = builder.build().map_err(|cause| cannot_start(id, cause))?;
+        if settings.pin {
+            pin(&pool, |index| core(cores_before + index)).map_err(|cause| cannot_start(id, cause))?;
+        }
+        Ok::<_, Error>(pool)
+    };
+    let suited = || {
+        env::var_os("SERRANO_WORKERS").is_none().then(|| share.saturating_sub(settings.helpers + 1).max(1))
+    };
+    let workers = pool("", settings.workers.or_else(suited), 0)?;
+    let count = workers.workers();
+    let helpers = (settings.helpers > 0).then(|| pool("-help", Some(settings.helpers), count)).transpose()?;
+    let hosts: Vec<_> = (0..ranks).map(|rank| transport.host(rank)).collect();
+    let node = Node::new(id, &hosts, settings.clone(), count, helpers.as_ref().map(Runtime::handle));
+    let courier_core = settings.pin.then_some(core(count + settings.helpers));
+    Ok((Arc::new(node), Threads { workers, _helpers: helpers, courier_core }))
+}
+
+/// Pins each worker to the `core` for its index. The barrier keeps a worker from taking two of the tasks.
+fn pin(pool: &Runtime, core: impl Fn(usize) -> usize + Sync) -> io::Result<()> {
+    let (all_here, failure) = (Barrier::new(pool.workers()), OnceLock::new());
+    pool.run(async |cx| {
+        for _ in 0..pool.workers() {
+            cx.spawn(async {
+                all_here.wait();
+                if let Some(Err(cause)) = crate::worker_index().map(|index| pin_to_core(core(index))) {
+                    failure.get_or_init(|| cause);
+                }
+            });
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}

@@ -1,0 +1,134 @@
+//! The graph reader and the search of the examples.
+
+use crate::cluster::graph::{Graph, Input};
+use crate::cluster::reader::read;
+use crate::kit::{ranks, run, variety};
+use crate::search::Search;
+use serrano::dist::Cluster;
+
+fn levels(cluster: Cluster, input: &Input, source: u32) -> Vec<u64> {
+    run(cluster, async |rank| {
+        let graph = Graph::build(&rank, input).await?;
+        let search = Search::new(&rank, &graph);
+        search.run(&rank, source).await?;
+        assert_eq!(graph.count_errors(&rank, source, search.distances(), |_| 1.0).await?, 0);
+        Ok(search.level_sizes(&rank).await)
+    })
+    .remove(0)
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "reads files")]
+fn real_graphs_have_their_published_levels_in_every_mode() {
+    let Some(folder) = std::env::var_os("SERRANO_GRAPHS") else {
+        return eprintln!("skipped: SERRANO_GRAPHS does not name a folder with karate.mtx and jagmesh7.mtx");
+    };
+    let jagmesh = "1 4 7 10 13 16 19 15 16 17 18 19 20 21 22 23 24 25 26 26 25 24 23 22 21 23 25 27 29 31 32 31 30 \
+                   29 28 27 26 22 23 24 25 26 27 29 30 27 21 18 15 14 14 13 9 5 1";
+    for (file, answer) in [("karate.mtx", "1 16 9 8"), ("jagmesh7.mtx", jagmesh)] {
+        let bytes = std::fs::read(std::path::Path::new(&folder).join(file)).unwrap();
+        let input = Input::from_file(read(&bytes).unwrap(), None).unwrap();
+        let answer: Vec<u64> = answer.split(' ').map(|size| size.parse().unwrap()).collect();
+        for (index, cluster) in variety().into_iter().enumerate() {
+            let cluster = cluster.ranks(1 + index % 5).reductions(index % 3 != 0);
+            assert_eq!(levels(cluster, &input, input.vertex(1).unwrap()), answer, "{file}");
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "slow")]
+fn a_kronecker_graph_has_the_same_valid_levels_in_every_mode() {
+    let input = Input::Kronecker { scale: 7 };
+    let alone = levels(ranks(1), &input, input.first_connected());
+    assert!(alone.len() > 2 && alone.iter().sum::<u64>() > 64, "{alone:?}");
+    for cluster in variety() {
+        assert_eq!(levels(cluster.ranks(3), &input, input.first_connected()), alone);
+    }
+}
+
+#[test]
+fn validation_rejects_each_kind_of_wrong_distance() {
+    let path = Input::from_file(read(b"0 1\n1 2\n3 4").unwrap(), None).unwrap();
+    let far = f64::INFINITY;
+    let errors = |distances: [f64; 5]| {
+        run(ranks(1), async |rank| {
+            Graph::build(&rank, &path).await?.count_errors(&rank, 0, distances.into(), |w| w).await
+        })[0]
+    };
+    assert_eq!(errors([0.0, 1.0, 2.0, far, far]), 0);
+    for wrong in [
+        [0.0, 1.0, 3.0, far, far],
+        [0.0, 1.0, 1.0, far, far],
+        [0.0, 1.0, far, far, far],
+        [0.0, 1.0, 2.0, 5.0, 6.0],
+        [1.0, 2.0, 3.0, far, far],
+    ] {
+        assert!(errors(wrong) > 0, "{wrong:?}");
+    }
+}
+
+#[test]
+fn edge_lists_are_read_however_they_are_written() {
+    let utf16: Vec<u8> =
+        "\u{feff}10\t7\t0.5\r\n7\t900\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let files: &[&[u8]] = &[
+        b"10 7 0.5\n7 900\n",
+        b"# SNAP\n% KONECT\n// other\n\n  10\t7\t.5   # why\n7    900 1 1699999999",
+        "\u{feff}source,target,weight\r\n10,7,0.5\r\n7, 900,\r\n,,\r\n".as_bytes(),
+        b"My graph\r\"from\";\"to\";\"cost\"\r\"10\";\"7\";\"0,5\"\r7;900;1\r",
+        b"Weight,Label,Target,Source\n0.5,\"a, b\",7,10\n1,c,900,7\n",
+        b",a,b,c\n0,10,7,0.5\n1,7,900,1\n",
+        b"1.0e+01 7.0 5e-1\n007 900.0 1D0\n",
+        b"10 7 {'colour': 'red', 'weight': 0.5}\n7 900 {}\n",
+        b"# caf\xe9\n10|7|0.5\n7|900\n",
+        b"%%MatrixMarket matrix coordinate real general\n% about\n900 900 2\n10 7 0.5\n7 900 1\n",
+        &utf16,
+    ];
+    for file in files {
+        let edges = read(file).map(|list| list.edges);
+        assert_eq!(edges, Ok(vec![(10, 7, 0.5), (7, 900, 1.0)]), "{}", String::from_utf8_lossy(file));
+    }
+    assert_eq!(read(b"Source,Target,Type\n1,2,Undirected\n").unwrap().edges, [(1, 2, 1.0)]);
+    assert_eq!(read(b"1 2\n\n2 3 -4\n").unwrap().negative_weight, Some(3));
+}
+
+#[test]
+fn a_bad_line_is_an_error_with_its_number() {
+    let banner = "%%MatrixMarket matrix coordinate pattern symmetric\n";
+    for (file, error) in [
+        ("1 2\n3\n".into(), "line 2: an edge needs two"),
+        ("1 2\r\n\r\n3 x\r\n".into(), "line 3: \"x\" is not a vertex id"),
+        ("1 2\nfrom to\n".into(), "line 2: \"from\" is not a vertex id"),
+        ("x 2\n".into(), "line 1: \"x\""),
+        ("-1 2\n".into(), "line 1: \"-1\""),
+        ("1.5 2\n".into(), "line 1: \"1.5\""),
+        ("1.000 2\n".into(), "line 1: \"1.000\""),
+        ("1,,2\n".into(), "line 1: \"\""),
+        ("1 99999999999999999999\n".into(), "line 1: \"9999"),
+        ("1 2 heavy\n".into(), "line 1: \"heavy\" is not a weight"),
+        ("1 2 nan\n".into(), "line 1: \"nan\" is not a weight"),
+        ("1;2;1,234\n".into(), "line 1: the comma in the weight \"1,234\" is ambiguous"),
+        ("a b\nb c\nc d\nd e\n".into(), "line 4: \"d\""),
+        ("# nothing\n".into(), "it has no edges"),
+        (format!("{banner}3 3 2\n1 2\n"), "line 2: it promises 2 entries, but the file has 1"),
+        (format!("{banner}3 3 1\n0 2\n"), "line 3: vertex 0 is outside"),
+        (format!("{banner}3 4 1\n1 2\n"), "line 2: a graph needs a square matrix"),
+        (format!("{banner}3 3\n"), "line 2: expected the numbers"),
+        (banner.replace("coordinate", "array"), "line 1: only the `coordinate`"),
+    ] {
+        let found = read(String::as_bytes(&file)).unwrap_err();
+        assert!(found.starts_with(error), "{file:?} gave: {found}");
+    }
+}
+
+#[test]
+fn ids_with_gaps_cost_nothing_and_a_declared_vertex_needs_no_edge() {
+    let sparse = Input::from_file(read(b"5 18446744073709551615\n5 5\n70 5\n").unwrap(), Some(6)).unwrap();
+    assert_eq!((sparse.vertices(), sparse.vertex(6)), (3, None));
+    assert_eq!(levels(ranks(2), &sparse, sparse.vertex(u64::MAX).unwrap()), [1, 1, 1]);
+    let matrix =
+        read(b"%%MatrixMarket matrix coordinate pattern general\n9999999999 9999999999 1\n1 2\n").unwrap();
+    let lonely = Input::from_file(matrix, Some(77)).unwrap();
+    assert_eq!(levels(ranks(4), &lonely, lonely.vertex(77).unwrap()), [1]);
+}

@@ -1,0 +1,169 @@
+//! Each optimisation does what it says, as its counters show, and changes no answer.
+
+use crate::kit::{Log, many, ranks, run};
+use serrano::dist::{Cluster, Distribution, Mode, Routing, Stats};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+/// With no timer, what is counted depends on sizes alone.
+fn untimed(count: usize) -> Cluster {
+    ranks(count).flush_after(Duration::MAX)
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "it needs many blocks of messages")]
+fn messages_gather_in_blocks_and_blocks_in_buffers() {
+    let counts = |cluster: Cluster| {
+        let stats = run(cluster, async |rank| {
+            let ignore = rank.plain_handler::<u64>("ignore");
+            rank.on(ignore, |_, _| {});
+            rank.lead(async |epoch| Ok(epoch.send_all(ignore, vec![(1, 0); 4096]).await)).await?;
+            Ok(rank.stats())
+        });
+        assert_eq!((stats[0].messages, stats[1].handled), (4096, 4096));
+        (stats[0].blocks, stats[0].buffers)
+    };
+    assert_eq!(counts(untimed(2).block_bytes(1024).buffer_bytes(8192)), (32, 4));
+    assert_eq!(counts(untimed(2).block_bytes(1024).buffer_bytes(0)), (32, 32));
+    assert_eq!(counts(untimed(2).block_bytes(0).buffer_bytes(0)), (4096, 4096));
+}
+
+/// Every rank sends the keys 0 to 9 twice over to the last rank. Gives the sum of what arrived, and the counters.
+fn reduce(cluster: Cluster, combines: bool) -> (u64, Vec<Stats>) {
+    let results = run(cluster, async |rank| {
+        let (count, (log, sink)) = (rank.handler::<(u64, u64)>("count"), Log::pair());
+        rank.on(count, move |_, (_, amount)| sink.push(amount));
+        if combines {
+            rank.combine(count, |(key, _)| key, |a, b| (a.0, a.1 + b.1))
+        } else {
+            rank.dedup(count)
+        }
+        for _ in 0..2 {
+            let messages: Vec<_> = (0..20).map(|n| (rank.ranks() - 1, (n % 10, 1))).collect();
+            rank.epoch(async |epoch| Ok(epoch.send_all(count, messages).await)).await?;
+        }
+        Ok((log.take().iter().sum::<u64>(), rank.stats()))
+    });
+    (results.last().unwrap().0, results.into_iter().map(|(_, stats)| stats).collect())
+}
+
+#[test]
+fn duplicates_are_dropped_at_the_sender_and_again_at_a_hop_but_not_across_epochs() {
+    let (arrived, stats) = reduce(untimed(4), false);
+    assert_eq!((arrived, stats[0].duplicates), (2 * 4 * 10, 2 * 10));
+    // On the grid, rank 0 reaches rank 3 through rank 1, and rank 2 goes straight there.
+    let (arrived, stats) = reduce(untimed(4).routing(Routing::Grid), false);
+    assert_eq!((arrived, stats[1].forwarded, stats[1].duplicates), (2 * 3 * 10, 2 * 10, 2 * 20));
+    assert_eq!(reduce(untimed(4).reductions(false), false).0, 2 * 4 * 20);
+}
+
+#[test]
+fn combining_sends_fewer_messages_with_the_same_sum() {
+    let (sum, stats) = reduce(untimed(4), true);
+    assert_eq!((sum, stats[0].combined, stats[3].handled), (2 * 4 * 20, 2 * 10, 2 * 4 * 10));
+    let (sum, stats) = reduce(untimed(4).reductions(false), true);
+    assert_eq!((sum, stats[0].combined, stats[3].handled), (2 * 4 * 20, 0, 2 * 4 * 20));
+}
+
+#[test]
+fn a_hop_combines_what_passes_through_with_its_own() {
+    run(untimed(4).routing(Routing::Grid).mode(Mode::BulkSynchronous), async |rank| {
+        let (add, (log, sink)) = (rank.plain_handler::<[u64; 2]>("add"), Log::pair());
+        rank.combine(add, |[key, _]| key, |a, b| [a[0], a[1] + b[1]]);
+        rank.on(add, move |_, [_, amount]| sink.push(amount));
+        rank.epoch(async |epoch| {
+            if rank.id() < 2 {
+                epoch.send(add, 3, [0, 1]).await;
+            }
+            while rank.id() == 1 && rank.stats().forwarded == 0 {
+                serrano::yield_now().await;
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(assert!(rank.id() != 3 || log.take() == [2]))
+    });
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "a thousand threads")]
+fn with_256_ranks_routing_cuts_the_buffers_of_each() {
+    for (routing, links) in
+        [(Routing::Direct, 255), (Routing::Grid, 30), (Routing::Hypercube, 8), (Routing::Host, 30)]
+    {
+        let peaks = run(ranks(256).ranks_per_host(16).routing(routing), async |rank| {
+            let (hello, (log, sink)) = (rank.plain_handler::<u8>("hello"), Log::pair());
+            rank.on(hello, move |_, from| sink.push(from));
+            rank.epoch(async |epoch| Ok(epoch.broadcast(hello, rank.id() as u8).await)).await?;
+            assert!(log.take_sorted().into_iter().eq(0..=255));
+            Ok(rank.stats().peak_links)
+        });
+        assert_eq!(peaks, [links; 256], "{routing}");
+    }
+}
+
+#[test]
+fn a_superstep_ends_everywhere_before_the_next_one_handles_anything() {
+    let order = Arc::new(Mutex::new(Vec::new()));
+    let stats = run(
+        ranks(5).workers(2).mode(Mode::BulkSynchronous).routing(Routing::Grid).shuffle(1),
+        async |rank| {
+            let (spread, order_seen) = (rank.plain_handler::<[u64; 2]>("spread"), order.clone());
+            rank.on(spread, move |epoch, [step, key]| {
+                order_seen.lock().unwrap().push(step);
+                for key in (2 * key..2 * key + 2).filter(|_| step < 5) {
+                    epoch.post(spread, Distribution::hashed().at(key), [step + 1, key]);
+                }
+            });
+            rank.epoch(async |epoch| {
+                epoch.send(spread, 0, [1, rank.id() as u64]).await;
+                rank.barrier().await;
+                Ok(order.lock().unwrap().push(0))
+            })
+            .await?;
+            Ok(rank.stats())
+        },
+    );
+    let order = order.lock().unwrap();
+    assert!(order.is_sorted() && order.len() == 5 * 32, "{order:?}");
+    assert!(stats.iter().all(|stats| stats.supersteps == 5));
+}
+
+#[test]
+fn an_empty_epoch_takes_one_wave() {
+    let waves = run(ranks(3), async |rank| rank.epoch(async |_| Ok(())).await.map(|()| rank.stats().waves));
+    assert_eq!(waves, [1; 3]);
+}
+
+#[test]
+fn a_lone_get_waits_for_no_timer_and_gets_of_many_tasks_share_buffers() {
+    run(untimed(4).routing(Routing::Hypercube), async |rank| {
+        let array = rank.allocate::<u64>("far", 1, Distribution::on(3)).await?;
+        rank.lead(async |epoch| array.get(&epoch, 0).await).await?;
+        rank.lead(async |epoch| {
+            for epoch in std::iter::repeat_n(epoch, many(2000) as usize) {
+                serrano::spawn(async move { assert_eq!(array.get(&epoch, 0).await, Ok(0)) });
+            }
+            Ok(())
+        })
+        .await?;
+        // A tick may cut a batch short, and more often on a loaded machine, but not to a handful.
+        Ok(assert!(cfg!(miri) || rank.stats().buffers < 500, "{:?}", rank.stats()))
+    });
+}
+
+#[test]
+fn the_timer_sends_what_a_busy_worker_has_left_in_a_block_or_a_cache() {
+    for combines in [false, true] {
+        let arrived = Arc::new(OnceLock::new());
+        run(ranks(2), async |rank| {
+            let (note, seen) = (rank.plain_handler::<u8>("note"), arrived.clone());
+            rank.on(note, move |_, _| seen.set(()).unwrap());
+            if combines {
+                rank.combine(note, |key| key, u8::min);
+            }
+            // The only worker of rank 0 never yields.
+            rank.lead(async |epoch| Ok(*(epoch.post(note, 1, 0), arrived.wait()).1)).await
+        });
+    }
+}
