@@ -7,9 +7,15 @@ use crate::primitives::atomic::Ordering::Acquire;
 use crate::primitives::{MODELLED, Parker};
 use crate::task::{Runnable, Runner, Seat, TaskId, Turn};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// Looks at every queue this often before sleeping. With the pauses, that is some tens of microseconds.
 const SEARCH_ROUNDS: usize = if MODELLED || cfg!(miri) { 1 } else { 48 };
+
+/// A yield this slow has given a whole time slice to a busy thread. Work that arrives meanwhile must wait that
+/// out, whereas it would wake a sleeper at once. So for a while the worker sleeps early, and does not yield.
+const SLOW_YIELD: Duration = Duration::from_micros(500);
+const CROWDED_FOR: Duration = Duration::from_millis(100);
 
 /// A thief asks this often, less one, before it takes work by force, which interrupts every running thread.
 const POLITE_ATTEMPTS: u64 = if MODELLED || cfg!(miri) { 1 } else { 8 };
@@ -42,16 +48,6 @@ pub(super) fn main(pool: &Arc<Pool>, mut seat: Option<Seat>) {
     }
 }
 
-/// Keeps a thief off its victims' cache lines, and after a few rounds off a core that another thread needs.
-fn pause(round: usize) {
-    if !MODELLED {
-        (0..32).for_each(|_| std::hint::spin_loop());
-        if round >= 2 {
-            std::thread::yield_now();
-        }
-    }
-}
-
 struct Worker<'a> {
     pool: &'a Pool,
     place: &'a Place,
@@ -71,6 +67,7 @@ struct Worker<'a> {
     interruptions_in_a_row: usize,
     aging: Aging,
     slices: Slices,
+    crowded_until: Option<Instant>,
 }
 
 impl<'a> Worker<'a> {
@@ -82,6 +79,7 @@ impl<'a> Worker<'a> {
             parker: Arc::default(),
             next_victim: index,
             attempts: 0,
+            crowded_until: None,
             urgent_due: 0,
             deferred_due: 0,
             queued_at_tick: 0,
@@ -259,11 +257,32 @@ impl<'a> Worker<'a> {
                     self.urgent_due = self.place.urgent.len();
                     return Some(task);
                 }
-                pause(round);
+                if !self.pause(round) {
+                    break;
+                }
             }
             self.sleep();
         }
         None
+    }
+
+    /// Keeps a thief off its victims' cache lines, and after a few rounds off a core that another thread needs.
+    /// Says whether to go on searching.
+    fn pause(&mut self, round: usize) -> bool {
+        if MODELLED {
+            return true;
+        }
+        (0..32).for_each(|_| std::hint::spin_loop());
+        if round < 2 {
+            return true;
+        }
+        let start = Instant::now();
+        if self.crowded_until.is_some_and(|end| start < end) {
+            return round < POLITE_ATTEMPTS as usize;
+        }
+        std::thread::yield_now();
+        self.crowded_until = (start.elapsed() > SLOW_YIELD).then(|| Instant::now() + CROWDED_FOR);
+        true
     }
 
     fn sleep(&self) {
