@@ -135,13 +135,9 @@ impl Graph {
                 (start + id..input.edges().min(start + round)).step_by(ranks).map(|index| input.edge(index));
             let both_ways = |edge: Edge| [edge, Edge { from: edge.to, to: edge.from, ..edge }];
             let edges = share.filter(|edge| edge.from != edge.to).flat_map(both_ways);
-            let addressed = edges.map(|edge| (owner(edge.from), edge));
-            rank.epoch(|epoch| {
-                let addressed: Box<dyn Iterator<Item = (To, Edge)> + Send + '_> = Box::new(addressed);
-                async move {
-                    epoch.send_all(add, addressed).await;
-                    Ok(())
-                }
+            rank.epoch(async |epoch| {
+                epoch.send_all(add, edges.map(|edge| (owner(edge.from), edge))).await;
+                Ok(())
             })
             .await?;
         }

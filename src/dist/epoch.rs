@@ -83,12 +83,20 @@ impl Epoch {
     ///
     /// # Cancel safety
     /// If the future is dropped, exactly the items that were taken from the iterator have been sent.
-    pub async fn send_all<T: Send + 'static, A: Into<To>>(
+    pub fn send_all<T: Send + 'static, A: Into<To>>(
         &self,
         handler: Handler<T>,
-        messages: impl IntoIterator<Item = (A, T)>,
+        messages: impl IntoIterator<Item = (A, T), IntoIter: Send>,
+    ) -> impl Future<Output = ()> + Send {
+        // Promising `Send` here spares callers the compiler's failure to prove it of closures over references.
+        self.send_chunks(handler, messages.into_iter())
+    }
+
+    async fn send_chunks<T: Send + 'static, A: Into<To>>(
+        &self,
+        handler: Handler<T>,
+        mut messages: impl Iterator<Item = (A, T)>,
     ) {
-        let mut messages = messages.into_iter();
         let room = messages.size_hint().0.min(CHUNK);
         let (mut destinations, mut chunk) = (Vec::with_capacity(room), Vec::with_capacity(room));
         loop {
@@ -98,7 +106,8 @@ impl Epoch {
             if self.should_pause(duties) {
                 destinations.sort_unstable();
                 destinations.dedup();
-                self.pause(destinations.iter().copied().map(to_index)).await;
+                self.pause(destinations.iter().map(|&destination| destination as usize).collect::<Vec<_>>())
+                    .await;
             }
             if last {
                 return;
@@ -180,10 +189,6 @@ impl Epoch {
             reply.await;
         }
     }
-}
-
-fn to_index(destination: u32) -> usize {
-    destination as usize
 }
 
 /// The paths that messages share with procedures and arrays.

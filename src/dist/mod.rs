@@ -75,3 +75,7 @@ macro_rules! handle_traits {
     };
 }
 use handle_traits;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/distributed.md")]
+struct Manual;

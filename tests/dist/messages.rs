@@ -215,7 +215,7 @@ scenarios! {
                 epoch.send(kind, last, 0).await;
                 epoch.quiet().await;
                 // Some ranks wait for ever, and the others in a barrier that those never reach.
-                if rank.id() % 2 == 0 { std::future::pending().await } else { Ok(rank.barrier().await) }
+                if rank.id().is_multiple_of(2) { std::future::pending().await } else { Ok(rank.barrier().await) }
             });
             let error = assert_error(failed.await, ErrorKind::Panicked, &[&format!("rank {last}"), "too hot"]);
             assert_eq!(error.rank(), Some(last));

@@ -36,11 +36,13 @@ pub(crate) trait Caches: Any + Send + Sync {
     fn drain(&self, state: &EpochState, lane: usize) -> bool;
 }
 
+type SameKey<T> = Box<dyn Fn(&T, &T) -> bool + Send + Sync>;
+
 pub(crate) struct Rule<T> {
     pub channel: usize,
     pub codec: Codec<T>,
     pub hash: Box<dyn Fn(&T) -> u64 + Send + Sync>,
-    pub same: Box<dyn Fn(&T, &T) -> bool + Send + Sync>,
+    pub same: SameKey<T>,
     /// Without one, a message is sent at once and remembered, and its duplicates are dropped.
     pub merge: Option<Box<dyn Fn(T, T) -> T + Send + Sync>>,
 }

@@ -68,7 +68,7 @@ impl Shape {
 /// A change of your own to an element of type `T`, given an argument of type `A`. From [`Rank::update`].
 pub struct Update<T, A> {
     index: u16,
-    types: PhantomData<fn(T, A) -> (T, A)>,
+    types: PhantomData<fn(T, A) -> T>,
 }
 
 handle_traits!(Update<T, A>, index);

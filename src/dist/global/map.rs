@@ -107,8 +107,10 @@ where
 struct Local<K, V> {
     shards: Vec<Mutex<Shard<K, V>>>,
     hasher: RandomState,
-    merge: Box<dyn Fn(&mut V, V) + Send + Sync>,
+    merge: Merge<V>,
 }
+
+type Merge<V> = Box<dyn Fn(&mut V, V) + Send + Sync>;
 
 /// Hashing and merging are the user's code, so they run with the lock released: a thread takes the entries out,
 /// and before it puts them back it also serves, in order, whatever others have queued meanwhile.

@@ -22,8 +22,10 @@ pub(super) type Word = u128;
 pub(crate) struct UpdateFn {
     pub element_bytes: usize,
     pub argument_bytes: usize,
-    pub apply: Arc<dyn Fn(&mut [u8], &[u8]) + Send + Sync>,
+    pub apply: Arc<UpdateRun>,
 }
+
+type UpdateRun = dyn Fn(&mut [u8], &[u8]) + Send + Sync;
 
 /// Which indices a rank owns. Their order is that of its elements.
 #[derive(Clone)]
