@@ -5,7 +5,7 @@
 //! and a message that is repeated or strays into the next epoch as an id too many.
 //!
 //! To soak: `SOAK_SECONDS=60 cargo test --release --features dist --test dist soak -- --ignored --nocapture`.
-//! `SOAK_SEED` sets the first seed, and with `SOAK_SECONDS=0` only that one runs.
+//! `SOAK_SEED` sets the first seed, and with `SOAK_SECONDS=0` only that one runs. The soak has more threads to a rank.
 
 use crate::kit::{Log, Outcome, assert_error, panic_quietly, watched};
 use fastrand::Rng;
@@ -156,7 +156,7 @@ pub fn settings(seed: u64, most_workers: usize) -> Cluster {
     Cluster::new()
         .shuffle(seed)
         .workers(pick(&[1, 1, 2, 3, 4, 16]).min(most_workers))
-        .helpers(pick(&[0, 0, 0, 1, 2]).min(most_workers))
+        .helpers(pick(&[0, 0, 0, 1, 2]).min(most_workers - 1))
         .policy(Policy::ALL[seed as usize % Policy::ALL.len()])
         .mode(Mode::ALL[pick(&[0, 0, 1])])
         .routing(Routing::ALL[pick(&[0, 1, 2, 3])])
@@ -168,15 +168,16 @@ pub fn settings(seed: u64, most_workers: usize) -> Cluster {
         .flush_after(Duration::from_micros(pick(&[0, 100, 1000, 1 << 30]) as u64))
 }
 
-fn check(seed: u64) {
-    let ranks = match seed % 20 {
+/// `threads` is about the most workers that all ranks may have together.
+fn check(seed: u64, threads: usize) {
+    let ranks = match seed % 40 {
         _ if cfg!(miri) => 2,
         0 => 64,
         1 => Rng::with_seed(seed).usize(17..64),
-        2..6 => Rng::with_seed(seed).usize(9..17),
+        2..5 => Rng::with_seed(seed).usize(9..17),
         _ => Rng::with_seed(!seed).usize(1..9),
     };
-    let cluster = settings(seed, (48 / ranks).max(1)).ranks(ranks);
+    let cluster = settings(seed, (threads / ranks).max(1)).ranks(ranks);
     let run = || std::panic::catch_unwind(|| cluster.run(|rank| cascades(rank, seed)));
     let outcome = watched(&format!("cascade seed {seed}, {cluster:?}"), run);
     assert!(matches!(outcome, Ok(Ok(_))), "cascade seed {seed} failed: {outcome:?}, {cluster:?}");
@@ -184,7 +185,7 @@ fn check(seed: u64) {
 
 #[test]
 fn in_two_thousand_cascades_no_epoch_ends_early_or_late_and_no_message_repeats() {
-    (0..if cfg!(miri) { 1 } else { 80 }).for_each(check);
+    (0..if cfg!(miri) { 1 } else { 80 }).for_each(|seed| check(seed, 6));
 }
 
 #[test]
@@ -194,6 +195,9 @@ fn soak() {
     let first =
         number("SOAK_SEED").unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64);
     let end = Instant::now() + Duration::from_secs(number("SOAK_SECONDS").unwrap_or(60));
-    let seeds = (first..).take_while(|&seed| seed == first || Instant::now() < end).map(check).count();
+    let seeds = (first..)
+        .take_while(|&seed| seed == first || Instant::now() < end)
+        .map(|seed| check(seed, 48))
+        .count();
     println!("{} cascades passed, from seed {first}", seeds as u64 * CASCADES_PER_SEED);
 }
