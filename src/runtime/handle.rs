@@ -49,6 +49,12 @@ impl RuntimeHandle {
         self.pool.is_shut_down()
     }
 
+    /// For `loom-tests`, whose pools have no timer.
+    #[cfg(serrano_core_model)]
+    pub fn rescue_forks(&self, on_rescue: impl Fn()) {
+        self.pool.rescue_forks(on_rescue);
+    }
+
     pub(crate) fn scheduler(&self) -> Arc<dyn Scheduler> {
         self.pool.clone()
     }

@@ -244,3 +244,14 @@ impl Scheduler for Pool {
         self.places.len()
     }
 }
+
+/// The model's door to the one step of the timer that races with a worker.
+#[cfg(serrano_core_model)]
+impl Pool {
+    pub(crate) fn rescue_forks(&self, on_rescue: impl Fn()) {
+        for child in self.places[0].lanes.iter().filter_map(|lane| lane.take_forked()) {
+            on_rescue();
+            self.schedule(child, 0, Arrival::Urgent);
+        }
+    }
+}

@@ -8,10 +8,16 @@ extern crate serrano_modelled as serrano;
 mod primitives;
 mod support;
 
+mod blocking;
 mod cancellation;
 mod chunks;
 mod dist;
+mod finishes;
 mod forks;
 mod handles;
+mod held;
+mod joins;
+mod queues;
 mod shutdown;
+mod sleep;
 mod wakes;

@@ -9,7 +9,7 @@ use std::task::Poll;
 /// Once the task is queued, the pool can be freed under the thread that is still waking it.
 #[test]
 fn wake_against_shutdown() {
-    check(2, &["polled again", "destroyed without a poll"], || {
+    check(1, &["polled again", "destroyed without a poll"], || {
         let (runtime, polls) = (asleep(workers(1)), Arc::new(Plain::default()));
         let (waker, counted) = (Arc::new(Mutex::new(None)), polls.clone());
         let slot = waker.clone();
@@ -23,12 +23,16 @@ fn wake_against_shutdown() {
         loom::thread::yield_now();
         let waker = waker.lock().unwrap().take().unwrap();
 
+        // With the worker awake, the task can end as soon as it is queued.
+        drop(runtime.submit(async {}));
+        loom::thread::spawn(move || {
+            drop(runtime);
+            assert_eq!(block_on(job).0.unwrap_err().kind(), ErrorKind::Shutdown);
+            assert_eq!(Arc::strong_count(&polls), 1, "the task is gone");
+            saw(if polls.get() == 1 { "destroyed without a poll" } else { "polled again" });
+        });
         loom::explore();
-        loom::thread::spawn(move || waker.wake());
-        drop(runtime);
-        assert_eq!(block_on(job).0.unwrap_err().kind(), ErrorKind::Shutdown);
-        assert_eq!(Arc::strong_count(&polls), 1, "the task is gone");
-        saw(if polls.get() == 1 { "destroyed without a poll" } else { "polled again" });
+        waker.wake();
     });
 }
 

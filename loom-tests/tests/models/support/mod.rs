@@ -117,3 +117,9 @@ where
         });
     });
 }
+
+/// Explores from here, with another thread first. That switch is free, so one preemption can stop the other midway.
+pub fn let_the_thief_start() {
+    loom::explore();
+    loom::thread::yield_now();
+}

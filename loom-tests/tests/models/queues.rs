@@ -1,0 +1,128 @@
+//! A worker's stack of tasks, by itself: every entry goes to exactly one of its owner and the thieves.
+
+#[path = "../../../src/task/split.rs"]
+mod split;
+
+/// All that the stack needs of a task is its address.
+mod frame {
+    pub struct Header(pub crate::support::Plain);
+
+    #[derive(Clone, Copy)]
+    pub struct Task(pub std::ptr::NonNull<Header>);
+}
+
+use crate::support::*;
+use frame::{Header, Task};
+use split::{BASE, Split};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+/// Whoever gets an entry bumps its count, and so does the owner just before each push.
+struct Stack {
+    entries: [Header; 3],
+    split: Split,
+}
+
+fn run(task: Task) {
+    // SAFETY: the entries last as long as their stack.
+    unsafe { task.0.as_ref() }.0.bump();
+}
+
+/// Each model calls these on one thread only, except for `steal`.
+impl Stack {
+    fn new() -> Arc<Stack> {
+        Arc::new(Stack { entries: [(); 3].map(|()| Header(Plain::default())), split: Split::new(true) })
+    }
+
+    fn push(&self, entry: usize) {
+        let task = Task(NonNull::from(&self.entries[entry]));
+        run(task);
+        // SAFETY: we are the owner.
+        unsafe {
+            if !self.split.has_room(self.split.bottom()) {
+                self.split.make_room(true);
+            }
+            self.split.push_at(self.split.bottom(), task);
+        }
+    }
+
+    fn pop(&self) -> bool {
+        let index = self.split.bottom() - 1;
+        // SAFETY: we are the owner.
+        let won = unsafe {
+            NonNull::new(self.split.entry(index))
+                .filter(|_| self.split.pop_private(index) || self.split.reclaim(index, BASE))
+        };
+        won.map(Task).map(run).is_some()
+    }
+
+    fn steal(&self) -> bool {
+        let loot = self.split.loot();
+        if loot.len() == 0 {
+            assert!(loot.force().is_ok());
+        }
+        loot.take(|task| task).map(run).is_some()
+    }
+
+    /// Races `owner` with a thief that tries twice, and then checks the first `pushed` entries.
+    fn rob_during(self: Arc<Self>, pushed: usize, owner: impl FnOnce(&Stack)) {
+        let victim = self.clone();
+        loom::explore();
+        let thief = loom::thread::spawn(move || (0..2).filter(|_| victim.steal()).count());
+        owner(&self);
+        while self.pop() {}
+        saw(["none stolen", "one stolen", "two stolen"][thief.join().unwrap()]);
+        self.entries[..pushed].iter().for_each(|entry| assert_eq!(entry.0.get(), 2, "pushed and taken once"));
+    }
+}
+
+const OUTCOMES: &[&str] = &["none stolen", "one stolen", "two stolen"];
+
+#[test]
+fn thief_against_owner_of_a_queue() {
+    check(3, OUTCOMES, || {
+        let stack = Stack::new();
+        stack.push(0);
+        stack.rob_during(2, |stack| stack.push(1));
+    });
+}
+
+#[test]
+fn thief_against_reuse_of_a_slot() {
+    check(3, OUTCOMES, || {
+        let stack = Stack::new();
+        stack.push(0);
+        stack.rob_during(2, |stack| {
+            stack.pop();
+            stack.push(1);
+        });
+    });
+}
+
+/// The third push finds no room, so the entries move down over any that were taken.
+#[test]
+fn thief_against_publishing_and_growth() {
+    check(2, OUTCOMES, || {
+        let stack = Stack::new();
+        stack.push(0);
+        stack.push(1);
+        stack.rob_during(3, |stack| {
+            // SAFETY: we are the owner.
+            unsafe { stack.split.publish(false) };
+            stack.push(2);
+        });
+    });
+}
+
+#[test]
+fn thief_against_sinking() {
+    check(2, OUTCOMES, || {
+        let stack = Stack::new();
+        stack.push(0);
+        stack.push(1);
+        stack.rob_during(2, |stack| {
+            // SAFETY: we are the owner.
+            unsafe { stack.split.sink(|task| task.0 == NonNull::from(&stack.entries[1])) };
+        });
+    });
+}
