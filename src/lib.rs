@@ -49,6 +49,8 @@ mod error;
 #[cfg(doctest)]
 mod escapes;
 mod interop;
+#[cfg(all(feature = "loom", any(loom, serrano_loom)))]
+mod model;
 #[forbid(unsafe_code)]
 mod parallel;
 mod primitives;
@@ -68,6 +70,8 @@ pub use scheduler::{Policy, Stats, Waiting, WorkerThread};
 pub use scope::*;
 #[cfg(feature = "macros")]
 pub use serrano_macros::{main, task, test};
+#[cfg(all(feature = "loom", any(loom, serrano_loom)))]
+pub use {loom, model::model};
 
 /// The pages under `docs/`, whose code is compiled and run as doctests.
 #[cfg(doctest)]

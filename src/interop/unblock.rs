@@ -112,6 +112,7 @@ impl UnblockPool {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
+        crate::primitives::explorer::refuse("`unblock`", "make the call in a task, with `future`");
         let owner = self.0.clone();
         async move {
             let reply = Arc::new(Mutex::new(Reply { outcome: None, reader: None }));

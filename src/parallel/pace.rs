@@ -7,7 +7,7 @@
 use super::job::Job;
 use super::space::Split;
 use super::{Site, chunk};
-use crate::primitives::MODELLED;
+use crate::primitives::{MODELLED, explorer};
 use crate::task::{demand, is_cancelled};
 use crate::worker_index;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -110,7 +110,7 @@ impl<J> Loop<J> {
             site,
             unit: items.grain().unwrap_or(job.unit()),
             // A model has no clock, and must try every order of the iterations.
-            has_grain: MODELLED || items.grain().is_some(),
+            has_grain: MODELLED || explorer::is_exploring() || items.grain().is_some(),
             total: items.count(),
             trifle: AtomicUsize::new(1),
             is_first_done: AtomicBool::new(false),
@@ -244,7 +244,7 @@ impl<'a> Gait<'a> {
             is_shared: thieves > 0,
             is_promising,
             largest_piece: match thieves {
-                0 if !MODELLED => usize::MAX,
+                0 if !(MODELLED || explorer::is_exploring()) => usize::MAX,
                 _ if work.has_grain => work.unit,
                 _ => work.total / (PIECES_PER_WORKER * (thieves + 1)),
             },

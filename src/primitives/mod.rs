@@ -2,6 +2,7 @@
 //!
 //! `native` is what ships. `model` has the same items on loom, and only the `loom-tests` crate selects it.
 
+pub(crate) mod explorer;
 #[cfg(serrano_core_model)]
 mod model;
 #[cfg(not(serrano_core_model))]

@@ -2,7 +2,7 @@
 
 use super::{Runtime, RuntimeHandle};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::MODELLED;
+use crate::primitives::{MODELLED, explorer};
 use crate::scheduler::{Config, Policy, Pool, Waiting, WorkerThread, Wrappers};
 use std::num::NonZero;
 
@@ -113,6 +113,7 @@ impl Builder {
     /// [`ErrorKind::Config`] for a setting or an environment variable that is not valid.
     /// [`ErrorKind::ThreadStart`] if a thread does not start, after joining those that did.
     pub fn build(self) -> Result<Runtime, Error> {
+        explorer::refuse("a runtime", "start the tasks in the model itself");
         Ok(Runtime { handle: RuntimeHandle { pool: Pool::start(self.check()?)? } })
     }
 

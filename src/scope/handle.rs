@@ -2,6 +2,7 @@
 
 use super::{Shared, conclude};
 use crate::error::Error;
+use crate::primitives::explorer::{self, Step};
 use crate::task::{RawHandle, Stop};
 use std::future::poll_fn;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -64,6 +65,7 @@ impl<T> Handle<T> {
 
     /// Whether the task has ended, so that an `.await` would not suspend.
     pub fn is_finished(&self) -> bool {
+        explorer::tell(Step::Interfere);
         self.0.is_finished()
     }
 }

@@ -5,6 +5,7 @@
 use super::raise_unless_cancelled;
 use super::waiters::{Ticket, Waiters};
 use crate::error::Error;
+use crate::primitives::explorer::{self, Step};
 use crate::primitives::{Mutex, OnceLock};
 use crate::task::observe::{self, Awaited, Beacon, Carrier, Event, Site};
 use crate::task::{self, Failure, RawHandle, Stop};
@@ -111,6 +112,7 @@ impl<T> Shared<T> {
 
     /// The value, if it is there already.
     pub fn try_get(&self) -> Option<&T> {
+        explorer::tell(Step::Interfere);
         let result = self.peek()?;
         self.note_read();
         result.as_ref().ok()

@@ -11,6 +11,7 @@ use super::failure::Failure;
 use super::run::Runnable;
 use super::scope::{CANCELLED, LISTED, Member, Owner, Scope, ScopePtr, ScopeRef};
 use crate::primitives::atomic::Ordering::*;
+use crate::primitives::explorer::{self, Step};
 
 impl Scope {
     /// The cancellation of an ancestor shows here only if the scope is listed.
@@ -49,6 +50,7 @@ impl ScopePtr {
     /// Cancels this scope and every listed one below it. Workers destroy the tasks; this waits for none.
     #[cold]
     pub(super) fn cancel(self) {
+        explorer::tell(Step::Interfere);
         let mut below = Vec::new();
         self.cancel_one(&mut below);
         while let Some(next) = below.pop() {
@@ -145,6 +147,7 @@ pub(crate) fn is_doomed() -> bool {
 /// Whether the running code will be destroyed when it next suspends.
 #[inline]
 pub(crate) fn is_cancelled() -> bool {
+    explorer::tell(Step::Look);
     let here = Ambient::get();
     let Some(scope) = here.scope.get() else { return false };
     scope.list_upwards();

@@ -6,7 +6,7 @@
 use super::ambient::Ambient;
 use super::scope::{ScopePtr, ScopeRef};
 use crate::error::{Error, ErrorKind, panic_text};
-use crate::primitives::MODELLED;
+use crate::primitives::{MODELLED, explorer};
 use std::any::Any;
 use std::cell::Cell;
 use std::mem;
@@ -102,8 +102,9 @@ impl Failure {
     #[cold]
     #[inline(never)]
     fn caught(payload: Payload) -> Failure {
+        explorer::tell(explorer::Step::Panic(&*payload));
         // Loom reports its findings by panicking with text, so a model's own panics use another payload.
-        if MODELLED && (payload.is::<String>() || payload.is::<&str>()) {
+        if explorer::has_broken_down() || MODELLED && (payload.is::<String>() || payload.is::<&str>()) {
             panic::resume_unwind(payload);
         }
         let began = UNWINDING.take().unwrap_or_else(rank_now);

@@ -22,6 +22,14 @@ unsafe impl Send for Runnable {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct TaskId(usize);
 
+impl TaskId {
+    /// What its wakers point to.
+    #[allow(dead_code, reason = "only `serrano::model` asks")]
+    pub(crate) fn address(self) -> usize {
+        self.0
+    }
+}
+
 /// Where a task stands after a poll.
 #[must_use]
 pub(super) enum Ran {
@@ -57,6 +65,12 @@ impl Runnable {
 
     pub(crate) fn job(&self) -> JobId {
         self.0.scope.realm().job
+    }
+
+    #[allow(dead_code, reason = "only `serrano::model` asks")]
+    pub(crate) fn context(&self) -> Option<Context> {
+        // SAFETY: by T2 nobody else changes it.
+        unsafe { (*self.0.context.get()).clone() }
     }
 
     /// Polls the task once.

@@ -5,6 +5,7 @@
 use super::failure::note_unwinding;
 use super::frame::Task;
 use super::run::Runnable;
+use crate::primitives::explorer::{self, Step};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
 use std::task::{RawWaker, RawWakerVTable, Waker};
@@ -34,6 +35,7 @@ unsafe fn wake(data: *const ()) {
 
 unsafe fn wake_by_ref(data: *const ()) {
     note_unwinding();
+    explorer::tell(Step::Wake(data.addr()));
     // SAFETY: called through the vtable.
     if let Some(task) = unsafe { task_of(data) }.claim_by_wake() {
         task.resume();

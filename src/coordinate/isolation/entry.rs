@@ -7,6 +7,7 @@
 use super::lock::{Access, Lock};
 use super::{Claim, Section};
 use crate::coordinate::line::Ticket;
+use crate::primitives::explorer::{self, Step};
 use crate::primitives::{Padded, thread_state};
 use crate::task::observe::{self, Beacon, Carrier, Event};
 use crate::task::{Context, Hook, Start};
@@ -27,6 +28,12 @@ loom::lazy_static! {
     static ref WORLD: [Padded<Lock>; 1] = Default::default();
 }
 
+/// A model's sections must not wait for those of other tests in its process.
+fn world() -> &'static [Padded<Lock>] {
+    std::thread_local!(static OWN: &'static [Padded<Lock>; 1] = Box::leak(Box::default()));
+    if explorer::is_exploring() { OWN.with(|own| &own[..]) } else { &WORLD[..] }
+}
+
 thread_state! {
     /// Whether this thread is running a section's body.
     static IS_INSIDE: Cell<bool> = Cell::new(false);
@@ -38,6 +45,7 @@ pub(super) async fn run<R>(
     site: &'static Location<'static>,
     body: impl FnOnce(&Section<'_>) -> R,
 ) -> R {
+    explorer::tell(Step::Contend);
     let mut entry = Entry::new(claims);
     poll_fn(|cx| {
         assert!(
@@ -65,10 +73,10 @@ struct Entry<'a> {
 impl<'a> Entry<'a> {
     fn new(claims: Option<&'a [Claim<'a>]>) -> Self {
         let (world, world_access) = match claims {
-            None => (&WORLD[..], Access::Write),
+            None => (world(), Access::Write),
             Some(_) => {
-                let own = crate::worker_index().unwrap_or(0) % WORLD.len();
-                (&WORLD[own..=own], Access::Read)
+                let own = crate::worker_index().unwrap_or(0) % world().len();
+                (&world()[own..=own], Access::Read)
             }
         };
         Entry { world, world_access, claims: claims.unwrap_or_default(), held: 0, ticket: None }

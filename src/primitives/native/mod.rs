@@ -1,25 +1,53 @@
 //! The primitives of a real process.
 
+#[cfg_attr(loom, path = "condvar_parker.rs")]
+mod parker;
 pub(crate) mod queue;
 pub(crate) mod system;
 
+pub(crate) use parker::Parker;
 pub(crate) use std::sync::{MutexGuard, OnceLock, atomic};
 pub(crate) use std::thread;
 
-use atomic::{AtomicBool, Ordering};
-use event_listener::{Event, Listener};
 use std::sync::PoisonError;
 
 /// Whether loom is exploring this code. A model has no clock, and spinning only adds schedules.
 pub(crate) const MODELLED: bool = false;
 
 /// Declares a thread-local whose type has no destructor, so that it lasts as long as its thread.
+#[cfg(not(all(feature = "loom", any(loom, serrano_loom))))]
 macro_rules! thread_state {
     ($(#[$doc:meta])* static $name:ident: $ty:ty = $init:expr;) => {
         std::thread_local!($(#[$doc])* static $name: $ty = const { $init });
     };
 }
+
+/// The same, and under `serrano::model` each of loom's threads has its own.
+#[cfg(all(feature = "loom", any(loom, serrano_loom)))]
+macro_rules! thread_state {
+    ($(#[$doc:meta])* static $name:ident: $ty:ty = $init:expr;) => {
+        $(#[$doc])*
+        static $name: $crate::primitives::ThreadState<$ty> = {
+            std::thread_local!(static NATIVE: $ty = const { $init });
+            loom::thread_local!(static EXPLORED: $ty = $init);
+            $crate::primitives::ThreadState(&NATIVE, &EXPLORED)
+        };
+    };
+}
 pub(crate) use thread_state;
+
+#[cfg(all(feature = "loom", any(loom, serrano_loom)))]
+pub(crate) struct ThreadState<T: 'static>(
+    pub(crate) &'static std::thread::LocalKey<T>,
+    pub(crate) &'static loom::thread::LocalKey<T>,
+);
+
+#[cfg(all(feature = "loom", any(loom, serrano_loom)))]
+impl<T> ThreadState<T> {
+    pub(crate) fn with<R>(&self, user: impl FnOnce(&T) -> R) -> R {
+        if super::explorer::is_exploring() { self.1.with(user) } else { self.0.with(user) }
+    }
+}
 
 /// A lock that ignores poisoning: no user code runs under it, so no panic leaves its data half changed.
 #[derive(Debug, Default)]
@@ -33,39 +61,6 @@ impl<T> Mutex<T> {
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Puts one thread to sleep. An `unpark` that comes first makes the next `park` return at once.
-#[derive(Debug, Default)]
-pub(crate) struct Parker {
-    token: AtomicBool,
-    event: Event,
-}
-
-impl Parker {
-    pub(crate) fn park(&self) {
-        while !self.token.swap(false, Ordering::SeqCst) {
-            event_listener::listener!(self.event => listener);
-            if !self.token.load(Ordering::SeqCst) {
-                listener.wait();
-            }
-        }
-    }
-
-    /// Like `park`, for at most `limit`.
-    pub(crate) fn park_for(&self, limit: std::time::Duration) {
-        event_listener::listener!(self.event => listener);
-        if !self.token.load(Ordering::SeqCst) {
-            listener.wait_timeout(limit);
-        }
-        self.token.swap(false, Ordering::SeqCst);
-    }
-
-    pub(crate) fn unpark(&self) {
-        if !self.token.swap(true, Ordering::SeqCst) {
-            self.event.notify(1);
-        }
     }
 }
 

@@ -20,10 +20,12 @@ use super::link::Link;
 use super::root::{AbortOnUnwind, block_until};
 use super::scope::ScopePtr;
 use super::visit::Visit;
+use crate::primitives::explorer;
 
 /// Calls `code` in the ambient scope. If there is none it opens a job around the call, and waits for any tasks
 /// that `code` starts there.
 fn in_some_scope<P: DefaultPool, R>(code: impl FnOnce(ScopePtr) -> Result<R, Failure>) -> Result<R, Failure> {
+    explorer::refuse("a call in `serrano::sync`", "use its async form");
     let here = Ambient::get();
     if let Some(scope) = here.scope.get() {
         return code(scope);

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 /// Whether any feature that observes tasks is on.
-pub(crate) const ENABLED: bool = cfg!(feature = "analysis");
+pub(crate) const ENABLED: bool = cfg!(feature = "analysis") || crate::primitives::explorer::AVAILABLE;
 
 /// The length of an array that holds one value if `ENABLED`, and takes no room otherwise.
 pub(crate) const SLOTS: usize = ENABLED as usize;
