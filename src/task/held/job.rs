@@ -196,9 +196,9 @@ impl Job {
             parker.park_for(patience);
         }
         if !self.claim() && !watch() {
-            let mut round = 0;
+            let mut round = 0_usize;
             while !task.state.load().is_done() {
-                round = if self.run_descendant(round % POLITE_ROUNDS == POLITE_ROUNDS - 1) {
+                round = if self.run_descendant((round + 1).is_multiple_of(POLITE_ROUNDS)) {
                     0
                 } else {
                     round + 1
