@@ -2,16 +2,18 @@
 //!
 //! A scope starts with one list, under its own lock. One in which many tasks suspend gets a list for each of
 //! several groups of workers, so that a task that is never stolen seldom shares a lock with another worker's.
+//!
+//! Model: `sharding_against_cancellation`.
 
 use super::frame::{Berth, Task};
 use super::scope::{Member, ScopePtr};
-use crate::primitives::{Mutex, Padded};
+use crate::primitives::{MODELLED, Mutex, Padded};
 use slab::Slab;
 
 /// After this many listings a scope is busy enough for shards to pay.
-const SHARD_AFTER: usize = 256;
+const SHARD_AFTER: usize = if MODELLED { 2 } else { 256 };
 
-const SHARD_COUNT: usize = 32;
+const SHARD_COUNT: usize = if MODELLED { 2 } else { 32 };
 
 /// In a berth, the scope's own list.
 const LEDGER: u16 = u16::MAX;

@@ -91,3 +91,28 @@ fn dropped_finish_against_panic() {
         saw(if failed { "the job failed" } else { "the task never ran" });
     });
 }
+
+/// In a model, the second task to suspend gives its scope shards, and the third is listed in one.
+#[test]
+fn sharding_against_cancellation() {
+    check(2, &["before the shards", "with the shards empty", "with a task in a shard"], || {
+        let (runtime, dropped) = (asleep(workers(1)), &Plain::default());
+        let suspensions = || runtime.stats().suspensions as usize;
+        runtime.run(|cx| {
+            let task = |held| async move { (held, pending::<()>().await).1 };
+            let mut scope = Box::pin(finish(async {
+                cx.spawn(task(OnDrop(dropped)));
+                loom::thread::yield_now();
+                assert_eq!(suspensions(), 1);
+                (0..2).for_each(|_| cx.spawn(task(OnDrop(dropped))));
+            }));
+            assert!(poll_once(&mut scope).is_pending());
+            loom::explore();
+            drop(scope);
+            loom::skip_branch();
+            async {}
+        });
+        assert_eq!(dropped.get(), 3);
+        saw(["before the shards", "with the shards empty", "with a task in a shard"][suspensions() - 1]);
+    });
+}

@@ -126,3 +126,18 @@ fn thief_against_sinking() {
         });
     });
 }
+
+#[test]
+fn thief_against_removal_from_below_the_top() {
+    check(2, OUTCOMES, || {
+        let stack = Stack::new();
+        (0..3).for_each(|entry| stack.push(entry));
+        stack.rob_during(3, |stack| {
+            let buried = Task(NonNull::from(&stack.entries[1]));
+            // SAFETY: we are the owner.
+            if unsafe { stack.split.remove(buried, 3) } {
+                run(buried);
+            }
+        });
+    });
+}
