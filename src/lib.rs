@@ -84,6 +84,8 @@ mod pages {
     struct Schedulers;
     #[doc = include_str!("../docs/migrating.md")]
     struct Migrating;
+    #[doc = include_str!("../docs/parallel.md")]
+    struct Parallel;
     #[cfg(all(feature = "tokio", feature = "tracing"))]
     #[doc = include_str!("../docs/tokio.md")]
     struct Tokio;

@@ -3,7 +3,8 @@
 use crate::common::hits::{self, hit};
 use crate::common::row::target;
 use crate::pools::Pools;
-use serrano::{Shared, finish, future, promise, spawn, spawn_after, yield_now};
+use serrano::{Shared, finish, fork, future, promise, spawn, spawn_after, yield_now};
+use std::mem::replace;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 use tokio::sync::{oneshot, watch};
@@ -24,6 +25,7 @@ fn wavefront(pools: &Pools<'_>) {
     for (name, ours) in [
         ("wavefront-futures", &(|| pools.serrano.run(|_| wavefront_of_futures())) as &dyn Fn() -> u64),
         ("wavefront-promises", &|| pools.serrano.run(|_| wavefront_of_promises())),
+        ("wavefront-forks", &|| pools.serrano.run(|_| async { future(wavefront_of_forks()).await })),
     ] {
         pools
             .row(name, wavefront_serial())
@@ -71,6 +73,20 @@ async fn wavefront_of_promises() -> u64 {
     *last.get().await
 }
 
+/// `fork` lets the policy run a cell before the next is made, so few cells exist at once and fewer wait.
+async fn wavefront_of_forks() -> u64 {
+    let mut row = vec![edge(); SIDE];
+    for _ in 0..SIDE {
+        let mut previous = edge();
+        for slot in &mut row {
+            let (put, value) = promise();
+            let (above, left) = (replace(slot, value.clone()), replace(&mut previous, value));
+            fork(async move { put.put(cell(*above.get().await, *left.get().await)) }).await;
+        }
+    }
+    *row[SIDE - 1].get().await
+}
+
 async fn wavefront_tokio() -> u64 {
     let edge = || {
         let (send, one) = oneshot::channel();
@@ -82,7 +98,7 @@ async fn wavefront_tokio() -> u64 {
         let mut left = edge();
         for slot in &mut row {
             let ((downwards, below), (rightwards, right)) = (oneshot::channel(), oneshot::channel());
-            let (above, left) = (std::mem::replace(slot, below), std::mem::replace(&mut left, right));
+            let (above, left) = (replace(slot, below), replace(&mut left, right));
             tokio::spawn(async move {
                 let value = cell(above.await.expect("a value"), left.await.expect("a value"));
                 _ = (downwards.send(value), rightwards.send(value));

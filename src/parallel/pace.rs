@@ -15,8 +15,11 @@ use std::time::{Duration, Instant};
 
 const PIECES_PER_WORKER: usize = 4;
 
-/// Long enough to hide the look between two strides, even from a vectorised body.
-const LONGEST_STRIDE: usize = 1024;
+/// Long enough to hide the look between two strides, even from a vectorised body that streams from memory.
+const LONGEST_STRIDE: usize = 4096;
+
+/// From this length on, a piece is timed even with no thief about, so that slow iterations get short strides.
+const ALWAYS_TIMED: usize = 4096;
 
 /// How many iterations are timed at first.
 const SAMPLE: usize = 32;
@@ -172,7 +175,10 @@ impl<J> Loop<J> {
             {
                 break Next::Offer(piece.split_off(half));
             }
-            let count = gait.next_stride(left, self.total);
+            let mut count = gait.next_stride(left, self.total);
+            if let Some(block) = self.job.block().filter(|&block| count >= block) {
+                count -= (piece.at + count) % block;
+            }
             self.run_stride(piece, scratch.get_or_insert_with(|| self.job.take_scratch()), count);
             gait.note_progress(piece.at - first, left - count);
         };
@@ -230,7 +236,7 @@ struct Gait<'a> {
     stride: usize,
     longest_stride: usize,
     trifle: usize,
-    latest_trifle: &'a AtomicUsize,
+    latest_trifle: Option<&'a AtomicUsize>,
     began: Option<Instant>,
     /// After how many iterations to read the clock, if ever.
     next_sample: Option<usize>,
@@ -240,6 +246,8 @@ impl<'a> Gait<'a> {
     #[inline(always)]
     fn new<J, P: Split, T>(work: &'a Loop<J>, piece: &mut Piece<P, T>) -> Self {
         let (thieves, is_promising) = (thieves(), std::mem::take(&mut piece.is_promising));
+        let fewest_timed = if thieves > 0 && !work.has_grain { SAMPLE } else { ALWAYS_TIMED };
+        let is_timed = !MODELLED && piece.items.count() > fewest_timed;
         Gait {
             is_shared: thieves > 0,
             is_promising,
@@ -251,9 +259,9 @@ impl<'a> Gait<'a> {
             stride: if is_promising { SAMPLE / 4 } else { 1 },
             longest_stride: LONGEST_STRIDE,
             trifle: work.trifle.load(Relaxed),
-            latest_trifle: &work.trifle,
+            latest_trifle: (!work.has_grain).then_some(&work.trifle),
             began: None,
-            next_sample: (thieves > 0 && !work.has_grain && piece.items.count() > SAMPLE).then_some(SAMPLE),
+            next_sample: is_timed.then_some(SAMPLE),
         }
     }
 
@@ -290,15 +298,19 @@ impl<'a> Gait<'a> {
         {
             let nanoseconds = u64::try_from(began.elapsed().as_nanos()).unwrap_or(u64::MAX);
             let trifle = (done as u64).saturating_mul(TRIFLE_NANOSECONDS) / nanoseconds.max(1);
-            self.set_trifle(trifle.clamp(1, LARGEST_TRIFLE as u64) as usize);
-            self.longest_stride = self.trifle.clamp(4, LONGEST_STRIDE);
+            let trifle = trifle.clamp(1, LARGEST_TRIFLE as u64) as usize;
+            self.set_trifle(trifle);
+            self.longest_stride = trifle.clamp(4, LONGEST_STRIDE);
             self.stride = self.longest_stride;
             self.next_sample = done.checked_mul(8).filter(|_| left > self.trifle);
         }
     }
 
+    /// A loop with a grain has no trifles: each of its chunks is on offer.
     fn set_trifle(&mut self, iterations: usize) {
-        (self.trifle, self.is_promising) = (iterations, false);
-        self.latest_trifle.store(iterations, Relaxed);
+        if let Some(latest) = self.latest_trifle {
+            (self.trifle, self.is_promising) = (iterations, false);
+            latest.store(iterations, Relaxed);
+        }
     }
 }

@@ -96,7 +96,7 @@ fn a_cancelled_loop_stops_within_a_stride() {
                 })
             })
         });
-        assert!(ended.is_none() && ran.load(Relaxed) <= stop_at + 1024, "{ran:?}");
+        assert!(ended.is_none() && ran.load(Relaxed) <= stop_at + 4096, "{ran:?}");
     });
 }
 
