@@ -9,8 +9,9 @@ use crate::task::observe::{self, Awaited, Event};
 use std::fmt;
 use std::future::poll_fn;
 use std::panic::Location;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::{Context, Poll, Waker};
 
 /// Sends messages to one mailbox of an [`Actor`](crate::Actor). It can be cloned, and used from any task,
 /// executor or thread.
@@ -38,8 +39,7 @@ impl<M> Address<M> {
     /// Never.
     #[inline]
     pub fn send(&self, message: M) -> impl Future<Output = ()> {
-        let mut sending = Sending { to: self, message: Some(message), ticket: None };
-        poll_fn(move |cx| sending.poll(cx.waker()))
+        Sending { to: self, message: Some(message), ticket: None }
     }
 
     /// Like [`send`](Address::send), for code that cannot suspend.
@@ -52,7 +52,7 @@ impl<M> Address<M> {
     ///
     /// # Errors
     /// Gives the message back if a bounded mailbox is full.
-    #[inline]
+    #[inline(always)]
     pub fn try_send(&self, message: M) -> Result<(), M> {
         self.post
             .deliver(self.mailbox, Letter::new(message, self.mailbox))
@@ -130,16 +130,26 @@ struct Sending<'a, M> {
     ticket: Option<Ticket>,
 }
 
-impl<M> Sending<'_, M> {
-    #[inline]
-    fn poll(&mut self, waker: &Waker) -> Poll<()> {
-        match self.message.take().map(|message| self.to.try_send(message)) {
-            Some(Ok(())) => Poll::Ready(()),
-            refused => self.poll_room(refused.and_then(Result::err), waker),
-        }
-    }
+/// The message is only ever moved, never pinned.
+impl<M> Unpin for Sending<'_, M> {}
 
+impl<M> Future for Sending<'_, M> {
+    type Output = ();
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let mut refused = None;
+        if let Some(message) = self.message.take() {
+            let Err(message) = self.to.try_send(message) else { return Poll::Ready(()) };
+            refused = Some(message);
+        }
+        self.poll_room(refused, cx.waker())
+    }
+}
+
+impl<M> Sending<'_, M> {
     /// Every sender suspends here.
+    #[inline(never)]
     fn poll_room(&mut self, refused: Option<M>, waker: &Waker) -> Poll<()> {
         let Address { post, mailbox } = self.to;
         let mut kept = waker.clone();
@@ -160,17 +170,21 @@ impl<M> Sending<'_, M> {
         });
         if self.ticket.is_some() { Poll::Pending } else { Poll::Ready(()) }
     }
+
+    #[cold]
+    fn give_up(&self, ticket: Ticket) {
+        observe::notice(|| Event::StopWaiting { key: observe::key_of(self) });
+        let mut state = self.to.post.lock();
+        let _unsent = state.mailboxes.get_mut(self.to.mailbox).and_then(|full| full.senders.leave(ticket));
+        drop(state);
+    }
 }
 
 impl<M> Drop for Sending<'_, M> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
-            observe::notice(|| Event::StopWaiting { key: observe::key_of(self) });
-            let mut state = self.to.post.lock();
-            let _unsent =
-                state.mailboxes.get_mut(self.to.mailbox).and_then(|full| full.senders.leave(ticket));
-            drop(state);
+            self.give_up(ticket);
         }
     }
 }

@@ -12,15 +12,14 @@ pub use control::{Control, Pause};
 pub use inbox::Inbox;
 pub use reply::Reply;
 
+use crate::task::demand;
 use crate::task::observe::Within;
 use crate::{Cx, is_cancelled, yield_now};
 use control::Deserted;
 use observed::Letter;
-use std::future::poll_fn;
 use std::panic::Location;
-
-/// An actor that never runs out of messages lets other tasks run after this many.
-const MESSAGES_IN_A_ROW: u32 = 128;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 /// State that handles messages one at a time.
 ///
@@ -159,19 +158,10 @@ pub fn start_with<A: Actor + 'static>(inbox: Inbox<A::Message>, actor: A) -> Add
 async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &'static Location<'static>) {
     me.beacons().note_start();
     actor.on_start(&mut me).await;
-    let mut in_a_row = 0;
     while !me.is_exiting {
-        me.consult(|mailbox| actor.guard(mailbox));
-        let next = match me.take_at_hand() {
-            Some(message) => Ok(message),
-            None => {
-                poll_fn(|cx| {
-                    let next = me.poll_message(cx.waker());
-                    in_a_row = if next.is_pending() { 0 } else { in_a_row };
-                    next
-                })
-                .await
-            }
+        let next = match me.consult(|mailbox| actor.guard(mailbox)) {
+            Some(letter) => Ok(letter),
+            None => NextMessage(&mut me).await,
         };
         match next {
             // Every handler starts and ends here.
@@ -183,15 +173,15 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
             }
             Err(Deserted { stuck: None }) => me.exit(),
             // A cancelled sender's work is cut short, which is nobody's fault.
-            Err(_) if is_cancelled() => {}
+            Err(_) if is_cancelled() => yield_now().await,
             Err(Deserted { stuck: Some(mailbox) }) => panic!(
                 "the actor started at {started_at} can never go on: its last address is gone, and messages wait \
                  in mailbox {mailbox}, which is disabled or guarded; open that mailbox, or call `exit`"
             ),
         }
-        in_a_row += 1;
-        if in_a_row == MESSAGES_IN_A_ROW || is_cancelled() {
-            in_a_row = 0;
+        if demand().map_or_else(is_cancelled, |demand| demand.must_give_way) {
+            // A task that gives way at a tick is the first to go on. The second yield goes behind the others.
+            yield_now().await;
             yield_now().await;
         }
     }
@@ -199,4 +189,16 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
     me.beacons().note_exit();
     drop(me);
     actor.on_exit().await;
+}
+
+/// Unlike `poll_fn`, it is sure to be inlined, which keeps the message in registers.
+struct NextMessage<'a, M>(&'a mut Control<M>);
+
+impl<M> Future for NextMessage<'_, M> {
+    type Output = Result<Letter<M>, Deserted>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_message(cx.waker())
+    }
 }

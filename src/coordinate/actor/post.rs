@@ -1,21 +1,31 @@
-//! What an actor shares with its addresses: the mailboxes, and the flag that says it is asleep.
+//! What an actor shares with its addresses: the mailboxes, and a flag that says whether there is news in them.
 //!
-//! The actor finds nothing to do and sets the flag in one turn at the lock. Whoever gives it something to do
-//! clears the flag in the same turn, and wakes it afterwards. A sender that finds a mailbox full leaves its
-//! message in the line, and the actor moves it up, so a sender that is slow to return delays no other.
+//! Under the lock, the actor marks the flag `ASLEEP` if it finds nothing to do, and `DRAINED` if it takes all that
+//! there is. From `DRAINED` it can later fall asleep without the lock. Whoever gives it something to do marks
+//! `NEWS` under the lock, and wakes it afterwards if it was asleep.
 //!
-//! Models: `loom-tests/tests/coordinate/mailbox.rs`.
+//! A sender that finds a mailbox full leaves its message in the line, and the actor moves it up, so a sender that
+//! is slow to return delays no other.
+//!
+//! Models: `loom-tests/tests/models/mailboxes.rs`.
 
 use super::observed::{Beacons, Letter};
 use crate::coordinate::line::Line;
+use crate::primitives::atomic::{AtomicU8, Ordering::Relaxed};
 use crate::primitives::{Mutex, MutexGuard};
 use crate::task::contain;
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 use std::task::Waker;
 
+const NEWS: u8 = 0;
+const DRAINED: u8 = 1;
+const ASLEEP: u8 = 2;
+
 pub(super) struct Post<M> {
     state: Mutex<State<M>>,
+    /// It carries no data: the actor reads any news under the lock.
+    flag: AtomicU8,
     /// That of the actor's task, which never changes. Set before the actor first sleeps.
     pub(super) waker: OnceLock<Waker>,
     pub(super) mailboxes: usize,
@@ -25,7 +35,8 @@ pub(super) struct Post<M> {
 pub(super) struct State<M> {
     /// Empty once the actor has exited.
     pub(super) mailboxes: Vec<Mailbox<M>>,
-    pub(super) is_asleep: bool,
+    /// The worker that brought news while the actor was busy with what it had drained.
+    pub(super) interrupter: Option<usize>,
     pub(super) addresses: usize,
     pub(super) pauses: usize,
 }
@@ -37,13 +48,23 @@ pub(super) struct Mailbox<M> {
     pub(super) senders: Line<Letter<M>>,
 }
 
+impl<M> Mailbox<M> {
+    /// Moves the first waiting message into the place that has just been freed, and gives its sender's waker.
+    pub(super) fn admit_sender(&mut self) -> Option<Waker> {
+        let (letter, sender) = self.senders.serve_if(|_| true)?;
+        self.messages.push_back(letter);
+        Some(sender)
+    }
+}
+
 impl<M> Post<M> {
     pub(super) fn new(capacities: Vec<Option<usize>>) -> Self {
         let mailbox = |capacity| Mailbox { messages: VecDeque::new(), capacity, senders: Line::default() };
         let mailboxes: Vec<Mailbox<M>> = capacities.into_iter().map(mailbox).collect();
         Post {
             mailboxes: mailboxes.len(),
-            state: Mutex::new(State { mailboxes, is_asleep: false, addresses: 0, pauses: 0 }),
+            state: Mutex::new(State { mailboxes, interrupter: None, addresses: 0, pauses: 0 }),
+            flag: AtomicU8::new(NEWS),
             waker: OnceLock::new(),
             beacons: Beacons::default(),
         }
@@ -57,15 +78,40 @@ impl<M> Post<M> {
     /// Ends a change that the actor must hear of.
     #[inline]
     pub(super) fn rouse(&self, mut state: MutexGuard<'_, State<M>>) {
-        let was_asleep = std::mem::take(&mut state.is_asleep);
+        let flag = self.flag.load(Relaxed);
+        if flag == NEWS {
+            return;
+        }
+        if flag == DRAINED {
+            state.interrupter = crate::worker_index();
+        }
+        let was_asleep = self.flag.swap(NEWS, Relaxed) == ASLEEP;
         drop(state);
         if was_asleep && let Some(waker) = self.waker.get() {
             contain(|| waker.wake_by_ref());
         }
     }
 
-    /// Delivers `message`, or drops it if the actor has exited. A full mailbox gives it back, with the lock.
+    /// For the actor, under the lock.
     #[inline]
+    pub(super) fn mark_drained(&self) {
+        self.flag.store(DRAINED, Relaxed);
+    }
+
+    /// For the actor, under the lock.
+    #[inline]
+    pub(super) fn mark_asleep(&self) {
+        self.flag.store(ASLEEP, Relaxed);
+    }
+
+    /// For the actor, with no lock. False unless it drained the mailboxes and there has been no news since.
+    #[inline]
+    pub(super) fn try_fall_asleep(&self) -> bool {
+        self.flag.compare_exchange(DRAINED, ASLEEP, Relaxed, Relaxed).is_ok()
+    }
+
+    /// Delivers `message`, or drops it if the actor has exited. A full mailbox gives it back, with the lock.
+    #[inline(always)]
     pub(super) fn deliver(
         &self,
         mailbox: usize,

@@ -8,7 +8,7 @@ use super::lock::{Access, Lock};
 use super::{Claim, Section};
 use crate::coordinate::line::Ticket;
 use crate::primitives::explorer::{self, Step};
-use crate::primitives::{Padded, thread_state};
+use crate::primitives::{MODELLED, Padded, thread_state};
 use crate::task::observe::{self, Beacon, Carrier, Event};
 use crate::task::{Context, Hook, Start};
 use std::cell::Cell;
@@ -145,8 +145,9 @@ fn forbidding_tasks<R>(body: impl FnOnce() -> R) -> R {
     static PLAIN: OnceLock<Context> = OnceLock::new();
     let extended = || Context::current_with(Arc::new(NoTasks), |_| false);
     match Context::current() {
-        None => PLAIN.get_or_init(extended).overlay(body),
-        Some(_) => extended().overlay(body),
+        // A model would count it as a leak.
+        None if !MODELLED => PLAIN.get_or_init(extended).overlay(body),
+        _ => extended().overlay(body),
     }
 }
 

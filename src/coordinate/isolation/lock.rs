@@ -3,7 +3,7 @@
 //! Whoever frees it grants it to the head of the line, so nobody starves. A waiter that is dropped after that
 //! grant frees it again.
 //!
-//! Models: `loom-tests/tests/coordinate/isolation.rs`.
+//! Models: `loom-tests/tests/models/isolation.rs`.
 
 use crate::coordinate::line::{Line, Ticket};
 use crate::coordinate::wake_all;

@@ -2,6 +2,7 @@
 
 mod accumulator;
 mod observed;
+mod regulars;
 mod single;
 mod sleepers;
 mod state;
@@ -15,7 +16,7 @@ use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
-use steps::Progress;
+use steps::{Next, Progress};
 
 /// What a registration does in each phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -202,7 +203,7 @@ impl Phaser {
     #[expect(clippy::should_implement_trait, reason = "Habanero's name, and it returns a future")]
     #[inline]
     pub fn next(&mut self) -> impl Future<Output = ()> + Send + Unpin {
-        poll_fn(|cx| self.poll_next(cx.waker()))
+        Next(self)
     }
 
     /// Signals the current phase and goes on, so that work which the others do not need overlaps their arrival.
@@ -235,7 +236,7 @@ impl Phaser {
             self.note_signal();
             let mut state = self.hub.lock();
             self.progress.signal(&mut state);
-            self.hub.settle(state);
+            self.hub.settle(state, self.progress.regular());
         }
     }
 

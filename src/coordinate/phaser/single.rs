@@ -80,7 +80,7 @@ impl Phaser {
         }
         single.offers += 1;
         self.progress.signal(&mut state);
-        self.hub.settle(state);
+        self.hub.settle(state, self.progress.regular());
         Poll::Ready(())
     }
 }
@@ -122,7 +122,7 @@ impl Drop for Offer<'_> {
                 single.offers -= 1;
                 self.is_chosen || single.offers == 0
             });
-            hub.settle(state);
+            hub.settle(state, self.phaser.progress.regular());
         }
     }
 }

@@ -1,12 +1,15 @@
 //! The steps of one registration: joining, signalling, waiting and leaving.
 
 use super::observed::Party;
+use super::regulars::Regular;
 use super::sleepers::Bed;
 use super::state::{Hub, State};
 use super::{Mode, Phaser};
 use crate::primitives::MutexGuard;
+use crate::task::observe;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Poll, Waker, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 /// The part of a registration that changes.
 #[derive(Default)]
@@ -15,18 +18,24 @@ pub(super) struct Progress {
     pub(super) waited: u64,
     phase_bed: Option<Bed>,
     room_bed: Option<Bed>,
+    regular: Option<Arc<Regular>>,
     pub(super) party: Party,
 }
 
 impl Progress {
-    /// Every signal is given here.
+    #[inline]
+    pub(super) fn regular(&self) -> Option<&Regular> {
+        self.regular.as_deref()
+    }
+
+    /// Every signal that takes no pass is given here.
     #[inline]
     pub(super) fn signal(&mut self, state: &mut State) {
-        state.signallers.step(self.signalled);
+        state.signallers.step(self.signalled, 1);
         self.signalled += 1;
     }
 
-    /// Every wait for a phase suspends here. Returns a waker to drop once the lock is released.
+    /// Lists a waiter for one phase. Returns a waker to drop once the lock is released.
     #[inline]
     pub(super) fn await_phase(&mut self, state: &mut State, waker: Waker) -> Option<Waker> {
         state.awaiting_phase.enlist(&mut self.phase_bed, waker)
@@ -92,7 +101,7 @@ impl Phaser {
             ready!(self.note_arrival(waker));
             let mut state = ready!(self.progress.poll_room(&self.hub, waker));
             self.progress.signal(&mut state);
-            self.hub.settle(state);
+            self.hub.settle(state, self.progress.regular());
         }
         Poll::Ready(())
     }
@@ -118,42 +127,74 @@ impl Phaser {
         Poll::Pending
     }
 
-    #[inline]
-    pub(super) fn poll_next(&mut self, waker: &Waker) -> Poll<()> {
-        if !self.mode.waits() {
-            return self.poll_signal(waker);
+    #[inline(never)]
+    fn poll_next(&mut self, waker: &Waker) -> Poll<()> {
+        // Observers must hear of each signal, and take a waker that stays behind for a wait on something foreign.
+        let is_barrier = self.mode.waits() && self.hub.bound.is_none() && !observe::may_be_observed();
+        if is_barrier && self.owes_signal() {
+            ready!(self.poll_as_regular(waker));
+        } else {
+            ready!(self.poll_signal(waker));
         }
-        if self.owes_signal() {
-            ready!(self.poll_arrival(waker));
-        }
-        self.poll_wait(waker)
+        if self.mode.waits() { self.poll_wait(waker) } else { Poll::Ready(()) }
     }
 
-    /// Signals and, unless that was the last signal, suspends, in one turn at the lock.
-    fn poll_arrival(&mut self, waker: &Waker) -> Poll<()> {
-        ready!(self.note_arrival(waker));
-        let kept = waker.clone();
-        let mut state = ready!(self.progress.poll_room(&self.hub, waker));
+    /// Signals, and suspends unless that was the last signal. From now on `waker` is woken in every phase.
+    fn poll_as_regular(&mut self, waker: &Waker) -> Poll<()> {
+        let is_known = self.progress.regular().is_some_and(|regular| regular.waker.will_wake(waker));
+        let new = (!is_known).then(|| Regular::new(waker.clone()));
+        let mut earlier = None;
+        let mut state = self.hub.lock();
+        if let Some(new) = new {
+            state.regulars.add(&new);
+            earlier = self.progress.regular.replace(new);
+        }
+        if let Some(earlier) = &earlier {
+            state.regulars.remove(earlier);
+        }
         self.progress.signal(&mut state);
         if state.signallers.slowest() > state.completed {
-            self.hub.settle(state);
+            self.hub.settle(state, self.progress.regular());
             return Poll::Ready(());
         }
-        let _earlier = self.progress.await_phase(&mut state, kept);
-        drop(state);
-        self.note_wait(waker);
+        self.hub.issue_passes(&mut state);
         Poll::Pending
     }
 
-    /// Every wait ends here, with its phase complete.
+    /// Every wait that observers or the bound must hear of ends here, with its phase complete.
     #[inline]
     fn end_wait(&mut self) {
         self.note_end_of_wait();
         let phase = self.progress.waited;
         self.progress.waited += 1;
         if self.is_tallied_waiter() {
-            self.hub.move_waiters(|waiters| waiters.step(phase));
+            self.hub.move_waiters(|waiters| waiters.step(phase, 1));
         }
+    }
+}
+
+/// The future of [`Phaser::next`]. Both polls of a regular's usual phase end here, with no lock.
+pub(super) struct Next<'a>(pub(super) &'a mut Phaser);
+
+impl Future for Next<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let phaser = &mut *self.get_mut().0;
+        let Phaser { hub, progress, .. } = phaser;
+        if let Some(regular) = progress.regular().filter(|_| !observe::may_be_observed()) {
+            if progress.signalled > progress.waited {
+                if hub.is_complete(progress.waited) {
+                    progress.waited += 1;
+                    return Poll::Ready(());
+                }
+            } else if regular.waker.will_wake(cx.waker()) && hub.take_pass() {
+                progress.signalled += 1;
+                return Poll::Pending;
+            }
+        }
+        phaser.poll_next(cx.waker())
     }
 }
 
@@ -163,10 +204,13 @@ impl Drop for Phaser {
         let Progress { signalled, waited, phase_bed, room_bed, .. } = self.progress;
         let mut state = self.hub.lock();
         let _wakers = (state.awaiting_phase.withdraw(phase_bed), state.awaiting_room.withdraw(room_bed));
+        if let Some(regular) = self.progress.regular() {
+            state.regulars.remove(regular);
+        }
         if self.mode.signals() {
             state.signallers.remove(signalled);
         }
-        self.hub.settle(state);
+        self.hub.settle(state, None);
         if self.is_tallied_waiter() {
             self.hub.move_waiters(|waiters| waiters.remove(waited));
         }

@@ -18,20 +18,25 @@ impl Tally {
         self.0.front().map_or(u64::MAX, |group| group.count)
     }
 
+    /// How many have the lowest count.
+    pub(super) fn laggards(&self) -> usize {
+        self.0.front().map_or(0, |group| group.members)
+    }
+
     pub(super) fn add(&mut self, count: u64) {
-        self.add_at(self.position(count), count);
+        self.add_at(self.position(count), count, 1);
     }
 
     pub(super) fn remove(&mut self, count: u64) {
-        self.remove_at(self.position(count));
+        self.remove_at(self.position(count), 1);
     }
 
-    /// Moves one registration from `count` to the next.
+    /// Moves some registrations from `count` to the next.
     #[inline]
-    pub(super) fn step(&mut self, count: u64) {
+    pub(super) fn step(&mut self, count: u64, members: usize) {
         let index = self.position(count);
-        self.add_at(index + 1, count + 1);
-        self.remove_at(index);
+        self.add_at(index + 1, count + 1, members);
+        self.remove_at(index, members);
     }
 
     #[inline]
@@ -40,16 +45,16 @@ impl Tally {
     }
 
     #[inline]
-    fn add_at(&mut self, index: usize, count: u64) {
+    fn add_at(&mut self, index: usize, count: u64, members: usize) {
         match self.0.get_mut(index) {
-            Some(group) if group.count == count => group.members += 1,
-            _ => self.0.insert(index, Group { count, members: 1 }),
+            Some(group) if group.count == count => group.members += members,
+            _ => self.0.insert(index, Group { count, members }),
         }
     }
 
     #[inline]
-    fn remove_at(&mut self, index: usize) {
-        self.0[index].members -= 1;
+    fn remove_at(&mut self, index: usize, members: usize) {
+        self.0[index].members -= members;
         if self.0[index].members == 0 {
             self.0.remove(index);
         }
