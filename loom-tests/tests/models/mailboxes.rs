@@ -100,7 +100,8 @@ fn room_against_a_waiting_sender() {
 fn resume_against_falling_asleep() {
     check(2, &[], || {
         // The messages borrow the slot and the slot holds their type, so it cannot have a destructor.
-        let (count, paused, slot) = (Plain::default(), Gate::default(), std::mem::ManuallyDrop::new(Mutex::new(None)));
+        let (count, paused, slot) =
+            (Plain::default(), Gate::default(), std::mem::ManuallyDrop::new(Mutex::new(None)));
         against_an_actor(Inbox::new(), &count, |address| {
             send(&address, Message::Pause(&slot, &paused));
             send(&address, Message::Count(1));
