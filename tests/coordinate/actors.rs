@@ -233,6 +233,26 @@ fn an_actor_that_never_runs_out_of_messages_starves_no_task() {
 }
 
 #[test]
+fn a_burst_of_messages_and_a_trickle_after_it_keep_their_order() {
+    each_runtime(|runtime| {
+        let (inbox, burst, mut next) = (Inbox::new(), sized(10_000, 10), 0);
+        (0..burst).for_each(|number| inbox.address().try_send((number, None)).unwrap());
+        let actor = reacts(|(number, reply): (usize, Option<Reply<()>>), _| {
+            assert_eq!(number, next);
+            next += 1;
+            reply.into_iter().for_each(|reply| reply.send(()));
+        });
+        runtime.run(async |cx| {
+            let address = cx.start_with(inbox, actor);
+            for number in burst..burst + 5 {
+                address.ask(|reply| (number, Some(reply))).await.unwrap();
+            }
+        });
+        assert_eq!(next, burst + 5);
+    });
+}
+
+#[test]
 fn a_ring_passes_a_token_round_and_then_ends_one_actor_after_another() {
     crate::common::each_cooperative_runtime(|runtime| {
         let (hops, actors) = (&AtomicUsize::new(0), sized(1000, 4));

@@ -36,6 +36,24 @@ fn only_the_newest_waker_is_woken_and_one_that_panics_costs_no_other_its_wake() 
 }
 
 #[test]
+fn a_member_of_a_barrier_may_change_its_waker_between_phases_and_drops_it_when_it_leaves() {
+    let mut last = Phaser::new();
+    let mut members = [last.register(SignalWait), last.register(SignalWait)];
+    let wakes = [(); 2].map(|()| Arc::new(AtomicUsize::new(0)));
+    let wakers =
+        wakes.clone().map(|count| Waker::from(Arc::new(Calls(move || _ = count.fetch_add(1, SeqCst)))));
+    for (chosen, expected) in [(0, [2, 0]), (0, [4, 0]), (1, [4, 2]), (1, [4, 4])] {
+        let mut context = Context::from_waker(&wakers[chosen]);
+        assert!(members.iter_mut().all(|member| pin!(member.next()).poll(&mut context).is_pending()));
+        assert!(crate::passes(last.next()));
+        assert_eq!(wakes.each_ref().map(|count| count.load(SeqCst)), expected);
+        assert!(members.iter_mut().all(|member| pin!(member.next()).poll(&mut context).is_ready()));
+    }
+    drop((members, wakers));
+    assert!(wakes.iter().all(|count| Arc::strong_count(count) == 1));
+}
+
+#[test]
 fn a_waker_may_use_what_woke_it() {
     static WOKEN: AtomicUsize = AtomicUsize::new(0);
     watched("wakers that come back", || {

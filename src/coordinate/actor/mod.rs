@@ -21,6 +21,11 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+/// After each handler, an actor looks whether its worker must give way. One that has got through this many
+/// without having to is quick, and looks only once in a stride.
+const QUICK_HANDLERS: u64 = 256;
+const QUICK_STRIDE: u64 = 16;
+
 /// State that handles messages one at a time.
 ///
 /// From [`Cx::start`] until it exits, an actor holds the enclosing finish open, and the tasks that its handlers
@@ -158,6 +163,7 @@ pub fn start_with<A: Actor + 'static>(inbox: Inbox<A::Message>, actor: A) -> Add
 async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &'static Location<'static>) {
     me.beacons().note_start();
     actor.on_start(&mut me).await;
+    let mut in_a_row: u64 = 0;
     while !me.is_exiting {
         let next = match me.consult(|mailbox| actor.guard(mailbox)) {
             Some(letter) => Ok(letter),
@@ -179,9 +185,10 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
                  in mailbox {mailbox}, which is disabled or guarded; open that mailbox, or call `exit`"
             ),
         }
-        if demand().map_or_else(is_cancelled, |demand| demand.must_give_way) {
-            // A task that gives way at a tick is the first to go on. The second yield goes behind the others.
-            yield_now().await;
+        in_a_row += 1;
+        let must_look = in_a_row < QUICK_HANDLERS || in_a_row.is_multiple_of(QUICK_STRIDE);
+        if must_look && demand().map_or_else(is_cancelled, |demand| demand.must_give_way) {
+            in_a_row = 0;
             yield_now().await;
         }
     }

@@ -76,16 +76,20 @@ impl<M> Post<M> {
     }
 
     /// Ends a change that the actor must hear of.
-    #[inline]
+    #[inline(always)]
     pub(super) fn rouse(&self, mut state: MutexGuard<'_, State<M>>) {
-        let flag = self.flag.load(Relaxed);
-        if flag == NEWS {
-            return;
-        }
-        if flag == DRAINED {
-            state.interrupter = crate::worker_index();
-        }
-        let was_asleep = self.flag.swap(NEWS, Relaxed) == ASLEEP;
+        let was_asleep = match self.flag.load(Relaxed) {
+            NEWS => false,
+            ASLEEP => {
+                self.flag.store(NEWS, Relaxed);
+                true
+            }
+            // Only from here can the actor change the flag without the lock.
+            _drained => {
+                state.interrupter = crate::worker_index();
+                self.flag.swap(NEWS, Relaxed) == ASLEEP
+            }
+        };
         drop(state);
         if was_asleep && let Some(waker) = self.waker.get() {
             contain(|| waker.wake_by_ref());
