@@ -82,6 +82,8 @@ mod pages {
     struct Guide;
     #[doc = include_str!("../docs/schedulers.md")]
     struct Schedulers;
+    #[doc = include_str!("../docs/coordination.md")]
+    struct Coordination;
     #[doc = include_str!("../docs/migrating.md")]
     struct Migrating;
     #[doc = include_str!("../docs/parallel.md")]
