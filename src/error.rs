@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Panicked,
     /// The promise was dropped without a value.
     BrokenPromise,
+    /// A recording of the feature `analysis` grew past its size limit.
+    RecordingLimit,
 }
 
 impl Error {

@@ -42,6 +42,8 @@ macro_rules! opaque_debug {
     };
 }
 
+#[cfg(feature = "analysis")]
+pub mod analysis;
 mod coordinate;
 #[cfg(feature = "dist")]
 pub mod dist;
@@ -91,4 +93,7 @@ mod pages {
     #[cfg(all(feature = "tokio", feature = "tracing"))]
     #[doc = include_str!("../docs/tokio.md")]
     struct Tokio;
+    #[cfg(feature = "analysis")]
+    #[doc = include_str!("../docs/analysis.md")]
+    struct Analysis;
 }

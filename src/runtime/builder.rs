@@ -34,6 +34,8 @@ pub struct Builder {
     stack_size: Option<usize>,
     pin_workers: bool,
     wrappers: Wrappers,
+    #[cfg(feature = "analysis")]
+    pub(crate) analysis: crate::analysis::Settings,
 }
 
 impl Builder {
@@ -141,7 +143,21 @@ impl Builder {
         })?;
         let policy = self.policy.map_or_else(default_policy, Ok)?;
         let (waiting, pin_workers, wrappers) = (self.waiting, self.pin_workers, self.wrappers);
-        Ok(Config { workers, places, policy, waiting, thread_name, stack_size, pin_workers, wrappers })
+        #[cfg(feature = "analysis")]
+        let observer = self.analysis.observer(&thread_name)?;
+        #[cfg(not(feature = "analysis"))]
+        let observer = None;
+        Ok(Config {
+            observer,
+            workers,
+            places,
+            policy,
+            waiting,
+            thread_name,
+            stack_size,
+            pin_workers,
+            wrappers,
+        })
     }
 }
 
@@ -157,7 +173,7 @@ fn check_workers(source: &str, workers: usize) -> Result<usize, Error> {
 }
 
 /// A variable that is set but empty counts as unset, as it does for most tools.
-fn from_environment(name: &str) -> Option<String> {
+pub(crate) fn from_environment(name: &str) -> Option<String> {
     let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
     (!value.is_empty()).then_some(value)
 }

@@ -4,6 +4,8 @@ mod builder;
 mod handle;
 
 pub use builder::Builder;
+#[cfg(feature = "analysis")]
+pub(crate) use builder::from_environment;
 pub use handle::{RuntimeHandle, Submission};
 
 use crate::error::Error;

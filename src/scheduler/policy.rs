@@ -52,7 +52,7 @@ impl Policy {
     }
 
     /// `alone` says that the worker's place has no other that could steal.
-    pub(super) fn fork_rule(self, alone: bool) -> ForkRule {
+    pub(crate) fn fork_rule(self, alone: bool) -> ForkRule {
         match self {
             Policy::Adaptive => {
                 ForkRule { in_place: alone, queue_limit: PLENTY_QUEUED, streak_limit: UNSTOLEN_STREAK }

@@ -8,6 +8,7 @@ use crate::error::Error;
 use crate::primitives::atomic::{AtomicBool, Ordering::*, fence};
 use crate::primitives::queue::SharedQueue;
 use crate::primitives::{Mutex, Padded, system};
+use crate::task::observe::Observer;
 use crate::task::{Arrival, Failure, Lane, Runnable, Scheduler, ScopeRef, Seat};
 use slab::Slab;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub(crate) struct Config {
     pub(crate) stack_size: usize,
     pub(crate) pin_workers: bool,
     pub(crate) wrappers: super::Wrappers,
+    pub(crate) observer: Option<Arc<dyn Observer>>,
 }
 
 pub(crate) struct Pool {
@@ -238,6 +240,10 @@ impl Scheduler for Pool {
     fn is_backlogged(&self, place: usize) -> bool {
         let place = &self.places[place];
         place.urgent.len() > BACKLOG_PER_WORKER * place.lanes.len()
+    }
+
+    fn observer(&self) -> Option<&dyn Observer> {
+        self.config.observer.as_deref()
     }
 
     fn places(&self) -> usize {

@@ -42,6 +42,13 @@ impl<T> Promise<T> {
     }
 }
 
+#[cfg(feature = "analysis")]
+impl<T> Promise<T> {
+    pub(crate) fn beacon(&self) -> Option<&crate::task::observe::Beacon> {
+        self.unset.as_ref().map(Shared::beacon)
+    }
+}
+
 impl<T> Drop for Promise<T> {
     fn drop(&mut self) {
         if let Some(shared) = self.unset.take() {

@@ -59,6 +59,7 @@ pub fn example(name: &str) -> Command {
             "--profile",
         ]);
         cargo.arg(if profile == "debug" { "dev".as_ref() } else { profile });
+        cargo.args(cfg!(feature = "analysis").then_some("--features=analysis"));
         assert!(cargo.status().unwrap().success(), "cannot build the example {name}");
     }
     let mut command = Command::new(program);

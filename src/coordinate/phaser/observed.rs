@@ -41,6 +41,26 @@ impl Hub {
 }
 
 impl Phaser {
+    /// Tells [diagnostics](crate::Builder::diagnostics) that this registration stays with the running task, so that
+    /// a deadlock through it is found even while other tasks run. If it moves after all, claim it again there.
+    ///
+    /// ```
+    /// serrano::run(|_| serrano::finish_phased(async |mut phaser| {
+    ///     phaser.claim();
+    ///     phaser.next().await;
+    /// }));
+    /// ```
+    #[cfg(feature = "analysis")]
+    pub fn claim(&mut self) {
+        use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+        static PARTIES: AtomicU64 = AtomicU64::new(1);
+        if observe::may_be_observed() && self.mode.signals() {
+            let party = &mut self.progress.party.0[0];
+            *party = party.or_else(|| NonZeroU64::new(PARTIES.fetch_add(1, Relaxed)));
+            self.note_debt(self.progress.signalled, true);
+        }
+    }
+
     fn note_debt(&self, phase: u64, is_owed: bool) {
         if let Some(&Some(party)) = self.progress.party.0.first() {
             let phase = self.hub.phase(phase);

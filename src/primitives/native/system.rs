@@ -19,6 +19,17 @@ pub(crate) fn pin_to_core(nth: usize) -> std::io::Result<()> {
     if portable() { Ok(()) } else { os::pin_to_core(nth) }
 }
 
+/// Has `callback` called when the process exits. False if the system has no room for it.
+#[cfg(feature = "analysis")]
+#[allow(unsafe_code)]
+pub(crate) fn at_exit(callback: extern "C" fn()) -> bool {
+    unsafe extern "C" {
+        fn atexit(callback: extern "C" fn()) -> std::ffi::c_int;
+    }
+    // SAFETY: every C library has this function with this signature, and it asks nothing of the callback.
+    unsafe { atexit(callback) == 0 }
+}
+
 fn portable() -> bool {
     std::env::var_os("SERRANO_PORTABLE").is_some_and(|value| value == "1")
 }

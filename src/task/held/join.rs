@@ -7,6 +7,7 @@ use crate::task::DefaultPool;
 use crate::task::ambient::Ambient;
 use crate::task::context::{Context, Start};
 use crate::task::failure::{Failure, catch, contain};
+use crate::task::observe::{self, FinishWatch};
 use crate::task::own::Own;
 use crate::task::root::AbortOnUnwind;
 use crate::task::scope::ScopePtr;
@@ -115,11 +116,13 @@ where
     RB: Send,
 {
     let here = Ambient::get();
+    let _observed = FinishWatch::if_outside(P::scheduler);
     let contexts = [Context::for_child(here, Start::Branch), Context::for_child(here, Start::Branch)];
     let [first, second] = contexts.each_ref().map(Option::as_ref);
     let a = move || call_as_child(first, a).unwrap_or_else(|failure| failure.raise());
     let b = move || call_as_child(second, b).unwrap_or_else(|failure| failure.raise());
     let both = in_some_scope::<P, _>(|scope| {
+        let _aside = observe::stand_aside();
         let is_outsider = here.home.get().is_none() && !ON_ITS_OWN.with(Cell::get);
         catch(|| if is_outsider { hand_over(scope, || split(a, b)) } else { split(a, b) })?
     });

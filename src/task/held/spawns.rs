@@ -11,6 +11,7 @@ use crate::task::ambient::Ambient;
 use crate::task::context::{Context, Start};
 use crate::task::failure::{Failure, catch, contain};
 use crate::task::frame::{Detached, Task, Unstarted};
+use crate::task::observe::{self, FinishWatch};
 use crate::task::root::AbortOnUnwind;
 use crate::task::run::Poller;
 use crate::task::scope::ScopePtr;
@@ -170,7 +171,9 @@ impl Shared {
 }
 
 /// Calls `body`, and returns once every closure that was spawned has run or been dropped.
+#[track_caller]
 pub(crate) fn scope<'scope, P: DefaultPool, R>(body: impl FnOnce(&Scope<'scope>) -> R) -> Result<R, Failure> {
+    let _observed = FinishWatch::if_outside(P::scheduler);
     in_some_scope::<P, _>(|scope| {
         let here = Ambient::get();
         let shared = Arc::new(Shared {
@@ -182,7 +185,9 @@ pub(crate) fn scope<'scope, P: DefaultPool, R>(body: impl FnOnce(&Scope<'scope>)
         let guard = AbortOnUnwind;
         let value = catch(|| body(&Scope { shared: shared.clone(), _invariant: PhantomData }));
         let value = value.map_err(|failure| shared.fail(failure)).ok();
+        let aside = observe::stand_aside();
         let list = shared.drain();
+        drop(aside);
         guard.disarm();
 
         // A runner with nothing left to do would otherwise stay queued for as long as this thread is held.

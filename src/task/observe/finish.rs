@@ -70,6 +70,16 @@ impl FinishWatch {
         Some(Box::new(Stay { ended: false, _switch: switch, watched }))
     }
 
+    /// For a call that blocks outside any finish: lets the default pool's observer follow it until this is dropped.
+    #[inline(always)]
+    #[track_caller]
+    pub(in crate::task) fn if_outside(
+        default_pool: fn() -> Arc<dyn Scheduler>,
+    ) -> Option<(Box<Stay>, FinishWatch)> {
+        let mut watch = (ENABLED && Ambient::get().scope.get().is_none()).then(FinishWatch::new)?;
+        Some((watch.enter(Some(default_pool))?, watch))
+    }
+
     /// Ends a poll that gave the finish's result.
     #[cold]
     #[inline(never)]

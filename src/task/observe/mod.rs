@@ -17,7 +17,7 @@ pub(crate) use super::waker::{is_a_tasks_own, wakers_if_suspended};
 
 use super::Scheduler;
 use super::ambient::Ambient;
-use super::context::{Context, Hook};
+use super::context::{Context, Hook, Switch};
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
@@ -107,6 +107,11 @@ pub(crate) fn notice<'a>(event: impl FnOnce() -> Event<'a>) {
     if may_be_observed() {
         Context::tell(event());
     }
+}
+
+/// Has the running task stand still in its observers' eyes, while its thread blocks for its children.
+pub(super) fn stand_aside() -> Option<Switch<'static>> {
+    Logical::is_wanted().then(|| Switch::to(None))
 }
 
 /// The key of a wait that `owner` stands for.

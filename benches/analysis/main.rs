@@ -1,0 +1,16 @@
+//! What analysis costs, and how well it predicts: `cargo bench --features analysis --bench analysis`.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod prediction;
+mod races;
+mod size;
+mod totals;
+
+fn main() {
+    let settings = common::settings::Settings::from_env();
+    totals::measure(&settings);
+    races::measure(&settings);
+    size::measure(&settings);
+    prediction::measure(&settings);
+}
