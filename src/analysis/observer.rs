@@ -82,9 +82,9 @@ impl Builder {
     /// let builder = serrano::Runtime::builder().on_deadlock(move |deadlock| _ = found.send(deadlock.clone()));
     /// let runtime = builder.build()?;
     /// let _job = runtime.submit(async {
-    ///     let (promise, value) = serrano::promise();
+    ///     let (promise, value) = serrano::promise::<u32>();
     ///     promise.claim();
-    ///     promise.put(*value.get().await + 1_u32);
+    ///     promise.put(*value.get().await + 1);
     /// });
     /// assert!(reports.recv().unwrap().is_certain());
     /// # Ok::<(), serrano::Error>(())
