@@ -173,6 +173,14 @@ fn synchronous_joins_and_scopes_have_the_same_shape() {
 }
 
 #[test]
+fn a_synchronous_loop_joins_its_iterations() {
+    assert_metrics!(121, 4, EdgeKind::Join, async |_| {
+        sync::forall(0..40, |_| work(3));
+        work(1);
+    });
+}
+
+#[test]
 fn a_lend_and_a_submitted_job_are_finishes() {
     let other = Runtime::builder().workers(1).build().unwrap();
     assert_metrics!(12, 12, EdgeKind::Join, async |cx| {

@@ -107,6 +107,14 @@ fn iterations_race_however_they_were_chunked() {
 }
 
 #[test]
+fn a_synchronous_loop_races_with_itself_but_not_with_what_follows() {
+    assert_races!([63], cells, async |_| {
+        sync::forall(0..40, |i| [i, 63].into_iter().for_each(|at| cells.set(at, 1)));
+        cells.to_vec()
+    });
+}
+
+#[test]
 fn join_branches_and_seq_bodies_race_though_they_run_in_turn() {
     assert_races!([0, 1, 2, 3, 4], cells, async |cx| {
         let write = |at| async move { cells.set(at, 1) };

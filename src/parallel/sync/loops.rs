@@ -6,8 +6,8 @@ use crate::parallel::pace::{Caller, Loop, Next, Piece};
 use crate::parallel::reduce::Reduce;
 use crate::parallel::space::{Space, Split, open};
 use crate::primitives::Mutex;
-use crate::scope::sync::{join, scope};
-use crate::task::observe::may_be_observed;
+use crate::scope::sync::join;
+use crate::task::observe::{as_finish, may_be_observed};
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -135,7 +135,7 @@ pub fn map_reduce<S: Space, T: Send>(
 fn run<P: Split, J: Job<P::Item>>(work: &Loop<J>, items: P, has_failed: &AtomicBool) -> J::Partial {
     let whole = || in_pool(|| start(work, Piece::whole(items), has_failed));
     // Observers need a finish for the iterations to belong to.
-    if may_be_observed() { scope(|_| whole()) } else { whole() }
+    if may_be_observed() { as_finish(whole) } else { whole() }
 }
 
 fn start<P: Split, J: Job<P::Item>>(

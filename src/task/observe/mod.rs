@@ -114,6 +114,18 @@ pub(super) fn stand_aside() -> Option<Switch<'static>> {
     Logical::is_wanted().then(|| Switch::to(None))
 }
 
+/// Runs `code` as what observers take for a finish, so that they see its logical tasks joined.
+#[track_caller]
+pub(crate) fn as_finish<R>(code: impl FnOnce() -> R) -> R {
+    let mut watch = FinishWatch::new();
+    let stay = watch.enter(None);
+    let value = code();
+    if let Some(stay) = stay {
+        watch.end(stay);
+    }
+    value
+}
+
 /// The key of a wait that `owner` stands for.
 #[inline(always)]
 pub(crate) fn key_of<T>(owner: &T) -> usize {
