@@ -26,7 +26,7 @@ pub fn run(job: &Job) {
         .per(BULK as u64, "update")
         .self_timed("serrano scatter_add", || update(Form::Bulk))
         .self_timed("serrano scatter_update", || update(Form::BulkCustom))
-        .self_timed("serrano fetch_add, singly", || update(Form::Single))
+        .self_timed("serrano single fetch_add", || update(Form::Single))
         .self_timed("alltoallv", || job.agree(updates_by_hand(job, &indices, &amounts)));
     job.report(row, &[target("alltoallv", [2.0; 2])]);
 
@@ -36,8 +36,8 @@ pub fn run(job: &Job) {
         .self_timed("serrano gather", || {
             job.agree(job.serrano(Cluster::new(), |rank| gather(rank, &indices)))
         })
-        .self_timed("alltoallv, two rounds", || job.agree(gather_by_hand(job, &indices)));
-    job.report(row, &[target("alltoallv, two rounds", [2.0; 2])]);
+        .self_timed("two rounds of alltoallv", || job.agree(gather_by_hand(job, &indices)));
+    job.report(row, &[target("two rounds of alltoallv", [2.0; 2])]);
 
     // Every one of these reads is remote. A contender's answer is its count of wrong values.
     let far: Arc<[u64]> =
@@ -47,7 +47,7 @@ pub fn run(job: &Job) {
         let (reads, far) = (SINGLES.min(5000 * tasks), &far);
         let sample =
             move || job.agree(job.serrano(Cluster::new(), |rank| gets(rank, far.clone(), reads, tasks)));
-        row = row.per(reads as u64, "get").self_timed(format!("serrano, {tasks} tasks"), sample);
+        row = row.per(reads as u64, "get").self_timed(format!("serrano {tasks} tasks"), sample);
     }
     let few = &far[..SINGLES / 16];
     row = row.per(few.len() as u64, "get").self_timed("blocking MPI", || job.agree(gets_by_hand(job, few)));

@@ -7,7 +7,7 @@ use serrano::dist::transport::mpi;
 use serrano::dist::{Cluster, Distribution};
 use std::sync::{Arc, Mutex};
 
-const UPDATES: usize = 1 << 23;
+const UPDATES: usize = 1 << 22;
 
 pub fn run(job: &Job) {
     for bits in [16, 22] {

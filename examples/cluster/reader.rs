@@ -83,8 +83,7 @@ impl Parser {
                 Err("only the `coordinate` form of Matrix Market is read".into())
             };
         }
-        let content =
-            line.split(['#', '%']).next().and_then(|line| line.split("//").next()).unwrap_or_default();
+        let content = without_comment(line);
         let fields = split(content);
         if fields.iter().all(|field| field.is_empty()) {
             return Ok(());
@@ -158,6 +157,16 @@ impl Columns {
             weight_is_a_guess: weight.is_none() && header.len() > next,
         }
     }
+}
+
+/// A comment starts a line, or has a space beside its mark. So a spreadsheet's `#N/A`, or `5%`, is a bad field.
+fn without_comment(line: &str) -> &str {
+    let marks = line.match_indices(['#', '%']).chain(line.match_indices("//"));
+    let is_comment = |&(at, mark): &(usize, &str)| {
+        let (before, after) = (&line[..at], &line[at + mark.len()..]);
+        before.trim().is_empty() || before.ends_with(' ') || before.ends_with('\t') && after.starts_with(' ')
+    };
+    &line[..marks.filter(is_comment).map(|(at, _)| at).min().unwrap_or(line.len())]
 }
 
 /// A line has one kind of separator, so that `1;2;0,5` and `1 2 0,5` keep their decimal commas.

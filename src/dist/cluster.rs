@@ -95,7 +95,7 @@ impl Default for Settings {
             block_bytes: 8 << 10,
             buffer_bytes: 64 << 10,
             flush_after: Duration::from_millis(1),
-            window_bytes: 1 << 20,
+            window_bytes: 4 << 20,
             max_message_bytes: 64 << 20,
             max_backlog_bytes: 1 << 30,
             max_array_bytes: usize::MAX,
@@ -223,7 +223,7 @@ impl Cluster {
     }
 
     /// How many bytes may be on their way over one link, or waiting at its far end, before tasks that send over
-    /// it are suspended (default 1 MiB). It must be the same on all ranks.
+    /// it are suspended (default 4 MiB). It must be the same on all ranks.
     pub fn window_bytes(mut self, bytes: usize) -> Self {
         self.0.window_bytes = bytes;
         self

@@ -46,6 +46,9 @@ impl Epoch {
     ///
     /// # Cancel safety
     /// The message is sent by the call itself. Dropping the future only skips the wait.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     #[inline]
     #[track_caller]
     pub fn send<T: Send + 'static>(
@@ -83,6 +86,9 @@ impl Epoch {
     ///
     /// # Cancel safety
     /// If the future is dropped, exactly the items that were taken from the iterator have been sent.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     pub fn send_all<T: Send + 'static, A: Into<To>>(
         &self,
         handler: Handler<T>,
@@ -120,6 +126,9 @@ impl Epoch {
     ///
     /// # Cancel safety
     /// The message is sent by the call itself. Dropping the future only skips the wait.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     #[track_caller]
     pub fn broadcast<T: Send + 'static>(
         &self,
@@ -164,6 +173,9 @@ impl Epoch {
     ///
     /// # Cancel safety
     /// Nothing is lost if the future is dropped.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     #[track_caller]
     pub fn fence(&self, to: impl Into<To>) -> impl Future<Output = ()> + Send {
         let destination = self.resolve(to.into());
@@ -174,6 +186,9 @@ impl Epoch {
     ///
     /// # Cancel safety
     /// Nothing is lost if the future is dropped.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     pub async fn quiet(&self) {
         self.fence_all(0..self.state.node.ranks).await;
     }

@@ -2,13 +2,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Barrier, OnceLock};
+use std::task::Waker;
 use std::{env, fmt, io, thread};
 
 use super::cluster::Settings;
 use super::engine::collective::{self, Purpose};
 use super::engine::courier;
 use super::engine::node::Node;
-use super::transport::{Loopback, Transport};
+use super::transport::{Idle, Loopback, Transport};
 use super::{Error, ErrorKind, Rank, global};
 use crate::Runtime;
 use crate::primitives::system::pin_to_core;
@@ -119,7 +120,7 @@ struct Threads {
     courier_core: Option<usize>,
 }
 
-fn start(settings: &Settings, transport: &dyn Transport) -> Result<(Arc<Node>, Threads), Error> {
+fn start(settings: &Settings, transport: &mut dyn Transport) -> Result<(Arc<Node>, Threads), Error> {
     let (id, ranks) = (transport.rank(), transport.ranks());
     settings.check()?;
     if id >= ranks || settings.ranks.is_some_and(|asked| asked != ranks) {
@@ -153,6 +154,9 @@ fn start(settings: &Settings, transport: &dyn Transport) -> Result<(Arc<Node>, T
     let helpers = (settings.helpers > 0).then(|| pool("-help", Some(settings.helpers), count)).transpose()?;
     let hosts: Vec<_> = (0..ranks).map(|rank| transport.host(rank)).collect();
     let node = Node::new(id, &hosts, settings.clone(), count, helpers.as_ref().map(Runtime::handle));
+    if share <= count + settings.helpers && transport.idle(Waker::noop()) == Idle::Poll {
+        node.courier_needs_turns.get_or_init(|| ());
+    }
     let courier_core = settings.pin.then_some(core(count + settings.helpers));
     Ok((Arc::new(node), Threads { workers, _helpers: helpers, courier_core }))
 }

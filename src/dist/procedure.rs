@@ -108,8 +108,13 @@ impl Epoch {
         self.request_by_ref(procedure, self.resolve(to.into()), &argument)
     }
 
-    /// A [`request`](Self::request) to every rank, this one included. The results are in rank order. Cancellation
-    /// and panics are as for one request.
+    /// A [`request`](Self::request) to every rank, this one included. The results are in rank order.
+    ///
+    /// # Cancel safety
+    /// The call itself sends the requests, and they run even if the future is dropped.
+    ///
+    /// # Panics
+    /// A panic in the procedure fails the epoch, which cancels the caller.
     #[track_caller]
     pub fn request_all<A: Serialize, R: DeserializeOwned + Send>(
         &self,

@@ -124,7 +124,7 @@ impl Rank {
 
     /// An [`epoch`](Self::epoch) that ends in a value. Once all its work is done, `value` turns each rank's result
     /// into that rank's share, so it sees what handlers did. The shares are then combined as in
-    /// [`all_reduce`](Self::all_reduce). Errors, cancellation and panics are as for those two.
+    /// [`all_reduce`](Self::all_reduce). Its errors are an epoch's.
     ///
     /// ```
     /// # serrano::dist::Cluster::new().ranks(3).run(async |rank| {
@@ -132,6 +132,12 @@ impl Rank {
     /// assert_eq!(most, 20);
     /// # Ok(()) }).unwrap();
     /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping the future once it has been polled fails the job.
+    ///
+    /// # Panics
+    /// As for [`epoch`](Self::epoch).
     #[track_caller]
     pub fn epoch_reduce<T, V, Fut>(
         &self,
@@ -151,7 +157,7 @@ impl Rank {
     }
 
     /// An [`epoch`](Self::epoch) in which only rank 0 runs `main`, while the others serve. They get `None`.
-    /// Errors, cancellation and panics are as for any epoch.
+    /// Its errors are an epoch's.
     ///
     /// ```
     /// # serrano::dist::Cluster::new().ranks(2).run(async |rank| {
@@ -159,6 +165,12 @@ impl Rank {
     /// assert_eq!(answer, (rank.id() == 0).then_some(42));
     /// # Ok(()) }).unwrap();
     /// ```
+    ///
+    /// # Cancel safety
+    /// Dropping the future once it has been polled fails the job.
+    ///
+    /// # Panics
+    /// As for [`epoch`](Self::epoch).
     #[track_caller]
     pub fn lead<T, Fut>(
         &self,
@@ -194,7 +206,12 @@ impl Rank {
     }
 
     /// Waits until every rank has come this far. It does not wait for messages; [`Epoch::quiet`] does.
-    /// Cancellation and panics are as for [`all_reduce`](Self::all_reduce).
+    ///
+    /// # Cancel safety
+    /// As for [`all_reduce`](Self::all_reduce).
+    ///
+    /// # Panics
+    /// If another collective call is under way on this rank.
     pub async fn barrier(&self) {
         self.all_reduce((), |(), ()| ()).await;
     }

@@ -107,6 +107,7 @@ fn a_bad_line_is_an_error_with_its_number() {
         ("1,,2\n".into(), "line 1: \"\""),
         ("1 99999999999999999999\n".into(), "line 1: \"9999"),
         ("1 2 heavy\n".into(), "line 1: \"heavy\" is not a weight"),
+        ("1,2,#N/A\n".into(), "line 1: \"#N/A\" is not a weight"),
         ("1 2 nan\n".into(), "line 1: \"nan\" is not a weight"),
         ("1;2;1,234\n".into(), "line 1: the comma in the weight \"1,234\" is ambiguous"),
         ("a b\nb c\nc d\nd e\n".into(), "line 4: \"d\""),

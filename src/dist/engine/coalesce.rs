@@ -122,7 +122,7 @@ impl Coalescer {
     }
 
     /// Writes `count` messages, whose bytes are the `parts` joined.
-    #[inline]
+    #[inline(always)]
     pub fn write<const N: usize>(
         &self,
         outlet: &impl Outlet,

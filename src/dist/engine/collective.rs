@@ -194,6 +194,7 @@ async fn try_all_reduce<T: Serialize + DeserializeOwned>(
         })?;
         label.write(&mut frame);
         node.send(to, frame);
+        node.give_courier_a_turn();
         Ok::<_, Error>(())
     };
     let decode = |from: usize, frame: Vec<u8>| {

@@ -13,6 +13,9 @@ use crate::dist::transport::{Idle, Transport};
 
 /// How long after the last traffic a polled transport is still polled between yields, with no naps.
 const ALERT: Duration = Duration::from_micros(500);
+/// After sending only a small frame, the thread keeps its core this long, because the answer is often that close.
+const EXPECTANT: Duration = Duration::from_micros(12);
+const SMALL_FRAMES: std::ops::Range<usize> = wire::HEADER_BYTES + 1..256;
 /// Naps grow with the time since the last traffic, within these bounds.
 const NAPS: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(1));
 /// How often an open epoch is checked for stalled links.
@@ -49,11 +52,13 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
     let waker = Waker::from(Arc::new(Unparker(thread::current())));
     let mut courier = Courier { node, transport, links: BTreeMap::new() };
     let mut last_traffic = Instant::now();
+    let mut expectant = false;
     let mut stall_check = last_traffic + STALL_CHECK;
     while node.stop.cause().is_none() {
         let now = Instant::now();
         let post = node.take_post(now);
         let sent = !post.frames.is_empty();
+        let only_small = post.frames.iter().all(|(_, frame)| SMALL_FRAMES.contains(&frame.len()));
         let received = courier.send(post.frames).and_then(|()| courier.receive()).unwrap_or_else(|cause| {
             node.abort(cause);
             BURST
@@ -62,7 +67,7 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
             return;
         }
         if sent || received > 0 {
-            last_traffic = now;
+            (last_traffic, expectant) = (now, received == 0 && only_small);
         }
         if post.flush_at.is_some_and(|due| due <= now) {
             node.current_epoch().inspect(|epoch| epoch.flush_on_timer());
@@ -77,6 +82,7 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
         }
         let quiet_for = now - last_traffic;
         let wake_by = match courier.transport.idle(&waker) {
+            Idle::Poll if expectant && quiet_for < EXPECTANT => continue,
             Idle::Poll if quiet_for < ALERT => {
                 thread::yield_now();
                 continue;

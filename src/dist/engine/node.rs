@@ -38,6 +38,8 @@ pub(crate) struct Node {
     post: Mutex<Post>,
     spares: Mutex<Vec<Vec<u8>>>,
     courier: Thread,
+    /// Set if the communication thread polls, and has no core to itself.
+    pub courier_needs_turns: OnceLock<()>,
 }
 
 #[derive(Default)]
@@ -84,6 +86,7 @@ impl Node {
             post: Mutex::new(Post::default()),
             spares: Mutex::new(Vec::new()),
             courier: thread::current(),
+            courier_needs_turns: OnceLock::new(),
             settings,
         }
     }
@@ -169,6 +172,15 @@ impl Node {
     pub fn ring(&self) {
         if !self.post.lock().frames.is_empty() {
             self.courier.unpark();
+            self.give_courier_a_turn();
+        }
+    }
+
+    /// A thread that polls between yields gains no priority from being woken, so on a shared core what has been
+    /// queued for it would wait out the caller's time slice.
+    pub fn give_courier_a_turn(&self) {
+        if self.courier_needs_turns.get().is_some() {
+            thread::yield_now();
         }
     }
 

@@ -62,7 +62,7 @@ impl Replies {
         let shard = lane % MOST_SHARDS;
         let slot = self.shards[shard].lock().insert(Slot::Waiting(None));
         let token = Token((self.rank as u64) << 40 | (shard as u64) << 32 | slot as u64);
-        Reply { replies: Some(self), token }
+        Reply { replies: Some(self), token, polled: false }
     }
 
     /// Fills in the replies of one block.
@@ -108,6 +108,7 @@ pub(crate) struct Reply<'a> {
     /// `None` once the reply has been taken.
     replies: Option<&'a Replies>,
     pub token: Token,
+    polled: bool,
 }
 
 impl Future for Reply<'_> {
@@ -115,9 +116,15 @@ impl Future for Reply<'_> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Payload> {
         let replies = self.replies.expect("a reply was polled after it had arrived");
-        let mut waker = Some(cx.waker().clone());
+        // A later poll nearly always finds the reply, and so needs no waker.
+        let mut waker = (!mem::replace(&mut self.polled, true)).then(|| cx.waker().clone());
         let mut shard = replies.shards[self.token.shard()].lock();
         if let Slot::Waiting(stored) = &mut shard[self.token.slot()] {
+            if waker.is_none() {
+                drop(shard);
+                self.polled = false;
+                return self.poll(cx);
+            }
             mem::swap(stored, &mut waker);
             return Poll::Pending;
         }

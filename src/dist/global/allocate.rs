@@ -25,7 +25,10 @@ impl Rank {
     /// If any rank lacks the memory, or the distribution does not fit the array. Nothing then stays allocated.
     ///
     /// # Cancel safety
-    /// As for [`all_reduce`](Self::all_reduce), and so are its panics.
+    /// As for [`all_reduce`](Self::all_reduce).
+    ///
+    /// # Panics
+    /// If another collective call is under way on this rank.
     pub async fn allocate<T: Pod>(
         &self,
         name: &str,
@@ -53,7 +56,10 @@ impl Rank {
     /// If it has been freed before.
     ///
     /// # Cancel safety
-    /// As for [`all_reduce`](Self::all_reduce), and so are its panics.
+    /// As for [`all_reduce`](Self::all_reduce).
+    ///
+    /// # Panics
+    /// If another collective call is under way on this rank.
     pub async fn free<T>(&self, array: Array<T>) -> Result<(), Error> {
         self.barrier().await;
         obey(&self.node, (array.shape, None))
@@ -76,6 +82,9 @@ impl Epoch {
     ///
     /// # Cancel safety
     /// If the future is dropped, the array may stay allocated until the job ends.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     pub async fn allocate<T: Pod>(
         &self,
         name: &str,
@@ -99,6 +108,9 @@ impl Epoch {
     ///
     /// # Cancel safety
     /// Once the future has been polled, the array is freed whether or not it is awaited to the end.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     pub async fn free<T>(&self, array: Array<T>) -> Result<(), Error> {
         self.command(array.shape, None).await
     }

@@ -150,7 +150,7 @@ impl<T: Pod> Array<T> {
     /// Reads an element.
     #[inline]
     pub fn get(self, epoch: &Epoch, index: u64) -> Op<'_, T> {
-        Op::fetching(epoch, self.single::<()>(Action::Read, index, &()), one)
+        Op::fetching_one(epoch, self.single::<()>(Action::Read, index, &()))
     }
 
     /// Writes an element.
@@ -165,25 +165,25 @@ impl<T: Pod> Array<T> {
     where
         T: Number,
     {
-        Op::fetching(epoch, self.single(Action::Add(tag::<T>()), index, &amount), one)
+        Op::fetching_one(epoch, self.single(Action::Add(tag::<T>()), index, &amount))
     }
 
     /// Writes `new` if the element has the same bytes as `expected`, and gives its previous value either way.
     #[inline]
     pub fn compare_swap(self, epoch: &Epoch, index: u64, expected: T, new: T) -> Op<'_, T> {
-        Op::fetching(epoch, self.single(Action::CompareSwap, index, &[expected, new]), one)
+        Op::fetching_one(epoch, self.single(Action::CompareSwap, index, &[expected, new]))
     }
 
     /// Applies an update of your own to an element, and gives its previous value.
     #[inline]
     pub fn update<A: Pod>(self, epoch: &Epoch, update: Update<T, A>, index: u64, argument: A) -> Op<'_, T> {
-        Op::fetching(epoch, self.single(Action::Update(update.index), index, &argument), one)
+        Op::fetching_one(epoch, self.single(Action::Update(update.index), index, &argument))
     }
 
     /// Reads a range, whoever owns it.
     pub fn get_range(self, epoch: &Epoch, range: Range<u64>) -> Op<'_, Vec<T>> {
         let indices = Indices::Run { start: range.start, count: range.end.saturating_sub(range.start) };
-        Op::fetching(epoch, self.many::<u8>(Action::Read, indices, None), bytemuck::pod_collect_to_vec)
+        Op::fetching_many(epoch, self.many::<u8>(Action::Read, indices, None))
     }
 
     /// Writes `values` from index `start` on.
@@ -197,7 +197,7 @@ impl<T: Pod> Array<T> {
     /// Reads the element at each of `indices`.
     pub fn gather<'a>(self, epoch: &'a Epoch, indices: &'a [u64]) -> Op<'a, Vec<T>> {
         let plan = self.many::<u8>(Action::Read, Indices::List(Cow::Borrowed(indices)), None);
-        Op::fetching(epoch, plan, bytemuck::pod_collect_to_vec)
+        Op::fetching_many(epoch, plan)
     }
 
     /// Writes each of `values` at the matching one of `indices`.

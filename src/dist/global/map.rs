@@ -67,20 +67,38 @@ where
         map
     }
 
-    /// Sets the value of `key`. It waits, and is cancel safe, as [`Epoch::send`] is.
+    /// Sets the value of `key`. It waits as [`Epoch::send`] does.
+    ///
+    /// # Cancel safety
+    /// The call itself sends the entry.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     #[track_caller]
     pub fn insert(&self, epoch: &Epoch, key: K, value: V) -> impl Future<Output = ()> + Send {
         epoch.send(self.insert, To::hashed(&key), (key, value))
     }
 
-    /// Merges `value` into that of `key`, or inserts it if there is none. It waits, and is cancel safe, as
-    /// [`Epoch::send`] is.
+    /// Merges `value` into that of `key`, or inserts it if there is none. It waits as
+    /// [`Epoch::send`] does.
+    ///
+    /// # Cancel safety
+    /// The call itself sends the entry.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     #[track_caller]
     pub fn update(&self, epoch: &Epoch, key: K, value: V) -> impl Future<Output = ()> + Send {
         epoch.send(self.update, To::hashed(&key), (key, value))
     }
 
-    /// Looks `key` up on its owner. It is cancel safe, as [`Epoch::request`] is.
+    /// Looks `key` up on its owner.
+    ///
+    /// # Cancel safety
+    /// Nothing is lost if the future is dropped.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     #[track_caller]
     pub fn get(&self, epoch: &Epoch, key: K) -> impl Future<Output = Option<V>> + Send {
         epoch.request(self.get, To::hashed(&key), key)

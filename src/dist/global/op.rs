@@ -3,13 +3,20 @@
 use std::fmt;
 use std::pin::Pin;
 
+use bytemuck::Pod;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
 use super::Counter;
-use super::plan::{Indices, Plan};
+use super::plan::{Indices, Plan, Progress};
 use super::record::Record;
 use crate::Shared;
 use crate::dist::engine::coalesce::Duties;
 use crate::dist::engine::dispatch::start_task;
 use crate::dist::{Epoch, Error};
+
+/// Records of one operation whose replies may be outstanding, so that replies take a bounded amount of memory.
+const MOST_UNANSWERED: usize = 64;
 
 /// An operation on an [`Array`](super::Array), which does nothing until it is issued in one of four ways.
 ///
@@ -33,42 +40,67 @@ use crate::dist::{Epoch, Error};
 pub struct Op<'a, R> {
     epoch: &'a Epoch,
     plan: Plan<'a>,
-    /// Makes the result from the fetched bytes.
-    decode: fn(&[u8]) -> R,
+    output: Output<R>,
+}
+
+/// How to make a result, which fetched values are then written straight into.
+struct Output<R> {
+    /// Zeroes for this many elements, unless memory is short.
+    blank: fn(usize) -> Option<R>,
+    bytes: fn(&mut R) -> &mut [u8],
 }
 
 impl<'a> Op<'a, ()> {
     #[inline]
     pub(super) fn new(epoch: &'a Epoch, plan: Plan<'a>) -> Self {
-        Self { epoch, plan, decode: |_| () }
+        Self { epoch, plan, output: Output { blank: |_| Some(()), bytes: |()| &mut [] } }
     }
 }
 
-impl<'a, R> Op<'a, R> {
+impl<'a, T: Pod> Op<'a, T> {
     #[inline]
-    pub(super) fn fetching(epoch: &'a Epoch, mut plan: Plan<'a>, decode: fn(&[u8]) -> R) -> Self {
+    pub(super) fn fetching_one(epoch: &'a Epoch, mut plan: Plan<'a>) -> Self {
         plan.head.fetch = true;
-        Self { epoch, plan, decode }
+        Self { epoch, plan, output: Output { blank: |_| Some(T::zeroed()), bytes: bytemuck::bytes_of_mut } }
     }
+}
 
+impl<'a, T: Pod> Op<'a, Vec<T>> {
+    pub(super) fn fetching_many(epoch: &'a Epoch, mut plan: Plan<'a>) -> Self {
+        plan.head.fetch = true;
+        let blank = |count| bytemuck::try_zeroed_vec(count).ok();
+        Self { epoch, plan, output: Output { blank, bytes: |values| bytemuck::cast_slice_mut(values) } }
+    }
+}
+
+impl<R> Op<'_, R> {
     /// Makes each owner raise its `counter` by one for every element, after the operation has reached it.
     pub fn signal(mut self, counter: Counter) -> Self {
         self.plan.head.counter = Some(counter.index);
         self
     }
 
-    /// Issues the operation one-way, as [`Epoch::send`] does a message.
+    /// Issues the operation one-way, as [`Epoch::send`] does a message. An operation on one element is sent by the
+    /// call itself, and one on many as the future is polled.
+    ///
+    /// # Cancel safety
+    /// If the future of an operation on many elements is dropped, only some of it may have been sent.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     #[inline]
-    pub async fn send(self) -> Result<(), Error> {
+    pub fn send(self) -> impl Future<Output = Result<(), Error>> + Send {
         let Self { epoch, plan, .. } = self;
-        let Indices::One(index) = plan.indices else {
-            return Box::pin(issue_many(epoch, &plan, false)).await.map(drop);
+        // The common case is done here and now, so that its future is two words and never copies the plan.
+        let rest: Result<Option<BoxFuture<'_, _>>, Error> = match plan.indices {
+            Indices::One(index) => post_one(epoch, &plan, index).map(|(owner, duties)| {
+                epoch.should_pause(duties).then(|| epoch.pause([owner]).map(Ok).boxed())
+            }),
+            _ => {
+                plan.check(epoch).map(|()| Some(async move { issue_many(epoch, &plan, None).await }.boxed()))
+            }
         };
-        let (owner, duties) = post_one(epoch, &plan, index)?;
-        if epoch.should_pause(duties) {
-            Box::pin(epoch.pause([owner])).await;
-        }
-        Ok(())
+        async move { if let Some(rest) = rest? { rest.await } else { Ok(()) } }
     }
 
     /// Issues the operation one-way, as [`Epoch::post`] does a message.
@@ -78,7 +110,8 @@ impl<'a, R> Op<'a, R> {
         if let Indices::One(index) = plan.indices {
             return post_one(epoch, &plan, index).map(drop);
         }
-        let mut progress = plan.begin(epoch, false)?;
+        plan.check(epoch)?;
+        let mut progress = Progress::default();
         while plan.step(epoch, &mut progress)?.is_some() {}
         Ok(())
     }
@@ -100,45 +133,60 @@ impl<'a, R> Op<'a, R> {
         R: Send + Sync + 'static,
     {
         let (promise, result) = crate::promise();
-        let (epoch, plan, decode) = (self.epoch.clone(), self.plan.into_owned(), self.decode);
-        start_task(&self.epoch.state, async move { promise.put(Op { epoch: &epoch, plan, decode }.await) });
+        let (epoch, plan, output) = (self.epoch.clone(), self.plan.into_owned(), self.output);
+        start_task(&self.epoch.state, async move { promise.put(Op { epoch: &epoch, plan, output }.await) });
         result
     }
 }
 
-impl<'a, R: 'a> IntoFuture for Op<'a, R> {
+impl<'a, R: Send + 'a> IntoFuture for Op<'a, R> {
     type Output = Result<R, Error>;
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send + 'a>>;
 
     #[inline]
     fn into_future(self) -> Self::IntoFuture {
-        let Self { epoch, plan, decode } = self;
-        let Indices::One(index) = plan.indices else {
-            return Box::pin(
-                async move { issue_many(epoch, &plan, true).await.map(|fetched| decode(&fetched)) },
-            );
+        let Indices::One(index) = self.plan.indices else {
+            return Box::pin(async move {
+                let mut result = self.blank()?;
+                issue_many(self.epoch, &self.plan, Some((self.output.bytes)(&mut result)))
+                    .await
+                    .map(|()| result)
+            });
         };
         Box::pin(async move {
-            plan.check(epoch)?;
-            let (owner, index) = (plan.owner(epoch, index), [index.to_le_bytes()]);
+            let (epoch, plan, mut result) = (self.epoch, &self.plan, self.blank()?);
+            let owner = plan.owner(epoch, index);
             if owner == epoch.state.node.id {
-                let mut fetched = Vec::new();
+                let (index, mut fetched) = ([index.to_le_bytes()], Vec::new());
                 plan.apply_here(
                     epoch,
                     &Record { head: plan.head, ..plan.single(&index, None) },
                     &mut fetched,
                 )?;
-                // A task that polls a local element must let in the operation that it is waiting for.
-                if epoch.state.wants_a_turn() {
-                    crate::yield_now().await;
-                }
-                return Ok(decode(&fetched));
+                (self.output.bytes)(&mut result).copy_from_slice(&fetched);
+            } else {
+                let reply = epoch.state.replies.expect(epoch.lane());
+                // The reply is itself the back-pressure: a task has one operation under way at a time.
+                let _ = plan.send(epoch, owner, &plan.single(&[index.to_le_bytes()], Some(reply.token.0)));
+                let reply = reply.await;
+                (self.output.bytes)(&mut result).copy_from_slice(plan.unpack(epoch, owner, 1, &reply)?);
+                return Ok(result);
             }
-            let reply = epoch.state.replies.expect(epoch.lane());
-            // The reply is itself the back-pressure: a task has one operation under way at a time.
-            let _ = plan.send(epoch, owner, &plan.single(&index, Some(reply.token.0)));
-            plan.unpack(epoch, owner, 1, &reply.await).map(decode)
+            // A task that polls a local element must let in the operation that it is waiting for.
+            if epoch.state.wants_a_turn() {
+                crate::yield_now().await;
+            }
+            Ok(result)
         })
+    }
+}
+
+impl<R> Op<'_, R> {
+    /// Checks the operation, and makes room for its result.
+    #[inline]
+    fn blank(&self) -> Result<R, Error> {
+        self.plan.check(self.epoch)?;
+        (self.output.blank)(self.plan.count()).ok_or_else(|| self.plan.no_room_for_result(self.epoch))
     }
 }
 
@@ -149,16 +197,17 @@ fn post_one(epoch: &Epoch, plan: &Plan<'_>, index: u64) -> Result<(usize, Duties
     Ok((owner, plan.send(epoch, owner, &plan.single(&[index.to_le_bytes()], None))))
 }
 
-/// Gives the fetched bytes, if the operation is `awaited`.
-async fn issue_many(epoch: &Epoch, plan: &Plan<'_>, awaited: bool) -> Result<Vec<u8>, Error> {
-    let mut progress = plan.begin(epoch, awaited)?;
+/// The operation is awaited if there is somewhere for `fetched` values to go, be it empty.
+async fn issue_many(epoch: &Epoch, plan: &Plan<'_>, fetched: Option<&mut [u8]>) -> Result<(), Error> {
+    let mut progress = Progress::default();
+    progress.fetched = fetched;
     while let Some(duties) = plan.step(epoch, &mut progress)? {
         if epoch.should_pause(duties) || epoch.state.wants_a_turn() {
             epoch.pause(std::mem::take(&mut progress.sent_to)).await;
         }
+        plan.collect(epoch, &mut progress, MOST_UNANSWERED).await?;
     }
-    plan.collect(epoch, &mut progress).await?;
-    Ok(progress.fetched)
+    plan.collect(epoch, &mut progress, 0).await
 }
 
 impl<R> fmt::Debug for Op<'_, R> {

@@ -1,6 +1,6 @@
 //! One rank's elements of one array, and the operations on them.
 //!
-//! A lock guards the elements, and is taken once for a record. That makes each operation on an element atomic,
+//! A lock guards the elements, and is taken once for a run of records. That makes each operation on an element atomic,
 //! whatever the element's size.
 
 use std::ops::Range;
@@ -12,7 +12,7 @@ use super::number::with_addition;
 use super::record::{Action, Record};
 use super::with_size;
 use crate::dist::distribution::divide;
-use crate::primitives::Mutex;
+use crate::primitives::{Mutex, MutexGuard};
 
 /// Storage is made of these, so that it is aligned for any element.
 pub(super) type Word = u128;
@@ -78,6 +78,8 @@ pub(super) struct Part {
     pub elements: Mutex<Option<Vec<Word>>>,
 }
 
+pub(super) type Held<'p> = Option<MutexGuard<'p, Option<Vec<Word>>>>;
+
 type Applied = Result<(), &'static str>;
 
 const NOT_OWNED: &str = "an array operation names an element that this rank does not own";
@@ -88,7 +90,14 @@ const UPDATE_BATCH: usize = 256;
 
 impl Part {
     /// Applies `record`, and appends the elements' previous values to `fetched` if it asks for them.
-    pub fn apply(&self, record: &Record<'_>, updates: &[UpdateFn], fetched: &mut Vec<u8>) -> Applied {
+    /// The lock stays in `held` where it can, for the next record.
+    pub fn apply<'p>(
+        &'p self,
+        held: &mut Held<'p>,
+        record: &Record<'_>,
+        updates: &[UpdateFn],
+        fetched: &mut Vec<u8>,
+    ) -> Applied {
         let (head, size) = (&record.head, self.element_bytes);
         let operand_bytes = match head.action {
             Action::Read => 0,
@@ -109,20 +118,40 @@ impl Part {
             fetched.resize(start + head.count * size, 0);
         }
         let fetched = &mut fetched[start..];
+        if let Action::Update(index) = head.action {
+            *held = None;
+            return self.update(record, &updates[usize::from(index)], fetched);
+        }
+        let bytes = self.bytes_of(held.get_or_insert_with(|| self.elements.lock()))?;
         match head.action {
-            Action::Read | Action::Write if head.run => self.copy_run(record, fetched),
-            Action::Read => with_size!(size => self.each(record, size, 0, fetched, |_, _| ())),
+            Action::Read | Action::Write if head.run => self.copy_run(bytes, record, fetched),
+            Action::Read => with_size!(size => self.each(bytes, record, size, 0, fetched, |_, _| ())),
             Action::Write => {
-                with_size!(size => self.each(record, size, size, fetched, <[u8]>::copy_from_slice))
+                with_size!(size => self.each(bytes, record, size, size, fetched, <[u8]>::copy_from_slice))
             }
             Action::Add(tag) => {
-                with_addition!(tag, size, add => self.each(record, size, size, fetched, add), Err(WRONG_SIZE))
+                with_addition!(tag, size, add => self.each(bytes, record, size, size, fetched, add), Err(WRONG_SIZE))
             }
-            Action::CompareSwap => self.each(record, size, 2 * size, fetched, |element, operand| {
+            Action::CompareSwap => self.each(bytes, record, size, 2 * size, fetched, |element, operand| {
                 swap_if_equal(element, &operand[..size], &operand[size..]);
             }),
-            Action::Update(index) => self.update(record, &updates[usize::from(index)], fetched),
+            Action::Update(_) => unreachable!("applied above"),
         }
+    }
+
+    /// Reads the first element of each record in one tight loop. Applying a record takes so many instructions that
+    /// the processor would otherwise wait out their cache misses one by one.
+    pub fn prefetch<'p>(&'p self, held: &mut Held<'p>, records: &[Record<'_>]) -> Applied {
+        let bytes = self.bytes_of(held.get_or_insert_with(|| self.elements.lock()))?;
+        let firsts = records.iter().filter_map(|record| record.indices.first());
+        let start = |&index| {
+            (self.layout.offset(u64::from_le_bytes(index)) as usize).wrapping_mul(self.element_bytes)
+        };
+        let starts: SmallVec<[usize; 128]> = firsts.map(start).collect();
+        std::hint::black_box(
+            starts.iter().fold(0, |all, &start| all | bytes.get(start).copied().unwrap_or(0)),
+        );
+        Ok(())
     }
 
     #[inline(always)]
@@ -149,28 +178,36 @@ impl Part {
     #[inline(always)]
     fn each(
         &self,
+        bytes: &mut [u8],
         record: &Record<'_>,
         size: usize,
         operand_bytes: usize,
         fetched: &mut [u8],
         change: impl Fn(&mut [u8], &[u8]),
     ) -> Applied {
-        let mut elements = self.elements.lock();
-        let bytes = self.bytes_of(&mut elements)?;
-        for position in 0..record.head.count {
-            let element = self.find(bytes, record.index(position), 1, size)?;
-            if !fetched.is_empty() {
-                fetched[position * size..][..size].copy_from_slice(element);
+        let (operands, listed) =
+            (record.operands, record.indices.iter().map(|&index| u64::from_le_bytes(index)));
+        let change = |position: usize, element: &mut [u8]| {
+            change(element, &operands[position * operand_bytes..][..operand_bytes]);
+        };
+        // These loops wait for memory, and the shorter they are the more cache misses overlap.
+        match self.layout {
+            Layout::Run(Range { start, .. }) if !record.head.run => {
+                walk(bytes, size, listed.map(|index| index.wrapping_sub(start)), fetched, change)
             }
-            change(element, &record.operands[position * operand_bytes..][..operand_bytes]);
+            Layout::Strided { stride, .. } if !record.head.run && stride.is_power_of_two() => {
+                walk(bytes, size, listed.map(|index| index >> stride.trailing_zeros()), fetched, change)
+            }
+            _ => {
+                let offsets =
+                    (0..record.head.count).map(|position| self.layout.offset(record.index(position)));
+                walk(bytes, size, offsets, fetched, change)
+            }
         }
-        Ok(())
     }
 
-    fn copy_run(&self, record: &Record<'_>, fetched: &mut [u8]) -> Applied {
-        let mut elements = self.elements.lock();
-        let run =
-            self.find(self.bytes_of(&mut elements)?, record.index(0), record.head.count, self.element_bytes)?;
+    fn copy_run(&self, bytes: &mut [u8], record: &Record<'_>, fetched: &mut [u8]) -> Applied {
+        let run = self.find(bytes, record.index(0), record.head.count, self.element_bytes)?;
         if record.head.fetch {
             fetched.copy_from_slice(run);
         }
@@ -238,6 +275,35 @@ impl Part {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn walk(
+    bytes: &mut [u8],
+    size: usize,
+    offsets: impl Iterator<Item = u64>,
+    fetched: &mut [u8],
+    change: impl Fn(usize, &mut [u8]),
+) -> Applied {
+    let elements = (bytes.len() / size) as u64;
+    if fetched.is_empty() {
+        for (position, offset) in offsets.enumerate() {
+            if offset >= elements {
+                return Err(NOT_OWNED);
+            }
+            change(position, &mut bytes[offset as usize * size..][..size]);
+        }
+    } else {
+        for (position, (offset, old)) in offsets.zip(fetched.chunks_exact_mut(size)).enumerate() {
+            if offset >= elements {
+                return Err(NOT_OWNED);
+            }
+            let element = &mut bytes[offset as usize * size..][..size];
+            old.copy_from_slice(element);
+            change(position, element);
+        }
+    }
+    Ok(())
 }
 
 #[derive(Default)]

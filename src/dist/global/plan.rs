@@ -1,13 +1,14 @@
 //! The caller's side of an array operation: checks it, cuts it up by owner, and puts the replies together.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::array::Shape;
 use super::memory::freed;
 use super::record::{Action, Head, Record};
 use super::{serve, with_size};
-use crate::dist::distribution::{Rule, block_len};
+use crate::dist::distribution::{Rule, block_len, divide};
 use crate::dist::engine::coalesce::Duties;
 use crate::dist::engine::replies::Reply;
 use crate::dist::{Epoch, Error, ErrorKind, Mode};
@@ -63,13 +64,14 @@ enum Positions {
 }
 
 /// An operation on many elements that is under way.
+#[derive(Default)]
 pub(super) struct Progress<'e> {
-    awaited: bool,
     next: usize,
-    pub fetched: Vec<u8>,
+    /// Where fetched values go, if the operation is awaited.
+    pub fetched: Option<&'e mut [u8]>,
     /// The owners that the last step sent to.
     pub sent_to: Vec<usize>,
-    replies: Vec<(usize, Positions, Reply<'e>)>,
+    replies: VecDeque<(usize, Positions, Reply<'e>)>,
     by_owner: Vec<Vec<u32>>,
     indices: Vec<[u8; 8]>,
     operands: Vec<u8>,
@@ -155,8 +157,21 @@ impl<'a> Plan<'a> {
         let channel =
             if head.token.is_some() || head.counter.is_some() { channels.awaited } else { channels.one_way };
         let (header, length) = head.encode();
-        let parts = [&header[..length], record.indices.as_flattened(), record.operands];
-        let duties = state.coalescer.write(state, epoch.lane(), epoch.target(channel, owner), 1, parts);
+        let (lane, target) = (epoch.lane(), epoch.target(channel, owner));
+        // The commonest records are 40 bytes, and a copy of a known size needs no call.
+        let duties = match (length, record.indices, record.operands) {
+            (32, [index], []) => state.coalescer.write(state, lane, target, 1, [&header, index, &[]]),
+            (24, [index], operand @ &[_, _, _, _, _, _, _, _]) => {
+                state.coalescer.write(state, lane, target, 1, [&header[..24], index, operand])
+            }
+            (_, indices, operands) => state.coalescer.write(
+                state,
+                lane,
+                target,
+                1,
+                [&header[..length], indices.as_flattened(), operands],
+            ),
+        };
         state.discharge(duties);
         duties
     }
@@ -165,7 +180,7 @@ impl<'a> Plan<'a> {
     pub fn apply_here(&self, epoch: &Epoch, record: &Record<'_>, fetched: &mut Vec<u8>) -> Result<(), Error> {
         let node = &*epoch.state.node;
         let part = node.memory.part(self.shape.id).ok_or_else(|| freed(node, self.shape.id, node.id))?;
-        serve::apply(epoch, Some(&part), record, fetched)
+        serve::apply(epoch, Some(&part), &mut None, record, fetched)
             .map_err(|cause| Error::corrupt(node.id, node.id, cause))
     }
 
@@ -189,7 +204,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn count(&self) -> usize {
+    #[inline]
+    pub fn count(&self) -> usize {
         match &self.indices {
             Indices::One(_) => 1,
             Indices::Run { count, .. } => *count as usize,
@@ -197,32 +213,11 @@ impl<'a> Plan<'a> {
         }
     }
 
-    pub fn begin<'e>(&self, epoch: &'e Epoch, awaited: bool) -> Result<Progress<'e>, Error> {
-        self.check(epoch)?;
-        let wanted = if awaited && self.head.fetch {
-            self.count().saturating_mul(self.shape.element_bytes)
-        } else {
-            0
-        };
-        let fetched = bytemuck::try_zeroed_vec(wanted).map_err(|()| {
-            let node = &epoch.state.node;
-            let array = node.memory.describe(self.shape.id);
-            node.error(
-                ErrorKind::Allocation,
-                format!("the system refused {wanted} bytes for a copy of {array}"),
-            )
-        })?;
-        Ok(Progress {
-            awaited,
-            next: 0,
-            fetched,
-            sent_to: Vec::new(),
-            replies: Vec::new(),
-            by_owner: Vec::new(),
-            indices: Vec::new(),
-            operands: Vec::new(),
-            local: Vec::new(),
-        })
+    #[cold]
+    pub fn no_room_for_result(&self, epoch: &Epoch) -> Error {
+        let node = &epoch.state.node;
+        let (count, array) = (self.count(), node.memory.describe(self.shape.id));
+        node.error(ErrorKind::Allocation, format!("the system has no room for {count} elements of {array}"))
     }
 
     /// Sends the next few records, or gives `None` when all have been sent.
@@ -244,8 +239,22 @@ impl<'a> Plan<'a> {
         let mut by_owner = std::mem::take(&mut progress.by_owner);
         by_owner.resize(ranks, Vec::new());
         let (distribution, custom) = (self.shape.distribution, &*epoch.state.table.distributions);
-        for (offset, position) in (0..).zip(base..progress.next) {
-            by_owner[distribution.at(self.index(position)).resolve(ranks, custom)].push(offset);
+        match (&self.indices, distribution.0) {
+            (Indices::List(list), Rule::Block { len }) => {
+                let each = block_len(len, ranks);
+                sort(
+                    &mut by_owner,
+                    list[base..progress.next].iter().map(|&index| divide(index, each).0 as usize),
+                );
+            }
+            (Indices::List(list), Rule::Cyclic) => {
+                let list = list[base..progress.next].iter();
+                sort(&mut by_owner, list.map(|&index| divide(index, ranks as u64).1 as usize));
+            }
+            _ => {
+                let owner = |position| distribution.at(self.index(position)).resolve(ranks, custom);
+                sort(&mut by_owner, (base..progress.next).map(owner));
+            }
         }
         let mut duties = Duties::NONE;
         for (owner, offsets) in by_owner.iter_mut().enumerate().filter(|(_, offsets)| !offsets.is_empty()) {
@@ -285,7 +294,8 @@ impl<'a> Plan<'a> {
         positions: Positions,
         progress: &mut Progress<'e>,
     ) -> Result<Duties, Error> {
-        let Progress { awaited, indices, operands, local, fetched, .. } = progress;
+        let Progress { indices, operands, local, fetched, .. } = progress;
+        let awaited = fetched.is_some();
         let (all, width) = (self.operands.bytes(), self.head.operand_bytes);
         indices.clear();
         let operands = match &positions {
@@ -307,13 +317,13 @@ impl<'a> Plan<'a> {
             }
         };
         let (run, count) = (matches!(positions, Positions::Run(_)), positions.len());
-        let head = Head { run, count, fetch: *awaited && self.head.fetch, ..self.head };
+        let head = Head { run, count, fetch: awaited && self.head.fetch, ..self.head };
         let mut record = Record { head, indices, operands };
         let node = &*epoch.state.node;
-        if owner == node.id && (*awaited || node.settings.mode == Mode::Asynchronous) {
+        if owner == node.id && (awaited || node.settings.mode == Mode::Asynchronous) {
             local.clear();
             self.apply_here(epoch, &record, local)?;
-            positions.place(local, fetched, self.shape.element_bytes);
+            positions.place(local, fetched.as_deref_mut().unwrap_or_default(), self.shape.element_bytes);
             return Ok(Duties::NONE);
         }
         let reply = awaited.then(|| epoch.state.replies.expect(epoch.lane()));
@@ -324,14 +334,33 @@ impl<'a> Plan<'a> {
         Ok(duties)
     }
 
-    /// Waits for the replies to all the records.
-    pub async fn collect(&self, epoch: &Epoch, progress: &mut Progress<'_>) -> Result<(), Error> {
-        for (owner, positions, reply) in std::mem::take(&mut progress.replies) {
+    /// Takes in replies until at most `keep` are outstanding.
+    pub async fn collect(
+        &self,
+        epoch: &Epoch,
+        progress: &mut Progress<'_>,
+        keep: usize,
+    ) -> Result<(), Error> {
+        while progress.replies.len() > keep
+            && let Some((owner, positions, reply)) = progress.replies.pop_front()
+        {
             let reply = reply.await;
             let values = self.unpack(epoch, owner, positions.len(), &reply)?;
-            positions.place(values, &mut progress.fetched, self.shape.element_bytes);
+            positions.place(
+                values,
+                progress.fetched.as_deref_mut().unwrap_or_default(),
+                self.shape.element_bytes,
+            );
         }
         Ok(())
+    }
+}
+
+/// Lists, for each owner, where it comes in `owners`.
+#[inline(never)]
+fn sort(by_owner: &mut [Vec<u32>], owners: impl Iterator<Item = usize>) {
+    for (offset, owner) in owners.enumerate() {
+        by_owner[owner].push(offset as u32);
     }
 }
 
