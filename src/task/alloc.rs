@@ -30,7 +30,8 @@ struct FreeList {
 /// Has no destructor, which keeps a check off every access. `Sweeper` empties it instead.
 pub(super) struct Cache {
     lists: [FreeList; CLASSES],
-    cutter: Cell<ManuallyDrop<Option<Cutter>>>,
+    /// One for each size. In a mixed chunk, a listed frame of a rare size would keep all the rest allocated.
+    cutters: [Cell<ManuallyDrop<Option<Cutter>>>; CLASSES],
     armed: Cell<bool>,
 }
 
@@ -48,7 +49,7 @@ impl Drop for Sweeper {
             }
             list.room.set(0);
         }
-        drop(cache.take_cutter());
+        (0..CLASSES).for_each(|class| drop(cache.take_cutter(class)));
         cache.armed.set(false);
     }
 }
@@ -68,7 +69,7 @@ impl Cache {
     pub(super) const fn new() -> Cache {
         Cache {
             lists: [const { FreeList { head: Cell::new(None), room: Cell::new(0) } }; CLASSES],
-            cutter: Cell::new(ManuallyDrop::new(None)),
+            cutters: [const { Cell::new(ManuallyDrop::new(None)) }; CLASSES],
             armed: Cell::new(false),
         }
     }
@@ -106,7 +107,7 @@ impl Cache {
     #[cold]
     #[inline(never)]
     extern "C" fn cut(&self, class: usize) -> NonNull<u8> {
-        let mut cutter = self.take_cutter().unwrap_or_else(Cutter::new);
+        let mut cutter = self.take_cutter(class).unwrap_or_else(Cutter::new);
         let frame = loop {
             match cutter.cut((class + 1) * GRAIN) {
                 Some(frame) => break frame,
@@ -114,14 +115,14 @@ impl Cache {
             }
         };
         if self.arm() {
-            self.cutter.set(ManuallyDrop::new(Some(cutter)));
+            self.cutters[class].set(ManuallyDrop::new(Some(cutter)));
         }
         frame
     }
 
     #[inline]
-    fn take_cutter(&self) -> Option<Cutter> {
-        ManuallyDrop::into_inner(self.cutter.take())
+    fn take_cutter(&self, class: usize) -> Option<Cutter> {
+        ManuallyDrop::into_inner(self.cutters[class].take())
     }
 
     /// Lets the cache keep memory, unless the thread is ending and nothing would free it.
