@@ -68,6 +68,15 @@ fn scenarios() -> Outcome {
     let members = Cluster::new().run_on(Mpi::from_communicator(&half)?, gather)?;
     assert!(members.into_iter().eq((id % 2..size).step_by(2)));
 
+    // SAFETY: both communicators are alive, each half's leader names the other's, and the new handle is ours.
+    let across = unsafe {
+        use mpi::raw::{AsRaw, FromRaw};
+        let mut raw = mpi::ffi::RSMPI_COMM_NULL;
+        mpi::ffi::MPI_Intercomm_create(half.as_raw(), 0, world.as_raw(), 1 - id % 2, 77, &mut raw);
+        mpi::topology::InterCommunicator::from_raw(raw)
+    };
+    assert_error(Mpi::from_communicator(&across).map(drop), ErrorKind::Config, &["intercommunicator"]);
+
     let elsewhere =
         std::thread::spawn(|| Mpi::from_communicator(&mpi::topology::SimpleCommunicator::world()).map(drop));
     assert_error(elsewhere.join().unwrap(), ErrorKind::Config, &["the thread that started MPI"]);

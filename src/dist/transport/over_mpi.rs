@@ -99,10 +99,15 @@ impl Mpi {
     /// that communicator. Unless MPI runs at `Threading::Multiple`, make no MPI calls until the job has ended.
     ///
     /// # Errors
-    /// If MPI's threading level is below `Funneled`, or is that and this is not the thread that started MPI. Also
-    /// if the launcher belongs to another MPI library.
+    /// If MPI's threading level is below `Funneled`, or below `Multiple` and this is not the thread that started
+    /// MPI. Also for an intercommunicator, and if the launcher belongs to another MPI library.
     pub fn from_communicator(communicator: &impl Communicator) -> Result<Self, Error> {
         check_environment()?;
+        // Its collectives are sized by the remote group, so the gather below would overrun its buffer.
+        if communicator.test_inter() {
+            let cause = "an intercommunicator cannot carry a job; merge its two groups first";
+            return Err(Error::new(ErrorKind::Config, None, cause));
+        }
         let communicator = communicator.duplicate();
         let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
         let cpus = status.lines().find(|line| line.starts_with("Cpus_allowed_list"));
@@ -241,7 +246,10 @@ fn check_environment() -> Result<(), Error> {
         Threading::Single => {
             return misuse("MPI was started without threads; ask for `Threading::Funneled` or more");
         }
-        Threading::Funneled if is_main == 0 => return misuse("run the job on the thread that started MPI"),
+        // `Serialized` would allow any one thread, but nothing could stop a second from making another `Mpi`.
+        Threading::Funneled | Threading::Serialized if is_main == 0 => {
+            return misuse("run the job on the thread that started MPI");
+        }
         _ => {}
     }
     // Another library's launcher starts its processes as so many worlds of one rank.
