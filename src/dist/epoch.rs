@@ -8,7 +8,7 @@ use super::engine::coalesce::{Duties, Target};
 use super::engine::codec::Encoder;
 use super::engine::dispatch::send_fence;
 use super::engine::reduce::TypedCaches;
-use super::engine::replies::Token;
+use super::engine::replies::{Token, unanswered};
 use super::engine::state::EpochState;
 use super::engine::table::Class;
 use super::{Handler, Mode, Rank, To};
@@ -25,6 +25,10 @@ const CHUNK: usize = 512;
 /// # Panics
 /// Every call panics if it names a rank that does not exist, or if it is made after the epoch's work on this rank
 /// has ended, as from a thread that the epoch does not wait for.
+///
+/// A failure cancels the epoch's tasks, but not a thread that they were waiting for. What that thread goes on to send
+/// is dropped. Once the epoch has ended its array operations give the epoch's error, and its requests and fences,
+/// which have no way to, panic with it.
 #[derive(Clone)]
 pub struct Epoch {
     pub(super) state: Arc<EpochState>,
@@ -201,7 +205,7 @@ impl Epoch {
             reply
         };
         for reply in destinations.map(fence).collect::<Vec<_>>() {
-            reply.await;
+            reply.await.unwrap_or_else(unanswered);
         }
     }
 }

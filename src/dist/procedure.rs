@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::engine::coalesce::Duties;
 use super::engine::codec;
 use super::engine::dispatch::{Delivery, start_task};
-use super::engine::replies::{Reply, Token};
+use super::engine::replies::{Reply, Token, unanswered};
 use super::engine::table::{ChannelId, Class};
 use super::engine::wire::{Block, Reader};
 use super::{Epoch, Error, Rank, To, handle_traits};
@@ -156,7 +156,7 @@ impl Epoch {
         if self.should_pause(duties) {
             Box::pin(self.pause([from])).await;
         }
-        let payload = reply.await;
+        let payload = reply.await.unwrap_or_else(unanswered);
         let cause = match codec::decode(&mut &payload[..]) {
             Ok(result) => return result,
             Err(cause) => Error::corrupt(self.state.node.id, from, cause),

@@ -97,7 +97,7 @@ impl Rank {
     ///
     /// # Errors
     /// If a body returns an error, if a body, handler or task panics, if a limit is passed or if the handler
-    /// tables differ, the epoch is cancelled everywhere and every rank gets the same error, once its own tasks have
+    /// tables differ, the epoch is cancelled everywhere and every rank gets the same error, once all its tasks have
     /// stopped. Some messages have then been handled and others not. Further epochs work as usual.
     ///
     /// # Cancel safety

@@ -1,12 +1,12 @@
 //! Failures of a whole job, bad input from a transport, and misuse.
 
-use crate::kit::{Outcome, assert_error, on_each, panic_quietly, ranks, run, try_run};
+use crate::kit::{Outcome, assert_error, assert_panics, on_each, panic_quietly, ranks, run, try_run};
 use futures::FutureExt;
 use serrano::dist::transport::{Idle, Loopback, Transport};
 use serrano::dist::{Cluster, Distribution, Epoch, Error, ErrorKind, Mode, Rank, Routing};
 use std::future::pending;
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 use std::sync::Mutex;
 use std::task::Waker;
 
@@ -208,14 +208,6 @@ fn unusable_settings_are_errors() {
         ErrorKind::Config,
         &["launched with 1"],
     );
-}
-
-#[track_caller]
-fn assert_panics(words: &str, misuse: impl FnOnce()) {
-    let panic = catch_unwind(AssertUnwindSafe(misuse)).unwrap_err();
-    let text =
-        panic.downcast_ref::<String>().map_or_else(|| *panic.downcast_ref::<&str>().unwrap(), String::as_str);
-    assert!(text.contains(words), "{words:?} is not in: {text}");
 }
 
 #[test]

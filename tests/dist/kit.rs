@@ -8,6 +8,7 @@ pub use watchdog::watched;
 
 use serrano::dist::transport::Loopback;
 use serrano::dist::{Cluster, Error, ErrorKind, Mode, Rank, Routing};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
@@ -96,6 +97,14 @@ pub fn assert_error<T>(outcome: Result<T, Error>, kind: ErrorKind, words: &[&str
         assert!(error.to_string().contains(word), "{word:?} is not in: {error}");
     }
     error
+}
+
+#[track_caller]
+pub fn assert_panics(words: &str, misuse: impl FnOnce()) {
+    let panic = catch_unwind(AssertUnwindSafe(misuse)).unwrap_err();
+    let text =
+        panic.downcast_ref::<String>().map_or_else(|| *panic.downcast_ref::<&str>().unwrap(), String::as_str);
+    assert!(text.contains(words), "{words:?} is not in: {text}");
 }
 
 /// Panics without the noise of the panic hook.

@@ -14,6 +14,7 @@ mod cluster;
 mod common;
 mod faults;
 mod graphs;
+mod late;
 mod loops;
 mod messages;
 mod optimisations;

@@ -6,7 +6,7 @@ use std::thread::{self, Thread};
 use std::time::Instant;
 
 use super::codec;
-use super::collective::Collectives;
+use super::collective::{self, Collectives};
 use super::state::EpochState;
 use super::table::Table;
 use super::wire::{HEADER_BYTES, Header, Kind};
@@ -51,6 +51,8 @@ struct Phase {
     current: Option<Arc<EpochState>>,
     /// Frames from ranks that have entered the next epoch before this one has.
     early: Vec<(usize, Header, Vec<u8>)>,
+    /// Epochs that were dropped unfinished, whose tasks may run until the program has stopped.
+    abandoned: Vec<Arc<EpochState>>,
 }
 
 /// What the communication thread has been asked to do.
@@ -138,6 +140,12 @@ impl Node {
         state.end();
         let mut phase = self.phase.lock();
         (phase.past, phase.in_epoch, phase.current) = (state.number + 1, false, None);
+    }
+
+    /// Fails the job, because the other ranks cannot finish an epoch that this one has dropped.
+    pub fn abandon_epoch(&self, state: Arc<EpochState>) {
+        self.abort(collective::dropped(self, "an epoch"));
+        self.phase.lock().abandoned.push(state);
     }
 
     /// Takes a frame from the communication thread, in the order of its link.
@@ -237,8 +245,8 @@ impl Node {
 
     /// Fails the whole job: every rank's program is cancelled.
     pub fn abort(&self, cause: Error) {
-        if self.stop.raise(&cause) {
-            self.flood(Header { kind: Kind::Abort, epoch: 0, step: 0, value: 0 }, &cause);
+        let notice = Header { kind: Kind::Abort, epoch: 0, step: 0, value: 0 };
+        if self.stop.raise(cause, |cause| self.flood(notice, cause)) {
             self.stop.cancel();
             self.courier.unpark();
         }
@@ -257,6 +265,7 @@ impl Node {
     /// Drops what was registered, which may well refer back to this rank.
     pub fn shut_down(&self) {
         let phase = mem::take(&mut *self.phase.lock());
+        phase.abandoned.iter().for_each(|state| state.give_up_on_replies());
         drop(phase);
         self.collectives.close();
         self.memory.clear();
@@ -276,9 +285,16 @@ impl Stop {
         self.cause.get()
     }
 
-    /// Records `cause` if it is the first. The caller must then [`cancel`](Self::cancel).
-    pub fn raise(&self, cause: &Error) -> bool {
-        self.cause.set(cause.clone()).is_ok()
+    /// Records `cause` if it is the first, and the caller must then [`cancel`](Self::cancel). No thread sees a cause,
+    /// or returns from here, before `announce` has run.
+    pub fn raise(&self, cause: Error, announce: impl FnOnce(&Error)) -> bool {
+        let mut first = false;
+        self.cause.get_or_init(|| {
+            announce(&cause);
+            first = true;
+            cause
+        });
+        first
     }
 
     pub fn cancel(&self) {

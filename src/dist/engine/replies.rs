@@ -2,12 +2,14 @@
 
 use std::mem;
 use std::pin::Pin;
+use std::sync::OnceLock;
 use std::task::{Context, Poll, Waker};
 
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::wire::Reader;
+use crate::dist::Error;
 use crate::primitives::{Mutex, Padded};
 
 /// A reply's bytes. Those of one array element need no allocation.
@@ -41,6 +43,8 @@ impl Token {
 pub(crate) struct Replies {
     rank: usize,
     shards: Box<[Padded<Mutex<Slab<Slot>>>]>,
+    /// Set before `fail` takes the shards' locks, and read under them.
+    failure: OnceLock<Error>,
 }
 
 enum Slot {
@@ -48,13 +52,12 @@ enum Slot {
     Answered(Payload),
     /// The request was dropped. Its slot is kept until the reply comes, so that no other request takes it.
     Abandoned,
-    EpochFailed,
 }
 
 impl Replies {
     pub fn new(rank: usize, lanes: usize) -> Self {
         let shards = (0..lanes.min(MOST_SHARDS)).map(|_| Padded(Mutex::new(Slab::new())));
-        Self { rank, shards: shards.collect() }
+        Self { rank, shards: shards.collect(), failure: OnceLock::new() }
     }
 
     #[inline]
@@ -82,7 +85,7 @@ impl Replies {
                     waker.wake();
                 }
                 Slot::Abandoned => drop(shard.remove(token.slot())),
-                Slot::Waiting(None) | Slot::EpochFailed => {}
+                Slot::Waiting(None) => {}
                 Slot::Answered(_) => return Err(UNASKED),
             }
         }
@@ -90,17 +93,23 @@ impl Replies {
     }
 
     /// Wakes whoever still waits after the epoch has failed, which can only be from outside it.
-    pub fn fail(&self) {
+    pub fn fail(&self, cause: &Error) {
+        self.failure.get_or_init(|| cause.clone());
         for shard in &self.shards {
-            let old: Vec<_> =
-                shard.lock().iter_mut().map(|(_, slot)| mem::replace(slot, Slot::EpochFailed)).collect();
-            for slot in old {
-                if let Slot::Waiting(Some(waker)) = slot {
-                    waker.wake();
-                }
-            }
+            let take =
+                |(_, slot): (_, &mut Slot)| if let Slot::Waiting(waker) = slot { waker.take() } else { None };
+            let wakers: Vec<_> = shard.lock().iter_mut().filter_map(take).collect();
+            wakers.into_iter().for_each(Waker::wake);
         }
     }
+}
+
+/// For a call that has no way to return an error.
+#[cold]
+pub(crate) fn unanswered<T>(cause: Error) -> T {
+    panic!(
+        "no reply will come, because its epoch has failed ({cause}); wait in a task of the epoch, to be cancelled with it"
+    )
 }
 
 /// The future of one reply.
@@ -112,14 +121,17 @@ pub(crate) struct Reply<'a> {
 }
 
 impl Future for Reply<'_> {
-    type Output = Payload;
+    type Output = Result<Payload, Error>;
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Payload> {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let replies = self.replies.expect("a reply was polled after it had arrived");
         // A later poll nearly always finds the reply, and so needs no waker.
         let mut waker = (!mem::replace(&mut self.polled, true)).then(|| cx.waker().clone());
         let mut shard = replies.shards[self.token.shard()].lock();
         if let Slot::Waiting(stored) = &mut shard[self.token.slot()] {
+            if let Some(cause) = replies.failure.get() {
+                return Poll::Ready(Err(cause.clone()));
+            }
             if waker.is_none() {
                 drop(shard);
                 self.polled = false;
@@ -132,8 +144,8 @@ impl Future for Reply<'_> {
         drop(shard);
         self.replies = None;
         match slot {
-            Slot::Answered(payload) => Poll::Ready(payload),
-            _ => panic!("a request outlived its epoch, which failed; await requests inside the epoch"),
+            Slot::Answered(payload) => Poll::Ready(Ok(payload)),
+            _ => unreachable!("only dropping this future abandons its slot"),
         }
     }
 }

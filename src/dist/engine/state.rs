@@ -187,13 +187,17 @@ impl EpochState {
         }
     }
 
-    /// Reports work that came from outside the epoch. While an epoch is failing, such work is simply dropped.
+    /// Why the epoch has failed, or the whole job.
+    pub fn failure(&self) -> Option<&Error> {
+        self.stop.cause().or_else(|| self.node.stop.cause())
+    }
+
+    /// Reports work that came from outside the epoch. A failure cuts an epoch short under the feet of the timer
+    /// and of any thread that its tasks were waiting for, so from then on such work is simply dropped.
     #[track_caller]
     pub fn refuse(&self) {
-        let failing =
-            self.stop.cause().is_some() && self.ended.get().is_none() || self.node.stop.cause().is_some();
         assert!(
-            failing || std::thread::panicking(),
+            self.failure().is_some() || std::thread::panicking(),
             "an `Epoch` was used from outside that epoch; use it only in its body, its handlers and their tasks"
         );
     }
@@ -252,7 +256,7 @@ impl EpochState {
 
     /// Whether a task that could go on for long should yield: arrivals are waiting, or it is to be cancelled.
     pub fn wants_a_turn(&self) -> bool {
-        self.stop.cause().is_some() || self.node.stop.cause().is_some() || self.inbox.has_jobs()
+        self.failure().is_some() || self.inbox.has_jobs()
     }
 
     pub fn has_room(&self, destination: usize) -> bool {
@@ -339,24 +343,29 @@ impl EpochState {
         self.fail(Error::new(kind, self.node.id, cause));
     }
 
-    /// Cancels the epoch on every rank. The notice is queued before the ledger closes, so on each edge of the
+    /// Cancels the epoch on every rank. The notice is queued before the cause shows, so on each edge of the
     /// tree it precedes any wave that reports the failure.
     pub fn fail(&self, cause: Error) {
-        if self.stop.raise(&cause) {
-            self.node.flood(self.header(Kind::Fail, 0), &cause);
+        if self.stop.raise(cause, |cause| self.node.flood(self.header(Kind::Fail, 0), cause)) {
             self.ledger.close();
             self.stop.cancel();
         }
     }
 
-    /// Marks the epoch as over, and wakes whatever still waits on it from outside.
+    /// Marks the epoch as over.
     pub fn end(&self) {
         let _ = self.ended.set(());
         self.ledger.close();
         self.inbox.stop();
-        self.replies.fail();
         self.room.wake();
         self.node.gauges.peak_links.raise_to(self.credits.lock().links(self.node.id));
+    }
+
+    /// Tells whoever still waits for a reply that none will come. The epoch's own tasks must all have stopped.
+    pub fn give_up_on_replies(&self) {
+        if let Some(cause) = self.failure() {
+            self.replies.fail(cause);
+        }
     }
 }
 

@@ -31,6 +31,11 @@ where
     let mut open = OpenEpoch { state: &state, finished: false };
     node.collectives.begin(node);
     let (value, verdict) = join(work(&state, body), waves(&state)).await;
+    // A rank that has failed reports only now, so that no collective call of its tasks can follow the last wave.
+    let verdict = match verdict {
+        Some(verdict) => verdict,
+        None => wave(&state, Buffers::default()).await.map(drop),
+    };
     let verdict = match verdict {
         Err(cause) if cause == tables_differ() => Err(name_the_difference(&state).await),
         verdict => verdict,
@@ -43,15 +48,17 @@ where
 }
 
 struct OpenEpoch<'a> {
-    state: &'a EpochState,
+    state: &'a Arc<EpochState>,
     finished: bool,
 }
 
 impl Drop for OpenEpoch<'_> {
     fn drop(&mut self) {
         let node = &self.state.node;
-        if !self.finished {
-            node.abort(collective::dropped(node, "an epoch"));
+        if self.finished {
+            self.state.give_up_on_replies();
+        } else {
+            node.abandon_epoch(self.state.clone());
         }
         node.close_epoch(self.state);
     }
@@ -92,39 +99,47 @@ async fn until_failure<T>(state: &EpochState, tasks: impl Future<Output = T>) ->
     })
 }
 
-async fn waves(state: &EpochState) -> Result<(), Error> {
-    let node = &*state.node;
-    let mut previous = (0, 0);
+/// Gives `None` if this rank has a failure that it has yet to report.
+async fn waves(state: &EpochState) -> Option<Result<(), Error>> {
+    let mut previous = Buffers::default();
     loop {
-        let Buffers { sent, received } = settle(state).await;
-        let report =
-            (sent, received, state.inbox.holds_any(), state.table.fingerprint, state.stop.cause().cloned());
-        node.gauges.waves.add(1);
-        let (sent, received, held, _, failure) =
-            collective::all_reduce(node, Purpose::Wave, report, sum).await;
-        if let Some(cause) = failure {
-            state.fail(cause.clone());
-            return Err(cause);
-        }
-        if sent == received && previous == (sent, received) {
+        let (total, held) = match wave(state, settle(state).await?).await {
+            Ok(sums) => sums,
+            Err(cause) => return Some(Err(cause)),
+        };
+        if total.sent == total.received && previous == total {
             if !held {
                 state.inbox.stop();
-                return Ok(());
+                return Some(Ok(()));
             }
-            node.gauges.supersteps.add(1);
+            state.node.gauges.supersteps.add(1);
             state.released_held(state.inbox.advance(&state.ledger));
         }
-        previous = (sent, received);
+        previous = total;
     }
 }
 
-/// Waits until this rank has settled or failed, and flushes whenever only that is missing.
-async fn settle(state: &EpochState) -> Buffers {
+/// The buffers of all ranks and whether any are held, or the first rank's failure.
+async fn wave(state: &EpochState, Buffers { sent, received }: Buffers) -> Result<(Buffers, bool), Error> {
+    let report =
+        (sent, received, state.inbox.holds_any(), state.table.fingerprint, state.stop.cause().cloned());
+    state.node.gauges.waves.add(1);
+    match collective::all_reduce(&state.node, Purpose::Wave, report, sum).await {
+        (sent, received, held, _, None) => Ok((Buffers { sent, received }, held)),
+        (.., Some(cause)) => {
+            state.fail(cause.clone());
+            Err(cause)
+        }
+    }
+}
+
+/// Waits until this rank has settled, and flushes whenever only that is missing. Gives `None` if it fails first.
+async fn settle(state: &EpochState) -> Option<Buffers> {
     let mut flushed = false;
     loop {
         match state.ledger.lull().await {
-            Lull::Settled(buffers) => return buffers,
-            Lull::Closed => return Buffers::default(),
+            Lull::Settled(buffers) => return Some(buffers),
+            Lull::Closed => return None,
             Lull::Unflushed => {
                 // If one flush was not enough, the communication thread may be part-way through its own.
                 if std::mem::replace(&mut flushed, true) {

@@ -168,7 +168,7 @@ impl<'a, R: Send + 'a> IntoFuture for Op<'a, R> {
                 let reply = epoch.state.replies.expect(epoch.lane());
                 // The reply is itself the back-pressure: a task has one operation under way at a time.
                 let _ = plan.send(epoch, owner, &plan.single(&[index.to_le_bytes()], Some(reply.token.0)));
-                let reply = reply.await;
+                let reply = reply.await?;
                 (self.output.bytes)(&mut result).copy_from_slice(plan.unpack(epoch, owner, 1, &reply)?);
                 return Ok(result);
             }

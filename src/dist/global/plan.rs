@@ -112,6 +112,7 @@ impl<'a> Plan<'a> {
         let (node, len) = (&*epoch.state.node, self.shape.len);
         if epoch.state.ended.get().is_some() {
             epoch.state.refuse();
+            epoch.state.failure().cloned().map_or(Ok(()), Err)?;
         }
         if !node.memory.is_live(self.shape.id) {
             return Err(freed(node, self.shape.id, node.id));
@@ -344,7 +345,7 @@ impl<'a> Plan<'a> {
         while progress.replies.len() > keep
             && let Some((owner, positions, reply)) = progress.replies.pop_front()
         {
-            let reply = reply.await;
+            let reply = reply.await?;
             let values = self.unpack(epoch, owner, positions.len(), &reply)?;
             positions.place(
                 values,
