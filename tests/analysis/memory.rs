@@ -13,22 +13,31 @@ fn live_bytes() -> usize {
     ALLOCATOR.stats().bytes_allocated - freed
 }
 
+/// Whatever is kept for each task shows in every stretch, even in a list that doubles, since the stretches double
+/// too. What a worker allocates once, whenever it happens to start, shows in only one.
 #[test]
 fn memory_follows_the_live_tasks() {
-    const ROUNDS: u64 = 20_000;
+    const STRETCHES: [u64; 5] = [125, 125, 250, 500, 1000];
     in_own_process(&[], || {
         let (rt, lock) = (Runtime::builder().workers(2).build().unwrap(), &Isolated::new(()));
-        let (growth, metrics) = Recorder::new().runtime(&rt).measure(async |cx| {
-            let (mut phaser, before) = (Phaser::new().register(Mode::SignalWait), live_bytes());
-            for _ in 0..ROUNDS {
-                let (promise, value) = promise();
-                cx.join(async { (work(1), promise.put(1)) }, async move { work(*value.get().await) }).await;
-                finish(async { cx.spawn(lock.read(|()| work(1))) }).await;
-                phaser.next().await;
+        let (growths, metrics) = Recorder::new().runtime(&rt).measure(async |cx| {
+            let (mut phaser, mut growths) = (Phaser::new().register(Mode::SignalWait), [0; STRETCHES.len()]);
+            for (rounds, growth) in STRETCHES.into_iter().zip(&mut growths) {
+                let before = live_bytes();
+                for _ in 0..rounds {
+                    let (promise, value) = promise();
+                    let reader = async move { work(*value.get().await) };
+                    cx.join(async { (work(1), promise.put(1)) }, reader).await;
+                    finish(async { cx.spawn(lock.read(|()| work(1))) }).await;
+                    phaser.next().await;
+                }
+                *growth = live_bytes().saturating_sub(before) as u64;
             }
-            live_bytes().saturating_sub(before)
+            growths
         });
-        assert_eq!((metrics.work(), metrics.span()), (3 * ROUNDS, 3 * ROUNDS));
-        assert!(growth < 3 * ROUNDS as usize, "{growth} bytes, which is more than one for each task");
+        let tasks = 3 * STRETCHES.iter().sum::<u64>();
+        assert_eq!((metrics.work(), metrics.span()), (tasks, tasks));
+        let is_flat = growths.iter().zip(STRETCHES).any(|(&growth, rounds)| growth < 3 * rounds);
+        assert!(is_flat, "{growths:?} bytes, which is more than one for each task in every stretch");
     });
 }

@@ -16,12 +16,12 @@ fn each_program(
 ) {
     let runtimes: Vec<Runtime> =
         Setup::all(&[1, 3], serrano::Waiting::Cooperative).map(|it| it.builder().build().unwrap()).collect();
-    watched("random programs", || {
-        each_seed(sized(count, 2), |rng| {
-            let mut generator = Generator { rng, promises: 0, takes_turns };
-            let program = generator.block(depth);
-            test(&runtimes[generator.rng.usize(..runtimes.len())], &program, generator.promises);
-        });
+    each_seed(sized(count, 2), |rng| {
+        let mut generator = Generator { rng, promises: 0, takes_turns };
+        let program = generator.block(depth);
+        let runtime = &runtimes[generator.rng.usize(..runtimes.len())];
+        // One watchdog for each program: on a crowded machine, all of them together may take any time.
+        watched("a random program", || test(runtime, &program, generator.promises));
     });
 }
 
