@@ -134,7 +134,11 @@ impl Binding {
 #[derive(Clone, Default)]
 pub(super) struct Locals(Vec<Binding>);
 
-impl Hook for Locals {}
+impl Hook for Locals {
+    fn is_passive(&self) -> bool {
+        true
+    }
+}
 
 impl Locals {
     pub(super) fn current() -> Locals {

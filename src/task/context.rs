@@ -62,15 +62,65 @@ pub(crate) trait Hook: Any + Send + Sync {
 
     /// The task has done something that [`observe`](super::observe) reports.
     fn notice(&self, _event: Event<'_>) {}
+
+    /// Whether it only carries a value, and overrides no other method.
+    fn is_passive(&self) -> bool {
+        false
+    }
 }
 
-pub(super) struct Hooks(Vec<Arc<dyn Hook>>);
+pub(super) struct Hooks {
+    list: List,
+    observes: bool,
+    is_passive: bool,
+}
+
+/// An observed task has a context of its own, which as a rule holds one hook.
+enum List {
+    One(Arc<dyn Hook>),
+    Several(Box<[Arc<dyn Hook>]>),
+}
+
+impl Hooks {
+    #[inline]
+    fn all(&self) -> &[Arc<dyn Hook>] {
+        match &self.list {
+            List::One(hook) => std::slice::from_ref(hook),
+            List::Several(hooks) => hooks,
+        }
+    }
+
+    /// Looks at the running code's hooks without counting a reference, which other workers may be counting too.
+    #[inline(always)]
+    fn with_current<R>(look: impl FnOnce(&Hooks) -> R) -> Option<R> {
+        // SAFETY: a `Switch` or an `overlay` further up this thread's stack borrows them until after `look`.
+        Ambient::get().context.get().map(|hooks| look(unsafe { hooks.as_ref() }))
+    }
+}
+
+impl FromIterator<Arc<dyn Hook>> for Context {
+    fn from_iter<I: IntoIterator<Item = Arc<dyn Hook>>>(hooks: I) -> Context {
+        let mut hooks = hooks.into_iter().fuse();
+        Context::of(match (hooks.next(), hooks.next()) {
+            (Some(only), None) => List::One(only),
+            (first, second) => List::Several(first.into_iter().chain(second).chain(hooks).collect()),
+        })
+    }
+}
 
 /// The hooks of one task, outermost first.
 #[derive(Clone)]
 pub(crate) struct Context(Arc<Hooks>);
 
 impl Context {
+    #[inline]
+    fn of(list: List) -> Context {
+        let mut hooks = Hooks { list, observes: false, is_passive: false };
+        hooks.observes = hooks.all().iter().any(|hook| hook.observes());
+        hooks.is_passive = !hooks.observes && hooks.all().iter().all(|hook| hook.is_passive());
+        Context(Arc::new(hooks))
+    }
+
     /// The running code's context.
     #[inline(always)]
     pub(crate) fn current() -> Option<Context> {
@@ -86,36 +136,41 @@ impl Context {
     /// The current context with `hook` added, in place of those for which `replaces` holds.
     pub(crate) fn current_with(hook: Arc<dyn Hook>, replaces: impl Fn(&dyn Any) -> bool) -> Context {
         let current = Context::current();
-        let kept = current.iter().flat_map(|context| &context.0.0).filter(|old| !replaces(&***old));
-        Context(Arc::new(Hooks(kept.cloned().chain([hook]).collect())))
+        let kept = current.iter().flat_map(|context| context.0.all()).filter(|old| !replaces(&***old));
+        kept.cloned().chain([hook]).collect()
     }
 
     /// The current context with `added`, each in place of any hook of its type.
     pub(super) fn current_and(added: &[Arc<dyn Hook>]) -> Context {
         let kind = |hook: &Arc<dyn Hook>| (&**hook as &dyn Any).type_id();
         let current = Context::current();
-        let inherited = current.iter().flat_map(|context| &context.0.0);
+        let inherited = current.iter().flat_map(|context| context.0.all());
         let kept = inherited.filter(|old| added.iter().all(|new| kind(new) != kind(old)));
-        Context(Arc::new(Hooks(kept.chain(added).cloned().collect())))
+        kept.chain(added).cloned().collect()
     }
 
-    #[inline(never)]
+    #[inline]
     pub(super) fn is_observed() -> bool {
-        Context::current().is_some_and(|context| context.0.0.iter().any(|hook| hook.observes()))
+        Hooks::with_current(|hooks| hooks.observes) == Some(true)
+    }
+
+    /// Whether no hook of the running code needs to hear of anything. That is so if it has none.
+    #[inline]
+    #[allow(dead_code, reason = "for a join that shares its context")]
+    pub(super) fn current_is_passive() -> bool {
+        Hooks::with_current(|hooks| hooks.is_passive) != Some(false)
     }
 
     /// Passes `event` to the running code's hooks.
     #[cold]
     #[inline(never)]
     pub(super) fn tell(event: Event<'_>) {
-        if let Some(context) = Context::current() {
-            context.0.0.iter().for_each(|hook| contain(|| hook.notice(event)));
-        }
+        Hooks::with_current(|hooks| hooks.all().iter().for_each(|hook| contain(|| hook.notice(event))));
     }
 
     /// The hooks of one type, innermost first.
     pub(crate) fn hooks<H: Hook>(&self) -> impl Iterator<Item = &H> {
-        self.0.0.iter().rev().filter_map(|hook| (&**hook as &dyn Any).downcast_ref())
+        self.0.all().iter().rev().filter_map(|hook| (&**hook as &dyn Any).downcast_ref())
     }
 
     /// Runs `code` as part of the task that has this context.
@@ -172,8 +227,8 @@ impl Context {
         if child.as_ref().is_none_or(|child| child.hooks::<Spans>().next().is_none()) {
             contain(|| {
                 if let Some(spans) = Spans::if_subscribed() {
-                    let others = child.iter().flat_map(|child| &child.0.0).cloned();
-                    child = Some(Context(Arc::new(Hooks(others.chain([Arc::new(spans) as _]).collect()))));
+                    let others = child.iter().flat_map(|child| child.0.all()).cloned();
+                    child = Some(others.chain([Arc::new(spans) as _]).collect());
                 }
             });
         }
@@ -183,29 +238,36 @@ impl Context {
     #[cold]
     #[inline(never)]
     pub(super) fn derive(how: Start, site: &'static Location<'static>) -> Option<Context> {
-        let parent = Context::current()?;
-        let mut changed: Option<Vec<Arc<dyn Hook>>> = None;
-        for (index, hook) in parent.0.0.iter().enumerate() {
-            contain(|| {
-                if let Some(child) = hook.spawn(how, site) {
-                    changed.get_or_insert_with(|| parent.0.0.clone())[index] = child;
+        let child_of = |hook: &Arc<dyn Hook>| {
+            let mut child = None;
+            contain(|| child = hook.spawn(how, site));
+            child
+        };
+        let own = Hooks::with_current(|parent| match &parent.list {
+            _ if parent.is_passive => None,
+            List::One(hook) => child_of(hook).map(List::One),
+            List::Several(hooks) => {
+                let mut changed = None;
+                for (index, child) in
+                    hooks.iter().enumerate().filter_map(|(at, it)| Some((at, child_of(it)?)))
+                {
+                    changed.get_or_insert_with(|| hooks.clone())[index] = child;
                 }
-            });
-        }
-        Some(changed.map_or(parent, |hooks| Context(Arc::new(Hooks(hooks)))))
+                changed.map(List::Several)
+            }
+        })?;
+        own.map(Context::of).or_else(Context::current)
     }
 
     pub(super) fn end(&self) {
-        self.0.0.iter().for_each(|hook| contain(|| hook.end()));
+        self.0.all().iter().for_each(|hook| contain(|| hook.end()));
     }
 
     /// Tells the running code's hooks that it has joined this context's task.
     #[cold]
     #[inline(never)]
     pub(crate) fn joined(self) {
-        if let Some(joiner) = Context::current() {
-            joiner.0.0.iter().for_each(|hook| contain(|| hook.join(&self)));
-        }
+        Hooks::with_current(|joiner| joiner.all().iter().for_each(|hook| contain(|| hook.join(&self))));
         self.discard();
     }
 
@@ -233,8 +295,8 @@ impl<'a> Switch<'a> {
     fn unbound(context: Option<&Context>) -> Switch<'a> {
         let outer = Switch::replace(context.and_then(Context::as_pointer));
         let mut turns = Vec::new();
-        for hook in context.iter().flat_map(|context| &context.0.0) {
-            contain(|| turns.extend(hook.begin_turn()));
+        for hook in context.iter().flat_map(|context| context.0.all()) {
+            contain(|| hook.begin_turn().into_iter().for_each(|turn| turns.push(turn)));
         }
         Switch { outer, turns, _borrowed: PhantomData }
     }
@@ -242,7 +304,7 @@ impl<'a> Switch<'a> {
     fn replace(new: Option<NonNull<Hooks>>) -> Option<NonNull<Hooks>> {
         // SAFETY: each pointer is borrowed by a `Switch` or an `overlay` on this thread's stack.
         let list =
-            |hooks: Option<NonNull<Hooks>>| hooks.map_or(&[][..], |hooks| unsafe { &hooks.as_ref().0 });
+            |hooks: Option<NonNull<Hooks>>| hooks.map_or(&[][..], |hooks| unsafe { hooks.as_ref().all() });
         let current = &Ambient::get().context;
         list(current.get()).iter().rev().for_each(|hook| contain(|| hook.exit()));
         let old = current.replace(new);
@@ -254,7 +316,9 @@ impl<'a> Switch<'a> {
 impl Drop for Switch<'_> {
     #[inline(never)]
     fn drop(&mut self) {
-        self.turns.drain(..).rev().for_each(|turn| contain(|| drop(turn)));
+        while let Some(turn) = self.turns.pop() {
+            contain(|| drop(turn));
+        }
         Switch::replace(self.outer);
     }
 }
