@@ -1,7 +1,7 @@
 //! The event log: what a recording writes down, and all that the analyses may look at.
 //!
-//! Steps are numbered as they begin, and an edge is written when its target begins, so edges run from lower
-//! numbers to higher. A task or a finish has the number of its first step.
+//! A step gets a number as it begins, from a block that its worker has reserved, so the numbers have gaps and no
+//! order. An edge is written when its target begins. A task or a finish has the number of its first step.
 
 use super::EdgeKind;
 use crate::task::Start;
@@ -21,7 +21,10 @@ pub(super) struct Log {
     pub(super) runs: Vec<Run>,
     pub(super) deliveries: Vec<Delivery>,
     pub(super) names: Vec<Name>,
-    pub(super) bytes_of_names: usize,
+    /// By number. Only a whole log has them.
+    pub(super) lock_sets: Vec<LockSet>,
+    /// The text of the names, and the lock sets.
+    pub(super) bytes_elsewhere: usize,
 }
 
 /// A step. One without a task is a junction, which saves an edge from each of many steps to each of many others.
@@ -71,7 +74,7 @@ pub(super) struct Charge {
     pub(super) units: u64,
 }
 
-/// Accesses by one step, from one line, to evenly spaced elements of one tracked value.
+/// Accesses by one step, from one line, to evenly spaced rows of evenly spaced elements of one tracked value.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
     pub(super) step: u32,
@@ -80,18 +83,54 @@ pub(super) struct Run {
     pub(super) cell: CellId,
     pub(super) site: Site,
     pub(super) is_write: bool,
+    /// The ends of the lowest row.
     pub(super) first: usize,
     pub(super) last: usize,
     /// At least 1.
     pub(super) stride: usize,
+    pub(super) rows: u16,
+    /// From one row to the next. At least 1, and rows may overlap or interleave.
+    pub(super) pitch: u32,
+}
+
+impl Run {
+    /// The highest element of the highest row.
+    pub(super) fn highest(&self) -> usize {
+        self.last + usize::from(self.rows - 1) * self.pitch as usize
+    }
+
+    /// Takes in `row`, a run of one row from the same line, if that repeats or continues the pattern.
+    pub(super) fn absorb(&mut self, row: &Run) -> bool {
+        if (row.last - row.first, row.stride) != (self.last - self.first, self.stride) {
+            return false;
+        }
+        if row.last == self.last || row.last == self.highest() {
+            return true;
+        }
+        let is_lower = row.last < self.last;
+        let gap = if is_lower { self.last - row.last } else { row.last.saturating_sub(self.highest()) };
+        let pitch = u32::try_from(gap).ok().filter(|&gap| self.rows == 1 || gap == self.pitch);
+        let (Some(pitch), Some(rows)) = (pitch, self.rows.checked_add(1)) else { return false };
+        (self.rows, self.pitch) = (rows, pitch);
+        if is_lower {
+            (self.first, self.last) = (row.first, row.last);
+        }
+        true
+    }
 }
 
 /// Names a `Tracked` or a `TrackedSlice`.
 #[derive(Clone, Copy)]
 pub(super) struct CellId {
-    /// Never 0 and never reused. It is a multiple of 4, plus 2 for a slice.
+    /// Never reused, and odd for a slice.
     pub(super) number: u64,
     pub(super) made_at: Site,
+}
+
+impl CellId {
+    pub(super) fn is_slice(self) -> bool {
+        self.number % 2 == 1
+    }
 }
 
 /// A lock's number, and whether it is held exclusively. Sorted by number.
@@ -112,6 +151,8 @@ pub(super) struct Delivery {
 pub(super) struct Name {
     pub(super) step: u32,
     pub(super) is_for_task: bool,
+    /// When it was given.
+    pub(super) time: u64,
     pub(super) text: String,
 }
 
@@ -126,12 +167,16 @@ impl Log {
             + size_of_val(&self.runs[..])
             + size_of_val(&self.deliveries[..])
             + size_of_val(&self.names[..])
-            + self.bytes_of_names
+            + self.bytes_elsewhere
     }
 
+    /// The order of the parts is not kept, so that only the shorter is copied.
     pub(super) fn append(&mut self, other: Log) {
         fn join<T>(all: &mut Vec<T>, mut more: Vec<T>) {
-            if all.is_empty() { *all = more } else { all.append(&mut more) }
+            if all.len() < more.len() {
+                std::mem::swap(all, &mut more);
+            }
+            all.append(&mut more);
         }
         join(&mut self.steps, other.steps);
         join(&mut self.tasks, other.tasks);
@@ -142,6 +187,6 @@ impl Log {
         join(&mut self.runs, other.runs);
         join(&mut self.deliveries, other.deliveries);
         join(&mut self.names, other.names);
-        self.bytes_of_names += other.bytes_of_names;
+        self.bytes_elsewhere += other.bytes_elsewhere;
     }
 }

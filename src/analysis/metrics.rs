@@ -4,8 +4,8 @@ use super::graph::{Dag, index};
 use super::log::NONE;
 use super::{Cost, Graph, Step};
 use crate::task::observe::Site;
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::panic::Location;
@@ -106,7 +106,7 @@ impl Dag {
     }
 
     pub(super) fn critical_lines(&self) -> Vec<LineCost> {
-        let mut sums: HashMap<Site, u64> = HashMap::new();
+        let mut sums: FxHashMap<Site, u64> = FxHashMap::default();
         let mut add = |line: Site, cost: u64| {
             let sum = sums.entry(line).or_default();
             *sum = sum.saturating_add(cost);

@@ -46,7 +46,7 @@ impl Profile {
             ));
         }
         let session = Arc::new(Session::new(Cost::Time, Some(limit)));
-        Ok(Some(Profile { path, session, process: Scope::new(Location::caller(), None) }))
+        Ok(Some(Profile { path, process: Scope::new(&session, Location::caller(), None), session }))
     }
 
     /// Work that is being recorded already stays with that recording.

@@ -69,7 +69,7 @@ impl<'r> Recorder<'r> {
     /// three times as much again.
     ///
     /// Past the limit the recording stops and frees its memory, and the program runs on. See [`Graph::error`].
-    pub fn limit(self, bytes: usize) -> Self {
+    pub fn max_bytes(self, bytes: usize) -> Self {
         Recorder { limit: bytes, ..self }
     }
 
@@ -84,7 +84,7 @@ impl<'r> Recorder<'r> {
     {
         let session = Arc::new(Session::new(self.cost, Some(self.limit)));
         let output = self.run(&session, Location::caller(), root);
-        (output, session.graph("`Recorder::limit`"))
+        (output, session.graph("`Recorder::max_bytes`"))
     }
 
     /// Like [`record`](Recorder::record), for work and span alone. It keeps nothing of a task that has ended, so
@@ -176,7 +176,7 @@ pub fn work(units: u64) {
 #[inline]
 pub fn label(text: impl Display) {
     if observe::may_be_observed() {
-        Tracer::with_current(|tracer| tracer.keeps_names().then(|| tracer.name(text.to_string(), true)));
+        Tracer::name(|| text.to_string(), true);
         diagnose::label(&text);
     }
 }
@@ -186,7 +186,5 @@ pub fn label(text: impl Display) {
 /// A step ends by itself wherever an edge leaves or reaches its task, so this is needed only to tell steps apart.
 #[inline]
 pub fn step(name: impl Display) {
-    if observe::may_be_observed() {
-        Tracer::with_current(|tracer| tracer.keeps_names().then(|| tracer.name(name.to_string(), false)));
-    }
+    Tracer::name(|| name.to_string(), false);
 }

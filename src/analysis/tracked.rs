@@ -1,28 +1,11 @@
 //! Values whose reads and writes a recording sees.
 
-use super::capture::pending;
-use super::log::CellId;
+use super::capture::Probe;
 use crate::primitives::Mutex;
 use crossbeam_utils::atomic::AtomicCell;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-impl CellId {
-    #[track_caller]
-    fn new(is_slice: bool) -> CellId {
-        static MADE: AtomicU64 = AtomicU64::new(1);
-        CellId {
-            number: 4 * MADE.fetch_add(1, Relaxed) + 2 * u64::from(is_slice),
-            made_at: Location::caller(),
-        }
-    }
-
-    pub(super) fn is_slice(self) -> bool {
-        self.number & 2 != 0
-    }
-}
 
 /// A variable that tasks share, checked by [`Graph::races`](super::Graph::races).
 ///
@@ -42,14 +25,14 @@ impl CellId {
 pub struct Tracked<T> {
     /// Behind an `Arc`, so that the value is never cloned or dropped under the lock.
     value: Mutex<Arc<T>>,
-    id: CellId,
+    probe: Probe,
 }
 
 impl<T> Tracked<T> {
     /// Reports name the variable by the line of this call.
     #[track_caller]
     pub fn new(value: T) -> Self {
-        Tracked { value: Mutex::new(Arc::new(value)), id: CellId::new(false) }
+        Tracked { value: Mutex::new(Arc::new(value)), probe: Probe::new(false) }
     }
 
     /// Reads it.
@@ -58,14 +41,14 @@ impl<T> Tracked<T> {
     where
         T: Clone,
     {
-        pending::access(&self.id, 0, false, Location::caller());
+        self.probe.access(0, false, Location::caller());
         T::clone(&self.latest())
     }
 
     /// Writes it.
     #[track_caller]
     pub fn set(&self, value: T) {
-        pending::access(&self.id, 0, true, Location::caller());
+        self.probe.access(0, true, Location::caller());
         let value = Arc::new(value);
         let _earlier = std::mem::replace(&mut *self.value.lock(), value);
     }
@@ -119,14 +102,17 @@ impl<T: fmt::Debug> fmt::Debug for Tracked<T> {
 /// ```
 pub struct TrackedSlice<T> {
     elements: Box<[AtomicCell<T>]>,
-    id: CellId,
+    probe: Probe,
 }
 
 impl<T: Copy> TrackedSlice<T> {
     /// Reports name the slice by the line of this call.
     #[track_caller]
     pub fn new(elements: impl IntoIterator<Item = T>) -> Self {
-        TrackedSlice { elements: elements.into_iter().map(AtomicCell::new).collect(), id: CellId::new(true) }
+        TrackedSlice {
+            elements: elements.into_iter().map(AtomicCell::new).collect(),
+            probe: Probe::new(true),
+        }
     }
 
     /// The number of elements.
@@ -187,7 +173,7 @@ impl<T: Copy> TrackedSlice<T> {
     #[track_caller]
     fn touch(&self, index: usize, is_write: bool) -> &AtomicCell<T> {
         let element = &self.elements[index];
-        pending::access(&self.id, index, is_write, Location::caller());
+        self.probe.access(index, is_write, Location::caller());
         element
     }
 }

@@ -5,7 +5,7 @@ use crate::graph_on;
 use serrano::analysis::{self, Cost, EdgeKind, Recorder, label, record, step, work};
 use serrano::{
     Actor, Control, Cx, ErrorKind, Isolated, Mode, Reply, Runtime, finish, finish_phased, promise, run,
-    spawn, sync, unblock,
+    spawn, sync,
 };
 use std::time::{Duration, Instant};
 
@@ -277,11 +277,14 @@ fn measured_time_counts_running_and_not_waiting() {
     let busy = || async { std::thread::sleep(BUSY) };
     let rt = Runtime::builder().workers(1).build().unwrap();
     let (recorder, began) = (Recorder::new().runtime(&rt).cost(Cost::Time), Instant::now());
-    let (_, graph) = recorder
-        .record(async |cx| (cx.join(busy(), busy()).await, unblock(|| std::thread::sleep(BUSY)).await));
-    // One worker cannot have run for longer than the recording lasted, less the time that it only waited.
+    let (waits, may_go_on) = (Gate::new(), Gate::new());
+    let (_, graph) = std::thread::scope(|scope| {
+        // A job that is not recorded holds the only worker, so no recorded task can run meanwhile.
+        scope.spawn(|| (waits.block(), rt.run(|_| busy()), may_go_on.open()));
+        recorder.record(async |cx| (cx.join(busy(), busy()).await, waits.open(), may_go_on.wait().await))
+    });
     let (busy_time, most) = (BUSY.as_nanos() as u64, (began.elapsed() - BUSY).as_nanos() as u64);
-    assert!((2 * busy_time..most + busy_time / 2).contains(&graph.work()), "{}", graph.metrics());
+    assert!((2 * busy_time..=most).contains(&graph.work()), "{}", graph.metrics());
     assert!((busy_time..=graph.work() - busy_time).contains(&graph.span()), "{}", graph.metrics());
     let (_, metrics) = recorder.measure(|cx| cx.join(busy(), busy()));
     assert!(metrics.span() >= busy_time && metrics.work() >= metrics.span() + busy_time, "{metrics}");
@@ -291,20 +294,20 @@ fn measured_time_counts_running_and_not_waiting() {
 fn a_recording_past_its_limit_stops_and_leaves_the_result_alone() {
     each_policy(2, |rt| {
         let sum = |cx| Cx::map_reduce(cx, 0..20_000_u64, |n| n, |a, b| a + b);
-        let (answer, graph) = Recorder::new().runtime(rt).limit(100_000).record(sum);
+        let (answer, graph) = Recorder::new().runtime(rt).max_bytes(100_000).record(sum);
         assert_eq!((answer, graph.error().unwrap().kind()), (Some(199_990_000), ErrorKind::RecordingLimit));
         let message = panic_message(|| graph.work());
-        assert!(message.contains("100000 bytes") && message.contains("Recorder::limit"), "{message}");
+        assert!(message.contains("100000 bytes") && message.contains("Recorder::max_bytes"), "{message}");
     });
-    assert!(Recorder::new().limit(0).record(|_| async {}).1.error().is_some());
-    assert!(Recorder::new().limit(usize::MAX).record(|_| async {}).1.error().is_none());
+    assert!(Recorder::new().max_bytes(0).record(|_| async {}).1.error().is_some());
+    assert!(Recorder::new().max_bytes(usize::MAX).record(|_| async {}).1.error().is_none());
 }
 
 #[test]
 fn the_accesses_of_one_endless_step_count_towards_the_limit() {
     let cells = &analysis::TrackedSlice::new([0; 1000]);
     let scatter = async |_| (0..100_000_usize).for_each(|n| cells.set(n * n % 997, 1));
-    assert!(Recorder::new().limit(100_000).record(scatter).1.error().is_some());
+    assert!(Recorder::new().max_bytes(100_000).record(scatter).1.error().is_some());
 }
 
 #[test]
@@ -352,4 +355,30 @@ fn deep_nests_overflow_no_stack() {
     let ((), graph) = record(|_| nest(depth));
     assert_eq!((graph.span(), graph.threads().blocking.fewest), (depth as u64, depth..=depth));
     assert!(graph.to_dot().len() < 500_000);
+}
+
+#[test]
+fn a_finish_joins_every_one_of_many_children_though_one_leaks_a_finish() {
+    assert_metrics!(5051, 101, EdgeKind::Join, async |cx| {
+        let child = |cost| async move {
+            let mut leaked = Box::pin(finish(std::future::pending::<()>()));
+            if cost == 99 {
+                assert!(futures::poll!(&mut leaked).is_pending());
+                KEPT.lock().unwrap().push(leaked);
+            }
+            work(cost);
+        };
+        finish(async { (1..=100).for_each(|cost| cx.spawn(child(cost))) }).await;
+        work(1);
+    });
+    static KEPT: std::sync::Mutex<Vec<futures::future::BoxFuture<'static, ()>>> =
+        std::sync::Mutex::new(Vec::new());
+}
+
+#[test]
+fn a_step_of_many_rows_fits_a_small_limit() {
+    let cells = &analysis::TrackedSlice::new(vec![0_u8; 10_000]);
+    let columns =
+        async |_| (0..1000).for_each(|column| (0..10).for_each(|row| cells.set(1000 * row + column, 1)));
+    assert!(Recorder::new().max_bytes(1000).record(columns).1.error().is_none());
 }

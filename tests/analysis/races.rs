@@ -4,6 +4,7 @@ use crate::common::*;
 use crate::graph_on;
 use serrano::analysis::{Tracked, TrackedSlice, label, record};
 use serrano::{Actor, Address, Control, Cx, Isolated, Mode, Phaser, finish, isolated_global, sync};
+use std::collections::BTreeSet;
 
 /// Checks which elements of a fresh slice, bound to `$cells`, have races.
 macro_rules! assert_races {
@@ -252,4 +253,46 @@ fn many_locked_writers_and_then_many_readers_are_checked_in_linear_time() {
         cell.set(2);
     });
     assert_eq!(watched("quadratic checks", || graph.races().len()), 0);
+}
+
+/// Rows of evenly spaced elements, themselves evenly spaced, either of them upwards or downwards.
+fn lattice(rng: &mut fastrand::Rng, length: usize) -> Vec<usize> {
+    let mut spacing = || {
+        let step = [0, 1, 1, 2, 7, 4096, 30_000, 70_000][rng.usize(..8)] * if rng.bool() { 1 } else { -1 };
+        (step, rng.isize(1..20))
+    };
+    let ((pitch, rows), (stride, columns)) = (spacing(), spacing());
+    let start = rng.isize(0..3) * 65_536 + rng.isize(-9..9);
+    let elements = (0..rows).flat_map(|row| (0..columns).map(move |at| start + row * pitch + at * stride));
+    elements.filter_map(|at| usize::try_from(at).ok()).filter(|&at| at < length).collect()
+}
+
+#[test]
+fn rows_and_columns_of_a_large_slice_race_exactly_where_they_meet() {
+    let (cells, mut met) = (&TrackedSlice::new(vec![0_u8; sized(200_000, 100)]), 0);
+    each_seed(sized(150, 2), |mut rng| {
+        let [writes, reads] = &[(); 2].map(|()| [(); 3].map(|()| lattice(&mut rng, cells.len())).concat());
+        let (_, graph) = record(async |cx| {
+            cx.spawn(async { writes.iter().for_each(|&at| cells.set(at, 1)) });
+            reads.iter().for_each(|&at| _ = cells.get(at));
+        });
+        let found: Vec<usize> = graph.races().iter().map(|race| race.index.unwrap()).collect();
+        assert_eq!(
+            found,
+            Vec::from_iter(&BTreeSet::from_iter(writes.clone()) & &BTreeSet::from_iter(reads.clone()))
+        );
+        met += found.len();
+    });
+    assert!(met > 100 || cfg!(miri), "only {met} elements were shared");
+}
+
+#[test]
+fn one_line_that_goes_through_many_slices_in_turn_confuses_none_of_them() {
+    let slices = &[(); 300].map(|()| TrackedSlice::new([0; 8]));
+    let (_, graph) = record(async |cx| {
+        cx.spawn(async { (0..4).for_each(|at| slices.iter().for_each(|slice| slice.set(2 * at, 1))) });
+        slices.iter().enumerate().for_each(|(number, slice)| _ = slice.get(number % 8));
+    });
+    let found: Vec<usize> = graph.races().iter().map(|race| race.index.unwrap()).collect();
+    assert_eq!(found, Vec::from_iter((0..300).step_by(2).map(|number| number % 8)));
 }

@@ -2,11 +2,12 @@
 //!
 //! The construct itself puts each release before the acquire that needs it, so no ordering is needed here.
 
+use super::journal::Pen;
 use super::session::{Session, raise};
 use crate::analysis::EdgeKind;
 use crate::analysis::log::{Link, NONE};
 use crate::primitives::Mutex;
-use crate::task::observe::{Beacon, Site};
+use crate::task::observe::Beacon;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -24,10 +25,20 @@ pub(super) struct Gather {
 }
 
 impl Gather {
+    #[inline]
     pub(super) fn add(&self, mark: Mark) {
         raise(&self.path, mark.path);
         if mark.step != NONE {
             self.steps.lock().push(mark.step);
+        }
+    }
+
+    /// Hands everything to `heir`.
+    pub(super) fn move_to(&mut self, heir: &Gather) {
+        raise(&heir.path, self.path.load(Relaxed));
+        let mut steps = self.steps.lock();
+        if !steps.is_empty() {
+            heir.steps.lock().append(&mut steps);
         }
     }
 
@@ -37,66 +48,15 @@ impl Gather {
     }
 
     /// For one of many tasks that may ask: a single step that follows all of those here.
-    pub(super) fn share(&self, session: &Session, kind: EdgeKind) -> Mark {
+    pub(super) fn share(&self, pen: &mut Pen<'_>, kind: EdgeKind) -> Mark {
         let mut steps = self.steps.lock();
         if steps.len() > 1 {
-            let junction = session.write(|pen| {
-                let to = pen.begin_step(|_| NONE, NONE, NONE);
-                pen.log.links.extend(steps.iter().map(|&from| Link { from, to, kind }));
-                to
-            });
-            *steps = Vec::from_iter(junction);
+            let to = pen.begin_step(|_| NONE, NONE, NONE);
+            pen.write(|log| log.links.extend(steps.iter().map(|&from| Link { from, to, kind })));
+            *steps = vec![to];
         }
         Mark { step: steps.first().copied().unwrap_or(NONE), path: self.path.load(Relaxed) }
     }
-}
-
-/// A finish, or a whole job. Its tasks keep it until they end.
-pub(in crate::analysis) struct Scope {
-    /// The line of the finish, or the nearest one that is the user's.
-    pub(super) site: Site,
-    /// `None` if nothing comes after it.
-    pub(super) ends: Option<Gather>,
-    parent: Option<Arc<Scope>>,
-}
-
-impl Scope {
-    pub(in crate::analysis) fn new(site: Site, parent: Option<Arc<Scope>>) -> Arc<Scope> {
-        Arc::new(Scope { site, ends: Some(Gather::default()), parent })
-    }
-
-    pub(in crate::analysis) fn outermost(site: Site) -> Arc<Scope> {
-        Arc::new(Scope { site, ends: None, parent: None })
-    }
-
-    /// A finish that was dropped leaves its tasks to the enclosing one.
-    fn bequeath(&mut self) -> Option<Arc<Scope>> {
-        let parent = self.parent.take()?;
-        if let (Some(own), Some(theirs)) = (&self.ends, &parent.ends) {
-            let (path, steps) = own.take();
-            raise(&theirs.path, path);
-            if !steps.is_empty() {
-                theirs.steps.lock().extend(steps);
-            }
-        }
-        Some(parent)
-    }
-}
-
-impl Drop for Scope {
-    fn drop(&mut self) {
-        // A loop, since finishes nest to any depth.
-        let mut parent = self.bequeath();
-        while let Some(mut last) = parent.and_then(Arc::into_inner) {
-            parent = last.bequeath();
-        }
-    }
-}
-
-/// A finish as its own task sees it.
-pub(super) struct Opening {
-    pub(super) scope: Arc<Scope>,
-    pub(super) number: u32,
 }
 
 pub(super) struct LockHistory {
@@ -110,7 +70,7 @@ pub(super) struct LockHistory {
 /// An object may outlive a recording, or take part in several at once.
 struct PerSession<T>(Mutex<Vec<(Weak<Session>, Arc<T>)>>);
 
-/// What `session` knows of `beacon`. `make` may write to the log, but must not ask for another note of it.
+/// What `session` knows of `beacon`. `make` must not ask for another note of it.
 pub(super) fn note<T: Send + Sync + 'static>(
     beacon: &Beacon,
     session: &Arc<Session>,

@@ -8,19 +8,19 @@ use crate::analysis::Cost;
 use crate::analysis::log::{Began, Charge, Delivery, Link, LockSet, Log, NONE, Run, Slice};
 use crate::task::Start;
 use crate::task::observe::Site;
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 pub(in crate::analysis) struct Dag {
     pub(in crate::analysis) unit: Cost,
     pub(in crate::analysis) steps: Vec<Node>,
     pub(in crate::analysis) tasks: Vec<TaskNode>,
     /// By first step.
-    pub(in crate::analysis) finishes: HashMap<u32, Site>,
+    pub(in crate::analysis) finishes: FxHashMap<u32, Site>,
     /// Every edge, sorted by target.
     pub(in crate::analysis) edges: Vec<Link>,
-    pub(in crate::analysis) step_names: HashMap<u32, String>,
-    pub(in crate::analysis) task_labels: HashMap<u32, String>,
+    pub(in crate::analysis) step_names: FxHashMap<u32, String>,
+    pub(in crate::analysis) task_labels: FxHashMap<u32, String>,
     pub(in crate::analysis) slices: Vec<Slice>,
     pub(in crate::analysis) charges: Vec<Charge>,
     pub(in crate::analysis) runs: Vec<Run>,
@@ -55,7 +55,7 @@ pub(in crate::analysis) fn index(number: u32) -> Option<usize> {
     (number != NONE).then_some(number as usize)
 }
 
-/// Each logged step's place in the serial order. `steps` are in the order of their numbers.
+/// Each logged step's place in the serial order. `steps` are in the order of their numbers, whose gaps go last.
 fn serial_ranks(steps: &[Began], links: &[Link]) -> Vec<u32> {
     let implied = steps.iter().filter(|began| began.after != NONE).map(|began| (began.after, began.step));
     let successors =
@@ -63,22 +63,27 @@ fn serial_ranks(steps: &[Began], links: &[Link]) -> Vec<u32> {
     successors.ranks(|ready, ranks| {
         ready.sort_unstable_by_key(|&step| {
             let began = steps[step as usize];
-            Reverse((began.task != step, index(began.after).map(|after| ranks[after]), step))
+            Reverse((
+                began.step == NONE,
+                began.task != step,
+                index(began.after).map(|after| ranks[after]),
+                step,
+            ))
         });
     })
 }
 
 impl Dag {
-    pub(super) fn new(mut log: Log, lock_sets: Vec<LockSet>, unit: Cost) -> Dag {
+    pub(super) fn new(mut log: Log, unit: Cost) -> Dag {
         let blank = Began { step: NONE, task: NONE, finish: NONE, after: NONE };
-        let mut logged = vec![blank; log.steps.len()];
+        let (count, highest) = (log.steps.len(), log.steps.iter().map(|began| began.step).max());
+        let mut logged = vec![blank; highest.map_or(0, |highest| highest as usize + 1)];
         std::mem::take(&mut log.steps).into_iter().for_each(|began| logged[began.step as usize] = began);
         let ranks = serial_ranks(&logged, &log.links);
         let rank = |step: u32| index(step).map_or(NONE, |step| ranks[step]);
 
-        let mut steps =
-            vec![Node { cost: 0, task: NONE, after: NONE, next: NONE, finish: NONE }; logged.len()];
-        for began in logged {
+        let mut steps = vec![Node { cost: 0, task: NONE, after: NONE, next: NONE, finish: NONE }; count];
+        for began in logged.into_iter().filter(|began| began.step != NONE) {
             let (task, after, finish) = (rank(began.task), rank(began.after), rank(began.finish));
             steps[rank(began.step) as usize] = Node { cost: 0, task, after, next: NONE, finish };
         }
@@ -101,19 +106,19 @@ impl Dag {
             tasks,
             finishes: log.finishes.iter().map(|opened| (rank(opened.finish), opened.site)).collect(),
             edges: Vec::new(),
-            step_names: HashMap::new(),
-            task_labels: HashMap::new(),
+            step_names: FxHashMap::default(),
+            task_labels: FxHashMap::default(),
             slices: log.slices,
             charges: log.charges,
             runs: log.runs,
-            lock_sets,
+            lock_sets: log.lock_sets,
             deliveries: log.deliveries,
         };
         dag.string_tasks_together();
         dag.collect_edges(&log.links);
         dag.add_up_costs();
         // A task's last label stands, whichever worker wrote it.
-        log.names.sort_by_key(|name| name.step);
+        log.names.sort_by_key(|name| name.time);
         for name in log.names {
             match rank(name.step) {
                 step if name.is_for_task => dag.task_labels.insert(dag.step(step).task, name.text),

@@ -7,7 +7,7 @@ pub(super) use adjacency::{Adjacency, Ancestry};
 pub(super) use dag::{Dag, index};
 
 use super::Cost;
-use super::log::{LockSet, Log};
+use super::log::Log;
 use crate::error::Error;
 use std::fmt;
 use std::panic::Location;
@@ -85,12 +85,8 @@ pub enum EdgeKind {
 }
 
 impl Graph {
-    pub(super) fn of(log: Log, lock_sets: Vec<LockSet>, unit: Cost) -> Graph {
-        Graph(Ok(Box::new(Dag::new(log, lock_sets, unit))))
-    }
-
-    pub(super) fn failed(error: Error) -> Graph {
-        Graph(Err(error))
+    pub(super) fn of(log: Result<Log, Error>, unit: Cost) -> Graph {
+        Graph(log.map(|log| Box::new(Dag::new(log, unit))))
     }
 
     #[track_caller]
@@ -104,7 +100,7 @@ impl Graph {
     /// Why the recording stopped early, if it did.
     ///
     /// ```
-    /// let recorder = serrano::analysis::Recorder::new().limit(10_000);
+    /// let recorder = serrano::analysis::Recorder::new().max_bytes(10_000);
     /// let (answer, graph) = recorder.record(async |cx| {
     ///     (0..1000).for_each(|_| cx.spawn(async {}));
     ///     42

@@ -3,7 +3,7 @@
 use super::reach::Reach;
 use crate::analysis::graph::{Dag, index};
 use crate::analysis::log::{Delivery, NONE};
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// Looking back through a mailbox for earlier sends ends after this many in a row that are not.
 const PATIENCE: usize = 32;
@@ -17,8 +17,8 @@ fn last_step(dag: &Dag, delivery: &Delivery) -> u32 {
 
 /// Edges between the handlers of one sender's messages. Handlers that these put in a row count as one sender.
 pub(super) fn order_by_sender(dag: &Dag) -> Vec<(u32, u32)> {
-    let mut sender_of: HashMap<u32, u32> = HashMap::new();
-    let mut streams: HashMap<(u32, u32, u32), (u32, u32)> = HashMap::new();
+    let mut sender_of: FxHashMap<u32, u32> = FxHashMap::default();
+    let mut streams: FxHashMap<(u32, u32, u32), (u32, u32)> = FxHashMap::default();
     let mut edges = Vec::new();
     for delivery in dag.deliveries.iter().filter(|delivery| delivery.sent != NONE) {
         let (sender, handler) = (dag.step(delivery.sent).task, dag.step(delivery.step).task);
@@ -37,7 +37,7 @@ pub(super) fn order_by_sender(dag: &Dag) -> Vec<(u32, u32)> {
 /// Adds edges between the handlers of messages whose senders differ, but whose sends are ordered.
 pub(super) fn order_by_cause(dag: &Dag, mut reach: Reach) -> Reach {
     for _ in 0..ROUNDS {
-        let mut unfollowed: HashMap<(u32, u32), Vec<&Delivery>> = HashMap::new();
+        let mut unfollowed: FxHashMap<(u32, u32), Vec<&Delivery>> = FxHashMap::default();
         let mut edges = Vec::new();
         for later in dag.deliveries.iter().filter(|delivery| delivery.sent != NONE) {
             let earlier = unfollowed.entry((later.actor, later.mailbox)).or_default();

@@ -6,7 +6,7 @@
 use super::reach::Reach;
 use crate::analysis::log::{LockSet, NONE};
 use crate::task::observe::Site;
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 /// The history of a location that nobody has touched.
 pub(super) const UNTOUCHED: u32 = 0;
@@ -29,7 +29,7 @@ pub(super) struct Class {
 /// Lock sets by number. The empty one is 0.
 pub(super) struct LockSets {
     sets: Vec<LockSet>,
-    numbers: HashMap<LockSet, u32>,
+    numbers: FxHashMap<LockSet, u32>,
 }
 
 impl LockSets {

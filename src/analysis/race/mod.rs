@@ -3,19 +3,18 @@
 mod actors;
 mod history;
 mod reach;
+mod shadow;
 
 use super::graph::Dag;
-use super::log::{CellId, NONE, Run};
+use super::log::Run;
 use super::{EdgeKind, Graph};
-use actors::Turn;
-use history::{Class, Histories, LockSets, Touch, UNTOUCHED};
+use history::{Histories, LockSets, Touch};
 use reach::Reach;
-use std::collections::HashSet;
+use rustc_hash::FxHashSet;
+use shadow::{Detector, Found};
+use std::cmp::Reverse;
 use std::fmt;
 use std::panic::Location;
-
-/// In place of the history of a location that has been reported.
-const REPORTED: u32 = NONE;
 
 /// A location with a race, and one pair of accesses that shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,33 +98,16 @@ impl Graph {
     }
 }
 
-struct Found {
-    cell: CellId,
-    index: usize,
-    first: Touch,
-    second: Touch,
-}
-
-struct Detector {
-    histories: Histories,
-    /// The history of each element of the cell in hand.
-    shadow: Vec<u32>,
-    found: Vec<Found>,
-}
-
-/// The runs of the cells that anybody writes, by cell and then in serial order.
+/// The runs of the cells that anybody writes, by cell and then in serial order. A step's writes come first.
 fn contested_runs(dag: &Dag) -> Vec<&Run> {
-    let batches = || dag.runs.chunk_by(|a, b| (a.cell.number, a.step) == (b.cell.number, b.step));
-    let mut written: Vec<u64> =
+    let written: FxHashSet<u64> =
         dag.runs.iter().filter(|run| run.is_write).map(|run| run.cell.number).collect();
-    written.dedup();
-    written.sort_unstable();
-    written.dedup();
-    let contested = batches().filter(|batch| written.binary_search(&batch[0].cell.number).is_ok());
-    let mut batches: Vec<(u64, u32, &[Run])> =
-        contested.map(|it| (it[0].cell.number, it[0].step, it)).collect();
-    batches.sort_by_key(|&(cell, step, _)| (cell, step));
-    batches.into_iter().flat_map(|(_, _, batch)| batch).collect()
+    let contested = dag.runs.iter().filter(|run| written.contains(&run.cell.number));
+    let mut runs: Vec<(u64, u32, &Run)> = contested.map(|run| (run.cell.number, run.step, run)).collect();
+    // Within a step the order is that of the slots, which would make the report differ from run to run.
+    let place = |run: &Run| (Reverse(run.is_write), run.site.line(), run.site.column());
+    runs.sort_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then_with(|| place(a.2).cmp(&place(b.2))));
+    runs.into_iter().map(|(_, _, run)| run).collect()
 }
 
 fn find(dag: &Dag) -> Vec<Found> {
@@ -139,14 +121,17 @@ fn find(dag: &Dag) -> Vec<Found> {
     let turns = actors::turns(dag, &mut reach);
     let turn_of = |run: &Run| turns.get(dag.step(run.step).task as usize).copied().flatten();
     let histories = Histories::new(LockSets::new(&dag.lock_sets), reach);
-    let mut detector = Detector { histories, shadow: Vec::new(), found: Vec::new() };
+    let mut detector = Detector::new(histories);
 
     // An actor's lock keeps its handlers apart, but not the tasks within one handler. Those get a pass of their own.
     let has_children = turns.iter().zip(0..).filter_map(|(turn, task)| turn.filter(|it| it.handler != task));
-    let crowded: HashSet<u32> = has_children.map(|turn| turn.handler).collect();
+    let crowded: FxHashSet<u32> = has_children.map(|turn| turn.handler).collect();
     let crowded_handler = |run: &Run| turn_of(run).map(|turn| turn.handler).filter(|it| crowded.contains(it));
     for runs in runs.chunk_by(|a, b| a.cell.number == b.cell.number) {
         detector.check(runs, turn_of);
+        if crowded.is_empty() {
+            continue;
+        }
         let mut within: Vec<&Run> =
             runs.iter().copied().filter(|run| crowded_handler(run).is_some()).collect();
         within.sort_by_key(|run| crowded_handler(run));
@@ -158,73 +143,4 @@ fn find(dag: &Dag) -> Vec<Found> {
     found.sort_by_key(|race| (race.cell.number, race.index));
     found.dedup_by_key(|race| (race.cell.number, race.index));
     found
-}
-
-/// What the latest few accesses did to the histories that they met.
-type Memo = [Option<(Touch, u32, Result<u32, Touch>)>; 16];
-
-impl Detector {
-    /// Goes through accesses to one cell, in serial order.
-    fn check(&mut self, runs: &[&Run], turn_of: impl Fn(&Run) -> Option<Turn>) {
-        if runs.first().map(|run| run.step) == runs.last().map(|run| run.step) {
-            return;
-        }
-        let (lowest, highest) =
-            runs.iter().fold((usize::MAX, 0), |(low, high), run| (run.first.min(low), run.last.max(high)));
-        self.shadow = vec![UNTOUCHED; highest - lowest + 1];
-        self.histories.forget_all();
-        let mut memo: Memo = [None; 16];
-        for run in runs {
-            let lock_sets = &mut self.histories.lock_sets;
-            let locks =
-                turn_of(run).map_or(run.locks, |turn| lock_sets.with_exclusive(run.locks, turn.actor));
-            let touch =
-                Touch { step: run.step, class: Class { locks, is_write: run.is_write }, site: run.site };
-            self.apply(run, touch, lowest, &mut memo);
-        }
-    }
-
-    fn apply(&mut self, run: &Run, touch: Touch, lowest: usize, memo: &mut Memo) {
-        let (shadow, mut at) = (&mut self.shadow[..=run.last - lowest], run.first - lowest);
-        while let Some(&before) = shadow.get(at) {
-            let slot = &mut memo[(2 * before as usize + usize::from(run.is_write)) % 16];
-            let outcome = match *slot {
-                _ if before == REPORTED => Ok(REPORTED),
-                Some((same, history, outcome))
-                    if (history, same.step, same.class) == (before, touch.step, touch.class) =>
-                {
-                    outcome
-                }
-                _ => slot.insert((touch, before, self.histories.extend(before, touch))).2,
-            };
-            match outcome {
-                Ok(after) => at += replace_while_equal(&mut shadow[at..], run.stride, before, after),
-                Err(first) => {
-                    self.found.push(Found { cell: run.cell, index: lowest + at, first, second: touch });
-                    shadow[at] = REPORTED;
-                    at += run.stride;
-                }
-            }
-        }
-    }
-}
-
-/// Replaces every `stride`-th element for as long as they are `before`, and returns where it stopped.
-fn replace_while_equal(elements: &mut [u32], stride: usize, before: u32, after: u32) -> usize {
-    let mut at = 0;
-    if stride == 1 {
-        // Whole blocks, which the compiler turns into vector instructions.
-        for block in elements.as_chunks_mut::<8>().0 {
-            if block.iter().fold(0, |differences, element| differences | element ^ before) != 0 {
-                break;
-            }
-            *block = [after; 8];
-            at += 8;
-        }
-    }
-    while let Some(element) = elements.get_mut(at).filter(|element| **element == before) {
-        *element = after;
-        at += stride;
-    }
-    at
 }
