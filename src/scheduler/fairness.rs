@@ -43,6 +43,37 @@ impl Slices {
     }
 }
 
+/// Notices that the newest tasks do nothing but wait. They are then likely to wait for older ones, as in a data-flow
+/// graph that was spawned in order, and from the old end none would have to.
+pub(super) struct Waits {
+    in_a_row: usize,
+    /// Doubles whenever the old end did not help, so a recursion starts few old subtrees by mistake.
+    limit: usize,
+    queued: usize,
+}
+
+impl Waits {
+    pub(super) fn new() -> Waits {
+        Waits { in_a_row: 0, limit: 32, queued: usize::MAX }
+    }
+
+    #[inline(always)]
+    pub(super) fn prefers_oldest(&self) -> bool {
+        self.in_a_row >= self.limit
+    }
+
+    /// Follows the turn of a fresh task, which left `queued` others.
+    #[inline]
+    pub(super) fn note(&mut self, has_suspended: bool, queued: usize) {
+        let has_shrunk = queued < std::mem::replace(&mut self.queued, queued);
+        if !self.prefers_oldest() {
+            self.in_a_row = if has_suspended && has_shrunk { self.in_a_row + 1 } else { 0 };
+        } else if has_suspended || !has_shrunk {
+            (self.in_a_row, self.limit) = (0, self.limit.saturating_mul(2));
+        }
+    }
+}
+
 pub(super) struct Aging {
     turns: usize,
     patience: usize,
@@ -58,6 +89,16 @@ impl Aging {
 
     pub(super) fn tick(&mut self) {
         self.turns += TURNS_PER_TICK;
+    }
+
+    /// Lets `spend` count down the turns before the next check.
+    #[inline(always)]
+    pub(super) fn with_turns_left<T>(&mut self, spend: impl FnOnce(&mut usize) -> T) -> T {
+        let allowed = self.patience.saturating_sub(self.turns + 1);
+        let mut left = allowed;
+        let result = spend(&mut left);
+        self.turns += allowed - left;
+        result
     }
 
     /// Counts a turn, and says whether it is the oldest task's.

@@ -1,7 +1,7 @@
 //! A worker's loop: choose a task, run it, and with none to be found, sleep.
 
 use super::Policy;
-use super::fairness::{Aging, Slices};
+use super::fairness::{Aging, Slices, Waits};
 use super::pool::{Place, Pool};
 use crate::primitives::atomic::Ordering::Acquire;
 use crate::primitives::{MODELLED, Parker};
@@ -66,6 +66,7 @@ struct Worker<'a> {
     /// Times that it has given way since it last chose a task in the ordinary order.
     interruptions_in_a_row: usize,
     aging: Aging,
+    waits: Waits,
     slices: Slices,
     crowded_until: Option<Instant>,
 }
@@ -87,6 +88,7 @@ impl<'a> Worker<'a> {
             woken_in_a_row: 0,
             interruptions_in_a_row: 0,
             aging: Aging::new(),
+            waits: Waits::new(),
             slices: Slices::default(),
         }
     }
@@ -102,12 +104,26 @@ impl<'a> Worker<'a> {
                 forked.take().map(|child| self.unless_starving(child)).or_else(|| self.next())
             };
             let task = task.or_else(|| self.search())?;
-            match self.runner.run(task) {
+            match self.run(task) {
                 Turn::Forked(child) => forked = Some(child),
                 Turn::Suspended(task) if blocks => return Some(task),
                 Turn::Suspended(_) | Turn::Over => {}
             }
         }
+    }
+
+    #[inline(always)]
+    fn run(&mut self, task: Runnable) -> Turn {
+        let mut turn = self.runner.run(task);
+        if self.woken_in_a_row + self.interruptions_in_a_row + self.urgent_due + self.deferred_due > 0 {
+            return turn;
+        }
+        // With nothing else due, `next` would go on taking the newest, which the runner does in a tighter loop.
+        if matches!(turn, Turn::Over) && self.runner.is_in_a_scope() && !self.waits.prefers_oldest() {
+            turn = self.aging.with_turns_left(|turns| self.runner.run_siblings(turns));
+        }
+        self.waits.note(matches!(turn, Turn::Suspended(_)), self.runner.queued());
+        turn
     }
 
     /// Looks around, at a tick or for an outside job, and returns the next task.
@@ -191,7 +207,7 @@ impl<'a> Worker<'a> {
             return Some(task);
         }
         self.woken_in_a_row = 0;
-        if self.aging.is_oldest_due(|| self.runner.queued())
+        if (self.waits.prefers_oldest() || self.aging.is_oldest_due(|| self.runner.queued()))
             && let Some(task) = self.runner.pop_oldest()
         {
             return Some(task);
@@ -212,7 +228,7 @@ impl<'a> Worker<'a> {
 
     #[inline(never)]
     fn next_with_queue_empty(&mut self) -> Option<Runnable> {
-        self.aging = Aging::new();
+        (self.aging, self.waits) = (Aging::new(), Waits::new());
         (self.queued_at_tick, self.stalled_ticks) = (0, 0);
         self.runner.pop_woken().or_else(|| self.take_from_others()).or_else(|| {
             // Leaving the last scope may wake its owner, or run destructors that spawn.

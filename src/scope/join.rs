@@ -36,10 +36,12 @@ impl<A: Future, B: Future> Future for Join<A, B> {
     #[inline(always)]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.0.try_inline(cx) {
-            Some(both) => Poll::Ready(both),
-            None => self.poll_tasks(cx.waker()),
-        }
+        let both = match self.0.try_inline(cx) {
+            Some(both) => both,
+            None => ready!(self.poll_tasks(cx.waker())),
+        };
+        self.0.confirm_over();
+        Poll::Ready(both)
     }
 }
 

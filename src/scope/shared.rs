@@ -27,16 +27,31 @@ struct Cell<T> {
 
 enum Source<T> {
     Promise(Waiters),
-    /// The task releases the waiters as its joiner, and the first to look moves its outcome to `result`.
-    Task(Arc<Waiters>, Mutex<Producer<T>>),
+    /// The first to look after the task's end moves its outcome to `result`.
+    Task(Mutex<Producer<T>>),
 }
 
 struct Producer<T> {
     handle: RawHandle<T>,
+    /// Made by the first reader that has to wait. The task releases them, as its joiner.
+    waiters: Option<Arc<Waiters>>,
     /// The task's panic, until a reader has seen it.
     unobserved: Option<Failure>,
     /// Kept so that it is not dropped under the lock.
     context: Option<task::Context>,
+}
+
+impl<T> Producer<T> {
+    fn waiters(&mut self) -> Arc<Waiters> {
+        let enrol = || {
+            let waiters = Arc::new(Waiters::default());
+            if self.handle.watch(&Waker::from(waiters.clone())) {
+                waiters.release();
+            }
+            waiters
+        };
+        self.waiters.get_or_insert_with(enrol).clone()
+    }
 }
 
 impl<T> Drop for Producer<T> {
@@ -48,32 +63,28 @@ impl<T> Drop for Producer<T> {
 }
 
 impl<T> Shared<T> {
-    pub(super) fn unset() -> Self {
-        Shared(Arc::new(Cell {
-            result: OnceLock::new(),
-            source: Source::Promise(Waiters::default()),
-            beacon: Beacon::new(),
-        }))
+    fn new(source: Source<T>) -> Self {
+        Shared(Arc::new(Cell { result: OnceLock::new(), source, beacon: Beacon::new() }))
     }
 
-    pub(super) fn of_task(mut handle: RawHandle<T>) -> Self {
-        let waiters = Arc::new(Waiters::default());
-        if handle.watch(&Waker::from(waiters.clone())) {
-            waiters.release();
-        }
-        let producer = Mutex::new(Producer { handle, unobserved: None, context: None });
-        Shared(Arc::new(Cell {
-            result: OnceLock::new(),
-            source: Source::Task(waiters, producer),
-            beacon: Beacon::new(),
-        }))
+    pub(super) fn unset() -> Self {
+        Shared::new(Source::Promise(Waiters::default()))
+    }
+
+    pub(super) fn of_task(handle: RawHandle<T>) -> Self {
+        Shared::new(Source::Task(Mutex::new(Producer {
+            handle,
+            waiters: None,
+            unobserved: None,
+            context: None,
+        })))
     }
 
     /// For the promise, which calls it once.
     pub(super) fn settle(&self, result: Result<T, Error>) {
         self.0.beacon.release(Carrier::Promise);
         _ = self.0.result.set(result);
-        self.waiters().release();
+        self.with_waiters(Waiters::release);
     }
 
     /// Waits for the value.
@@ -157,15 +168,19 @@ impl<T> Shared<T> {
     }
 
     fn producers_context(&self) -> Option<task::Context> {
-        let Source::Task(_, producer) = &self.0.source else { return None };
+        let Source::Task(producer) = &self.0.source else { return None };
         let producer = producer.lock();
         producer.context.clone().or_else(|| producer.handle.context())
     }
 
-    fn waiters(&self) -> &Waiters {
+    #[inline]
+    fn with_waiters<R>(&self, user: impl FnOnce(&Waiters) -> R) -> R {
         match &self.0.source {
-            Source::Promise(waiters) => waiters,
-            Source::Task(waiters, _) => waiters,
+            Source::Promise(waiters) => user(waiters),
+            Source::Task(producer) => {
+                let waiters = producer.lock().waiters();
+                user(&waiters)
+            }
         }
     }
 
@@ -185,7 +200,7 @@ impl<T> Shared<T> {
                 self.note_read();
                 return Poll::Ready(result);
             }
-            if self.waiters().enlist(ticket, waker) {
+            if self.with_waiters(|waiters| waiters.enlist(ticket, waker)) {
                 if observe::may_be_observed() {
                     self.note_wait(waker, Location::caller());
                 }
@@ -198,13 +213,13 @@ impl<T> Shared<T> {
     fn give_up(&self, ticket: Ticket) {
         if ticket != Ticket::default() {
             self.beacon().stop_waiting();
-            self.waiters().withdraw(ticket);
+            self.with_waiters(|waiters| waiters.withdraw(ticket));
         }
     }
 
     /// Moves the outcome of a task that has ended into the cell.
     fn collect(&self) -> Option<&Result<T, Error>> {
-        let Source::Task(_, producer) = &self.0.source else { return None };
+        let Source::Task(producer) = &self.0.source else { return None };
         let mut producer = producer.lock();
         if let Some((outcome, context)) = producer.handle.take_quietly() {
             producer.context = context;
@@ -217,7 +232,7 @@ impl<T> Shared<T> {
     }
 
     fn observe_panic(&self) -> Option<Failure> {
-        let Source::Task(_, producer) = &self.0.source else { return None };
+        let Source::Task(producer) = &self.0.source else { return None };
         producer.lock().unobserved.take()
     }
 }

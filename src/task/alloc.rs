@@ -1,13 +1,12 @@
 //! Memory for frames and scopes: a short free list per size on each thread, in front of chunks.
 //!
-//! Any thread may free any frame, into its own lists or back to the frame's chunk.
+//! Any thread may free any frame into its own lists, and now and then trims them back into the chunks.
 
 use super::ambient::Ambient;
-use super::chunk::{self, Cutter, GRAIN};
+use super::chunk::{self, GRAIN};
 use crate::primitives::MODELLED;
 use std::alloc::{self, Layout};
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 /// Checking tools see a use after free only if each frame is an allocation of its own.
@@ -15,25 +14,23 @@ const POOLED: bool = !(cfg!(debug_assertions) || cfg!(miri) || MODELLED);
 
 const CLASSES: usize = 32;
 
-/// The most frames that a thread keeps of one size.
+/// How many frames a list keeps when it is trimmed.
 const KEPT: usize = 512;
+
+/// How many frames a list takes between trims, which spares `pop` any counting.
+const FREES_PER_TRIM: isize = 2048;
 
 /// A free frame starts with the address of the next one.
 type Next = Option<NonNull<u8>>;
 
 struct FreeList {
     head: Cell<Next>,
-    /// How many more frames it may take. Zero unless the thread's `Sweeper` is still to run.
-    room: Cell<usize>,
+    /// Zero unless the thread's `Sweeper` is still to run.
+    frees_left: Cell<isize>,
 }
 
 /// Has no destructor, which keeps a check off every access. `Sweeper` empties it instead.
-pub(super) struct Cache {
-    lists: [FreeList; CLASSES],
-    /// One for each size. In a mixed chunk, a listed frame of a rare size would keep all the rest allocated.
-    cutters: [Cell<ManuallyDrop<Option<Cutter>>>; CLASSES],
-    armed: Cell<bool>,
-}
+pub(super) struct Cache([FreeList; CLASSES]);
 
 struct Sweeper;
 
@@ -41,98 +38,120 @@ thread_local!(static SWEEPER: Sweeper = const { Sweeper });
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        let cache = &Ambient::get().frames;
-        for list in &cache.lists {
-            while let Some(frame) = list.pop() {
-                // SAFETY: a listed frame came from a cutter, and the list owned its claim.
-                unsafe { chunk::release(frame, 1) };
-            }
-            list.room.set(0);
+        for list in &Ambient::get().frames.0 {
+            list.keep(0);
+            list.frees_left.set(0);
         }
-        (0..CLASSES).for_each(|class| drop(cache.take_cutter(class)));
-        cache.armed.set(false);
     }
 }
 
+/// False if the thread is ending, and nothing would free what its lists keep.
+fn will_be_swept() -> bool {
+    SWEEPER.try_with(|_| ()).is_ok()
+}
+
 impl FreeList {
+    /// # Safety
+    /// `frame` is on a list.
+    #[inline(always)]
+    unsafe fn next(frame: NonNull<u8>) -> Next {
+        // SAFETY: `push` wrote this link, and the list has owned the frame since.
+        unsafe { frame.cast::<Next>().read() }
+    }
+
     #[inline(always)]
     fn pop(&self) -> Option<NonNull<u8>> {
         let frame = self.head.get()?;
-        // SAFETY: `Cache::free` wrote this link, and the list has owned the frame since.
-        self.head.set(unsafe { frame.cast::<Next>().read() });
-        self.room.set(self.room.get() + 1);
+        // SAFETY: it is the head.
+        self.head.set(unsafe { FreeList::next(frame) });
         Some(frame)
+    }
+
+    /// # Safety
+    /// `frame` came from `chunk::cut` with this list's size, on any thread, and is never used again.
+    #[inline(always)]
+    unsafe fn push(&self, frame: NonNull<u8>) {
+        // SAFETY: the frame is ours, and at least a grain in size and alignment.
+        unsafe { frame.cast::<Next>().write(self.head.replace(Some(frame))) };
+    }
+
+    /// It cannot unwind, so a future that waits to be moved into the frame can stay in registers.
+    #[cold]
+    #[inline(never)]
+    extern "C" fn refill(&self, size: usize) -> NonNull<u8> {
+        let mut frames = chunk::cut(size, self.name());
+        let first = frames.next().expect("a chunk has a frame");
+        // SAFETY: they were just cut, with this list's size.
+        frames.rev().for_each(|frame| unsafe { self.push(frame) });
+        if !will_be_swept() {
+            self.keep(0);
+        }
+        first
+    }
+
+    #[cold]
+    #[inline(never)]
+    extern "C" fn trim(&self) {
+        let (kept, frees_left) = if will_be_swept() { (KEPT, FREES_PER_TRIM) } else { (0, 0) };
+        self.frees_left.set(frees_left);
+        self.keep(kept);
+    }
+
+    /// Releases all but `most` frames, and every one that another thread cut: that would share a cache line with
+    /// the frames that its cutter is busy with.
+    ///
+    /// The oldest stay. After a burst they are the last that were cut, so the system's allocator keeps the pages
+    /// below them for the next one.
+    fn keep(&self, most: usize) {
+        // SAFETY: each is on this list.
+        let length =
+            std::iter::successors(self.head.get(), |&frame| unsafe { FreeList::next(frame) }).count();
+        // SAFETY: the list owned them, and `pop` has finished with each.
+        unsafe { chunk::release((most..length).map_while(|_| self.pop())) };
+
+        let mut link: *mut Next = self.head.as_ptr();
+        // SAFETY: `link` is the head, or is in a frame that stays on the list. One that is given has been unlinked.
+        unsafe {
+            chunk::release(std::iter::from_fn(|| {
+                loop {
+                    let frame = (*link)?;
+                    if chunk::cutter_of(frame) != self.name() {
+                        *link = FreeList::next(frame);
+                        return Some(frame);
+                    }
+                    link = frame.cast().as_ptr();
+                }
+            }));
+        }
+    }
+
+    fn name(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 }
 
 impl Cache {
     pub(super) const fn new() -> Cache {
-        Cache {
-            lists: [const { FreeList { head: Cell::new(None), room: Cell::new(0) } }; CLASSES],
-            cutters: [const { Cell::new(ManuallyDrop::new(None)) }; CLASSES],
-            armed: Cell::new(false),
-        }
+        Cache([const { FreeList { head: Cell::new(None), frees_left: Cell::new(0) } }; CLASSES])
     }
 
     #[inline(always)]
     fn allocate(&self, class: usize) -> NonNull<u8> {
-        self.lists[class].pop().unwrap_or_else(|| self.cut(class))
+        let list = &self.0[class];
+        list.pop().unwrap_or_else(|| list.refill((class + 1) * GRAIN))
     }
 
     /// # Safety
     /// `frame` came from `allocate` with the same class, on any thread, and is never used again.
     #[inline(always)]
     unsafe fn free(&self, frame: NonNull<u8>, class: usize) {
-        let list = &self.lists[class];
-        match list.room.get().checked_sub(1) {
-            Some(room) => {
-                list.room.set(room);
-                // SAFETY: the frame is ours, and at least a grain in size and alignment.
-                unsafe { frame.cast::<Next>().write(list.head.replace(Some(frame))) };
-            }
-            // SAFETY: the frame came from a cutter, with one claim.
-            None => unsafe { self.overflow(frame) },
+        let list = &self.0[class];
+        // SAFETY: as above.
+        unsafe { list.push(frame) };
+        list.frees_left.set(list.frees_left.get() - 1);
+        if list.frees_left.get() < 0 {
+            list.trim();
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    unsafe extern "C" fn overflow(&self, frame: NonNull<u8>) {
-        self.arm();
-        // SAFETY: passed on from `free`.
-        unsafe { chunk::release(frame, 1) }
-    }
-
-    /// It cannot unwind, so a future that waits to be moved into the frame can stay in registers.
-    #[cold]
-    #[inline(never)]
-    extern "C" fn cut(&self, class: usize) -> NonNull<u8> {
-        let mut cutter = self.take_cutter(class).unwrap_or_else(Cutter::new);
-        let frame = loop {
-            match cutter.cut((class + 1) * GRAIN) {
-                Some(frame) => break frame,
-                None => cutter = Cutter::new(),
-            }
-        };
-        if self.arm() {
-            self.cutters[class].set(ManuallyDrop::new(Some(cutter)));
-        }
-        frame
-    }
-
-    #[inline]
-    fn take_cutter(&self, class: usize) -> Option<Cutter> {
-        ManuallyDrop::into_inner(self.cutters[class].take())
-    }
-
-    /// Lets the cache keep memory, unless the thread is ending and nothing would free it.
-    #[inline]
-    fn arm(&self) -> bool {
-        if !self.armed.get() && SWEEPER.try_with(|_| ()).is_ok() {
-            self.lists.iter().for_each(|list| list.room.set(KEPT));
-            self.armed.set(true);
-        }
-        self.armed.get()
     }
 }
 
@@ -216,7 +235,7 @@ mod tests {
                 unsafe { Ambient::get().frames.free(frame, class) };
             }
         };
-        let count = if cfg!(miri) { 100 } else { 2 * KEPT * CLASSES };
+        let count = if cfg!(miri) { 100 } else { 6 * KEPT * CLASSES };
         let outlived_their_thread = std::thread::spawn(move || fill(count)).join().unwrap();
         check_and_free(outlived_their_thread);
         check_and_free(fill(count));

@@ -83,10 +83,10 @@ pub(super) unsafe fn run_as_tasks(here: &Ambient, first: Runnable, second: Runna
     seat.push(second);
     // SAFETY: as above.
     unsafe {
-        match first.run_apart(here, seat.own(), Poller::ItsHandle) {
-            Ran::Done if !a.state.load().is_stopped() => _ = b.run_if_recent(here),
+        match first.run_apart(here, seat.own(), Poller::ItsJoin) {
+            Ran::Done if !a.state.load().is_stopped() => _ = b.run_if_recent(here, Poller::ItsJoin),
             Ran::Again(first) => here.requeue_inline(first),
-            Ran::Done | Ran::Suspended => {}
+            Ran::Done | Ran::Gone | Ran::Suspended => {}
         }
     }
 }

@@ -1,7 +1,6 @@
-//! Chunks: pages from which small frames are cut, each freed with its last frame.
+//! Chunks: pages that are cut into frames of one size, and freed with the last of them.
 //!
-//! A chunk starts with one claim for every frame that could ever fit. Cutting a frame hands a claim over without
-//! touching shared memory, and the cutter gives back the rest when it moves on.
+//! Model: `frames_against_each_other`.
 
 use crate::primitives::Witness;
 use crate::primitives::atomic::{AtomicUsize, Ordering::AcqRel};
@@ -20,68 +19,63 @@ const LAYOUT: Layout = match Layout::from_size_align(SPAN - GRAIN, SPAN) {
     Err(_) => unreachable!(),
 };
 
-const FIRST: usize = size_of::<Chunk>().next_multiple_of(GRAIN);
+/// Frames whose size is a multiple of this share no cache line.
+pub(super) const LINE: usize = 64;
 
-/// More than the frames that fit, so the cutter always keeps one.
-const CLAIMS: usize = SPAN / GRAIN;
+const FIRST: usize = size_of::<Chunk>().next_multiple_of(LINE);
 
 struct Chunk {
-    claims: AtomicUsize,
+    /// How many of its frames have not been released.
+    frames: AtomicUsize,
+    cutter: usize,
     memory: Witness,
 }
 
-/// Cuts frames from one chunk, front to back.
-pub(super) struct Cutter {
-    chunk: NonNull<u8>,
-    used: usize,
-    claims: usize,
+/// All the frames of a new chunk, of which there is at least one. `size` is a multiple of [`GRAIN`], and `cutter`
+/// names the caller.
+#[inline]
+pub(super) fn cut(size: usize, cutter: usize) -> impl DoubleEndedIterator<Item = NonNull<u8>> {
+    let count = (LAYOUT.size() - FIRST) / size;
+    assert!(count > 0 && size.is_multiple_of(GRAIN));
+    // SAFETY: the layout is not empty.
+    let chunk = NonNull::new(unsafe { alloc::alloc(LAYOUT) });
+    let chunk = chunk.unwrap_or_else(|| alloc::handle_alloc_error(LAYOUT));
+    // SAFETY: the allocation is new, and large and aligned enough.
+    unsafe {
+        chunk.cast().write(Chunk { frames: AtomicUsize::new(count), cutter, memory: Witness::default() })
+    };
+    // SAFETY: `count` frames fit, and the chunk lasts until this one too has been released.
+    (0..count).map(move |index| unsafe { chunk.add(FIRST + index * size) })
 }
 
-impl Cutter {
-    pub(super) fn new() -> Cutter {
-        // SAFETY: the layout is not empty.
-        let chunk = NonNull::new(unsafe { alloc::alloc(LAYOUT) });
-        let chunk = chunk.unwrap_or_else(|| alloc::handle_alloc_error(LAYOUT));
-        // SAFETY: the allocation is new, and large and aligned enough.
-        unsafe { chunk.cast().write(Chunk { claims: AtomicUsize::new(CLAIMS), memory: Witness::default() }) };
-        Cutter { chunk, used: FIRST, claims: CLAIMS }
-    }
-
-    /// A frame of `size` bytes, a multiple of [`GRAIN`] above zero, if it still fits.
-    #[inline]
-    pub(super) fn cut(&mut self, size: usize) -> Option<NonNull<u8>> {
-        let start = self.used;
-        if start + size > LAYOUT.size() {
-            return None;
-        }
-        self.used += size;
-        self.claims -= 1;
-        // SAFETY: `start` was just found to lie inside the chunk.
-        Some(unsafe { self.chunk.add(start) })
-    }
+fn chunk_of(frame: NonNull<u8>) -> *mut Chunk {
+    frame.as_ptr().map_addr(|address| address & !(SPAN - 1)).cast()
 }
 
-impl Drop for Cutter {
-    fn drop(&mut self) {
-        // SAFETY: the cutter owns the claims that it has not handed out.
-        unsafe { release(self.chunk, self.claims) }
-    }
+/// # Safety
+/// `frame` came from `cut`, and has not been released.
+#[inline]
+pub(super) unsafe fn cutter_of(frame: NonNull<u8>) -> usize {
+    // SAFETY: so its chunk is allocated, and this field never changes.
+    unsafe { (*chunk_of(frame)).cutter }
 }
 
-/// Gives up `claims` claims on the chunk that holds `frame`.
+/// Gives frames back to their chunks. Neighbours in one chunk share a locked instruction.
 ///
 /// # Safety
-/// `frame` came from a `Cutter`, the caller owns that many claims, and their frames are never used again.
-#[inline]
-pub(super) unsafe fn release(frame: NonNull<u8>, claims: usize) {
-    let chunk: *mut Chunk = frame.as_ptr().map_addr(|address| address & !(SPAN - 1)).cast();
-    // SAFETY: our claims keep the chunk allocated up to the subtraction. AcqRel puts every use of every frame
-    // before the last subtraction, whose thread alone frees it.
-    unsafe {
-        (*chunk).memory.read();
-        if (*chunk).claims.fetch_sub(claims, AcqRel) == claims {
-            (*chunk).memory.write();
-            alloc::dealloc(chunk.cast(), LAYOUT);
+/// Each came from `cut` and is the caller's, and is not used again once `frames` has given it.
+pub(super) unsafe fn release(frames: impl Iterator<Item = NonNull<u8>>) {
+    let mut chunks = frames.map(chunk_of).peekable();
+    while let Some(chunk) = chunks.next() {
+        let count = 1 + std::iter::from_fn(|| chunks.next_if_eq(&chunk)).count();
+        // SAFETY: our frames keep the chunk allocated up to the subtraction. AcqRel puts every use of every frame
+        // before the last subtraction, whose thread alone frees it.
+        unsafe {
+            (*chunk).memory.read();
+            if (*chunk).frames.fetch_sub(count, AcqRel) == count {
+                (*chunk).memory.write();
+                alloc::dealloc(chunk.cast(), LAYOUT);
+            }
         }
     }
 }

@@ -77,14 +77,18 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
     #[track_caller]
     fn poll_scope(this: &mut Self, cx: &mut Context<'_>) -> Poll<Outcome<F::Output>> {
         let here = Ambient::get();
-        let visit = match (this.phase, here.scope.get()) {
-            (Phase::Unpolled, Some(parent)) => Visit::open(here, parent),
+        let (visit, is_cancelled) = match (this.phase, here.scope.get()) {
+            (Phase::Unpolled, Some(parent)) => (Visit::open(here, parent), false),
             (Phase::Draining | Phase::Spent | Phase::Cancelled, _) => return this.poll_drained(cx.waker()),
-            _ => Visit::resume(&mut this.link, P::scheduler).in_registers(),
+            _ => {
+                let visit = Visit::resume(&mut this.link, P::scheduler).in_registers();
+                let is_cancelled = visit.scope.is_cancelled();
+                (visit, is_cancelled)
+            }
         };
         let (scope, body): (_, *mut F) = (visit.scope, (&raw mut this.stage.body).cast());
         let mut output = None;
-        if !scope.is_cancelled() {
+        if !is_cancelled {
             // SAFETY: in these phases the stage holds the body.
             match catch(|| unsafe { Pin::new_unchecked(&mut *body) }.poll(cx)) {
                 Ok(Poll::Ready(value)) => output = Some(value),

@@ -77,7 +77,7 @@ impl Seat {
             // SAFETY: its scope is the ambient one.
             return match unsafe { child.run_apart(here, self.own(), Poller::Anybody) } {
                 Ran::Again(child) => self.after_child_stepped_aside(child),
-                Ran::Done | Ran::Suspended => Poll::Ready(()),
+                Ran::Done | Ran::Gone | Ran::Suspended => Poll::Ready(()),
             };
         }
         match self.choose_first() {

@@ -3,7 +3,7 @@
 use super::alloc;
 use super::ambient::Ambient;
 use super::context::Context;
-use super::failure::{Failure, Outcome, Stop, catch, contain};
+use super::failure::{Outcome, Stop, catch, contain};
 use super::handle::RawHandle;
 use super::run::Runnable;
 use super::scope::ScopePtr;
@@ -14,7 +14,7 @@ use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
 use std::ops::Deref;
 use std::pin::Pin;
 use std::ptr::NonNull;
-use std::task::{self, Poll, Waker};
+use std::task::{self, Poll, Waker, ready};
 
 #[repr(C)]
 pub(super) struct Header {
@@ -43,13 +43,17 @@ impl Berth {
 }
 
 pub(super) struct VTable {
-    /// Polls or cancels the future. With the flag, a frame that nobody else knows of may be freed at once.
-    pub(super) poll: unsafe fn(Task, bool) -> Step,
+    /// Polls the future. It unwinds only if that poll does, and then the future is still in its frame.
+    pub(super) poll: unsafe fn(Task, Option<Delivery>) -> Step,
+    /// Drops a future that has panicked or is cancelled. It does not unwind.
+    pub(super) stop: unsafe fn(Task, Stop) -> Step,
     /// Disposes of an outcome that has no handle.
     pub(super) discard_outcome: unsafe fn(Task),
     pub(super) free: unsafe fn(Task),
-    pub(super) outcome_offset: usize,
 }
+
+/// Room for a task's value, from its handle. If nobody else knows of the task, the value goes straight there.
+pub(super) type Delivery = NonNull<()>;
 
 /// What a poll did.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +63,7 @@ pub(super) enum Step {
     Returned,
     /// The future is gone. A joinable frame has the reason instead.
     Stopped,
-    /// The whole frame is gone.
+    /// The whole frame is gone, and any value has been delivered.
     Freed,
 }
 
@@ -147,9 +151,17 @@ impl Task {
         matches!(unsafe { &*self.outcome::<T>() }, Err(Stop::Cancelled))
     }
 
+    /// Where a `Joinable` has its outcome. That does not depend on the future's type, which the handle has lost:
+    /// a future with a larger alignment only starts later, after padding that the outcome may use.
     #[inline(always)]
-    fn outcome<T>(self) -> *mut Outcome<T> {
-        self.0.as_ptr().wrapping_byte_add(self.vtable.outcome_offset).cast()
+    pub(super) fn outcome<T>(self) -> *mut Outcome<T> {
+        self.0.as_ptr().wrapping_byte_add(offset_of!(Joinable<std::future::Pending<T>>, stage)).cast()
+    }
+
+    /// Whether only its scheduler, and its handle if `fresh` says so, have ever known of the task.
+    #[inline(always)]
+    pub(super) fn is_unshared(self, fresh: Snapshot) -> bool {
+        self.state.load() == fresh && self.berth.get().key == Berth::UNLISTED
     }
 }
 
@@ -187,21 +199,19 @@ unsafe fn drop_unfinished<F>(future: *mut F) {
     contain(|| unsafe { future.drop_in_place() });
 }
 
-/// Like `drive`, with the task's own waker, and a cancelled task is dropped without a poll.
+/// Polls a task's future with the task's own waker, and drops it in place unless it is pending.
 ///
 /// # Safety
 /// The caller has the right to run `task` (T2), and `future` is its future.
 #[inline(always)]
-unsafe fn drive_task<F: Future>(task: Task, future: *mut F) -> Poll<Outcome<F::Output>> {
-    let state = task.state.begin_poll();
-    task.contents.write();
-    if state.is_cancelled() || task.scope.is_cancelled() {
-        // SAFETY: T2.
-        unsafe { drop_unfinished(future) };
-        return Poll::Ready(Err(Stop::Cancelled));
-    }
+unsafe fn poll_task<F: Future>(task: Task, future: *mut F) -> Poll<F::Output> {
     // SAFETY: the scheduler's reference outlasts the poll, and by T2 the future is ours.
-    unsafe { drive(future, &mut task::Context::from_waker(&task.borrow_waker())) }
+    unsafe {
+        let waker = task.borrow_waker();
+        let value = ready!(Pin::new_unchecked(&mut *future).poll(&mut task::Context::from_waker(&waker)));
+        contain(|| future.drop_in_place());
+        Poll::Ready(value)
+    }
 }
 
 /// A frame with a future in it, but no header yet. Dropping it drops the future.
@@ -265,10 +275,10 @@ impl<F> Frame for Detached<F> {
 impl<F: Future<Output = ()>> Detached<F> {
     const VTABLE: VTable = VTable {
         poll: Self::poll,
+        stop: Self::stop,
         discard_outcome: |_| {},
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
         free: |task| unsafe { alloc::free(task.0.cast::<Self>()) },
-        outcome_offset: 0,
     };
 
     /// # Safety
@@ -289,22 +299,33 @@ impl<F: Future<Output = ()>> Detached<F> {
         }
     }
 
-    unsafe fn poll(task: Task, may_free: bool) -> Step {
-        let frame = task.0.cast::<Self>();
+    #[inline(always)]
+    fn future(task: Task) -> *mut F {
+        task.0.as_ptr().wrapping_byte_add(offset_of!(Self, future)).cast()
+    }
+
+    unsafe fn poll(task: Task, _: Option<Delivery>) -> Step {
+        // SAFETY: the caller has the right to run the task. If it is unshared, ours is the only reference.
+        unsafe {
+            if poll_task(task, Self::future(task)).is_pending() {
+                return Step::Pending;
+            }
+            if !task.is_unshared(Snapshot::DETACHED) || (*task.context.get()).is_some() {
+                return Step::Returned;
+            }
+            task.joiner_slot.write();
+            alloc::free(task.0.cast::<Self>());
+        }
+        Step::Freed
+    }
+
+    unsafe fn stop(task: Task, why: Stop) -> Step {
         // SAFETY: the caller has the right to run the task.
-        let Poll::Ready(outcome) = (unsafe { drive_task(task, &raw mut (*frame.as_ptr()).future) }) else {
-            return Step::Pending;
-        };
-        if let Err(Stop::Failed(failure)) = outcome {
+        unsafe { drop_unfinished(Self::future(task)) };
+        if let Stop::Failed(failure) = why {
             task.scope.fail(failure);
         }
-        if may_free && task.state.load() == Snapshot::DETACHED && task.berth.get().key == Berth::UNLISTED {
-            task.joiner_slot.write();
-            // SAFETY: there is no waker, and no list has the task, so ours is the only reference.
-            unsafe { alloc::free(frame) };
-            return Step::Freed;
-        }
-        Step::Returned
+        Step::Stopped
     }
 }
 
@@ -329,15 +350,10 @@ impl<F: Future> Frame for Joinable<F> {
 
 impl<F: Future> Joinable<F> {
     // SAFETY: the caller of `free` says that nothing uses the frame any more.
-    const VTABLE: VTable = Self::vtable(|task| unsafe { alloc::free(task.0.cast::<Self>()) });
+    pub(super) const VTABLE: VTable = Self::vtable(|task| unsafe { alloc::free(task.0.cast::<Self>()) });
 
     pub(super) const fn vtable(free: unsafe fn(Task)) -> VTable {
-        VTable {
-            poll: Self::poll,
-            discard_outcome: Self::discard_outcome,
-            free,
-            outcome_offset: offset_of!(Self, stage),
-        }
+        VTable { poll: Self::poll, stop: Self::stop, discard_outcome: Self::discard_outcome, free }
     }
 
     #[inline(always)]
@@ -364,17 +380,6 @@ impl<F: Future> Joinable<F> {
         }
     }
 
-    /// A handle to an outcome that is already there.
-    #[inline(always)]
-    pub(super) fn settled(outcome: Outcome<F::Output>, context: Option<Context>) -> RawHandle<F::Output> {
-        let task = Task(alloc::allocate::<Self>().cast());
-        // SAFETY: the frame is new and holds no future.
-        unsafe {
-            Self::settle(task, &Self::VTABLE, outcome, context);
-            RawHandle::new(task)
-        }
-    }
-
     /// Makes a finished task, with a handle, of a frame that never was one.
     ///
     /// # Safety
@@ -389,22 +394,34 @@ impl<F: Future> Joinable<F> {
         // SAFETY: as above.
         unsafe {
             task.init(Snapshot::settled(outcome.is_err()), vtable, ScopePtr::NONE, context);
-            Self::future(task).cast::<Outcome<F::Output>>().write(outcome);
+            task.outcome().write(outcome);
         }
     }
 
-    unsafe fn poll(task: Task, _: bool) -> Step {
-        let stage = Self::future(task);
+    /// Only a frame that is an allocation of its own is given a delivery.
+    unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
+        // SAFETY: the caller has the right to run the task. With a delivery it has the handle too, so if the task
+        // is unshared it has every reference.
+        unsafe {
+            let Poll::Ready(value) = poll_task(task, Self::future(task)) else { return Step::Pending };
+            let Some(delivery) = delivery.filter(|_| task.is_unshared(Snapshot::JOINABLE)) else {
+                task.outcome().write(Ok(value));
+                return Step::Returned;
+            };
+            delivery.cast().write(value);
+            task.joiner_slot.write();
+            alloc::free(task.0.cast::<Self>());
+        }
+        Step::Freed
+    }
+
+    unsafe fn stop(task: Task, why: Stop) -> Step {
         // SAFETY: the caller has the right to run the task.
-        let (outcome, step) = match unsafe { drive_task(task, stage) } {
-            Poll::Pending => return Step::Pending,
-            Poll::Ready(Ok(value)) => (Ok(value), Step::Returned),
-            Poll::Ready(Err(Stop::Cancelled)) => (Err(Stop::Cancelled), Step::Stopped),
-            Poll::Ready(Err(Stop::Failed(failure))) => (Err(keep_failure(task, failure)), Step::Stopped),
-        };
-        // SAFETY: the future has been dropped, and the stage is still ours.
-        unsafe { stage.cast::<Outcome<F::Output>>().write(outcome) };
-        step
+        unsafe {
+            drop_unfinished(Self::future(task));
+            task.outcome::<F::Output>().write(Err(keep(task, why)));
+        }
+        Step::Stopped
     }
 
     unsafe fn discard_outcome(task: Task) {
@@ -417,9 +434,10 @@ impl<F: Future> Joinable<F> {
     }
 }
 
-/// What the handle of a task that panicked will find.
+/// What the handle of a task that stopped will find.
 #[cold]
-fn keep_failure(task: Task, mut failure: Failure) -> Stop {
+fn keep(task: Task, why: Stop) -> Stop {
+    let Stop::Failed(mut failure) = why else { return why };
     if task.state.load().is_root() {
         // Nobody reads a root's handle before the scope has closed, so the rest must be cancelled now.
         task.scope.fail(failure);

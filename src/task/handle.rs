@@ -9,7 +9,9 @@ use super::frame::Task;
 use super::observe::{self, Awaited, Event};
 use super::run::{self, Poller, Ran};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::panic::Location;
+use std::ptr::NonNull;
 use std::task::{Poll, Waker};
 
 /// The claim to a task's outcome. Dropping it leaves the task running.
@@ -27,7 +29,8 @@ impl<T> Unpin for RawHandle<T> {}
 
 impl<T> RawHandle<T> {
     /// # Safety
-    /// `task` is a `Joinable` with output `T`, and the caller passes on its `HANDLE` flag and reference.
+    /// `task` is a `Joinable` with output `T` and no join's branch, and the caller passes on its `HANDLE` flag and
+    /// reference.
     #[inline(always)]
     pub(super) unsafe fn new(task: Task) -> Self {
         RawHandle { task: Some(task), _output: PhantomData }
@@ -44,11 +47,18 @@ impl<T> RawHandle<T> {
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
         let task =
             self.task.expect("a `Handle` was polled again after it gave its result; await it only once");
-        // SAFETY: we have exclusive use of the handle.
+        // SAFETY: we have exclusive use of the handle, and a task that is gone has delivered its `T`.
         unsafe {
-            if !(task.state.load().is_done() || task.run_if_recent(Ambient::get()) || task.watch(waker)) {
-                task.note_wait(|context| Awaited::Task(context), waker);
-                return Poll::Pending;
+            if !task.state.load().is_done() {
+                let mut value = MaybeUninit::<T>::uninit();
+                if task.run_if_recent(Ambient::get(), Poller::ItsHandle(NonNull::from(&mut value).cast())) {
+                    self.task = None;
+                    return Poll::Ready(Ok(value.assume_init()));
+                }
+                if !task.watch(waker) {
+                    task.note_wait(|context| Awaited::Task(context), waker);
+                    return Poll::Pending;
+                }
             }
             if task.was_cancelled::<T>() {
                 return Poll::Ready(Err(Stop::Cancelled));
@@ -94,18 +104,18 @@ impl<T> Drop for RawHandle<T> {
 
 /// Each of these is safe for a caller that has exclusive use of the task's handle.
 impl Task {
-    /// Polls the task inline, if it is near the top of this worker's queue. Returns whether it is then done.
+    /// Polls the task inline, if it is near the top of this worker's queue. Returns whether it is then gone.
     #[inline(always)]
-    pub(super) unsafe fn run_if_recent(self, here: &Ambient) -> bool {
+    pub(super) unsafe fn run_if_recent(self, here: &Ambient, poller: Poller) -> bool {
         if here.scope.get() != Some(self.scope) {
             return false;
         }
         let Some(own) = here.own_for_inline() else { return false };
         let Some(task) = own.take_recent(self) else { return false };
         // SAFETY: its scope is the ambient one, and we have its handle.
-        match unsafe { task.run_apart(here, own, Poller::ItsHandle) } {
-            Ran::Done => return true,
-            Ran::Suspended => {}
+        match unsafe { task.run_apart(here, own, poller) } {
+            Ran::Gone => return true,
+            Ran::Done | Ran::Suspended => {}
             Ran::Again(task) => here.requeue_inline(task),
         }
         false

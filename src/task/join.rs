@@ -13,7 +13,7 @@ use super::failure::{Outcome, Stop, contain};
 use super::frame::{Joinable, Task, VTable, drive};
 use super::own::answer_requests;
 use super::region::{Region, RegionId};
-use super::run::Runnable;
+use super::run::{Poller, Runnable};
 use super::scope::ScopePtr;
 use super::{Arrival, alloc};
 use crate::primitives::atomic::{AtomicU8, Ordering::AcqRel};
@@ -23,9 +23,11 @@ use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::task::{self, Poll, Waker};
 
+#[repr(C)]
 struct Pair<A: Future, B: Future> {
-    a: Joinable<A>,
+    /// First, so that the offer needs no address of its own.
     b: Joinable<B>,
+    a: Joinable<A>,
     /// How many of the two frames are still referenced. Written when the branches become tasks.
     frames: AtomicU8,
 }
@@ -167,7 +169,7 @@ impl<A: Future, B: Future> Pair<A, B> {
         queue_promoted(here, first, second);
         if a_is_done && b_was_taken {
             // SAFETY: the join has its handle. If this worker spilled it, it may still be on top of the queue.
-            unsafe { b.run_if_recent(here) };
+            unsafe { b.run_if_recent(here, Poller::ItsJoin) };
         }
     }
 
@@ -236,15 +238,22 @@ impl<A: Future, B: Future> RawJoin<A, B> {
         if self.phase != Phase::Fresh {
             return None;
         }
-        let here = Ambient::get();
+        let (here, pair) = (Ambient::get(), self.pair);
         let scope = self.region.scope_for(here, "join");
         self.phase = Phase::Over;
         // SAFETY: `new` checked `Send` and the lifetime, and the ambient scope lies in that region.
-        let both = unsafe { Pair::start(self.pair, here, scope, cx) };
+        let both = unsafe { Pair::start(pair, here, scope, cx) };
         if both.is_none() {
             self.phase = Phase::Tasks;
         }
         both
+    }
+
+    /// Repeats what is so once either path has given the result. The compiler can then leave out the drop.
+    #[inline(always)]
+    pub(crate) fn confirm_over(&mut self) {
+        debug_assert!(self.phase == Phase::Over);
+        self.phase = Phase::Over;
     }
 
     #[track_caller]

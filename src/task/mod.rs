@@ -31,6 +31,7 @@
 
 mod alloc;
 mod ambient;
+mod boxed;
 mod branch;
 mod cancel;
 mod chunk;
@@ -64,6 +65,7 @@ mod waker;
 pub(crate) use ambient::{
     current_place, demand, finish_depth, is_inside, is_worker, note_yield, place_count, worker_index,
 };
+pub(crate) use boxed::Boxed;
 pub(crate) use cancel::{is_cancelled, is_doomed};
 pub(crate) use collector::Collector;
 #[allow(unused_imports, reason = "only some features use it")]

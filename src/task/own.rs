@@ -162,7 +162,7 @@ impl<'a> Own<'a> {
             (&raw mut (*header).vtable).write(vtable);
             (&raw mut (*header).scope).write(scope);
             if !self.latent.has_room(index) {
-                self.latent.make_room(false);
+                make_room_for_branches();
             }
             self.latent.push_at(index, branch);
         }
@@ -176,7 +176,7 @@ impl<'a> Own<'a> {
     #[inline(always)]
     pub(super) unsafe fn withdraw(self, index: usize) -> bool {
         // SAFETY: we are the owner.
-        unsafe { self.latent.pop_private(index) || self.latent.reclaim(index, index) }
+        unsafe { self.latent.pop_private(index) || reclaim_branch(index) }
     }
 
     /// Makes queued tasks of the latent branches, oldest first, before the nest unwinds.
@@ -201,6 +201,24 @@ impl<'a> Own<'a> {
             NonNull::new(entry).is_some_and(|header| Task(header).state.load().is_stopped())
         })
     }
+}
+
+// These find the lane by themselves, which spares the hot path from keeping addresses for them.
+
+#[cold]
+#[inline(never)]
+fn make_room_for_branches() {
+    // SAFETY: we are the owner.
+    Ambient::get().own().inspect(|own| unsafe { own.latent.make_room(false) });
+}
+
+/// # Safety
+/// As for `Split::reclaim`, on this thread's lane.
+#[cold]
+#[inline(never)]
+unsafe fn reclaim_branch(index: usize) -> bool {
+    // SAFETY: passed on.
+    Ambient::get().own().is_some_and(|own| unsafe { own.latent.reclaim(index, index) })
 }
 
 #[cold]

@@ -4,8 +4,8 @@
 
 use super::ambient::{Ambient, EnclosingJoins};
 use super::context::{Context, Switch};
-use super::failure::contain;
-use super::frame::{Berth, Step, Task};
+use super::failure::{Stop, catch, contain};
+use super::frame::{Berth, Delivery, Step, Task};
 use super::own::Own;
 use super::region::JobId;
 use super::state::Snapshot;
@@ -34,6 +34,8 @@ impl TaskId {
 #[must_use]
 pub(super) enum Ran {
     Done,
+    /// Done and freed, with its value delivered if its handle polled it.
+    Gone,
     Suspended,
     /// It was woken during the poll, so the caller must queue it.
     Again(Runnable),
@@ -43,7 +45,9 @@ pub(super) enum Ran {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Poller {
     Anybody,
-    ItsHandle,
+    /// A join, of one of its branches.
+    ItsJoin,
+    ItsHandle(Delivery),
 }
 
 impl Runnable {
@@ -76,32 +80,36 @@ impl Runnable {
     /// Polls the task once.
     ///
     /// # Safety
-    /// Its scope is the ambient one. `ItsHandle` means that the caller has exclusive use of the handle.
+    /// Its scope is the ambient one. Any poller but `Anybody` has exclusive use of the handle, and a delivery has
+    /// room for the task's value.
     #[inline(always)]
     pub(super) unsafe fn run(self, here: &Ambient, poller: Poller) -> Ran {
         let task = self.0;
         // SAFETY: by T2 the context and the future are ours.
         let step = unsafe {
-            if (*task.context.get()).is_none() && here.context.get().is_none() {
-                (task.vtable.poll)(task, true)
+            let state = task.state.load();
+            task.contents.write();
+            let has_context = (*task.context.get()).is_some() | here.context.get().is_some();
+            if state.is_undisturbed() && !has_context && !task.scope.is_cancelled() {
+                poll(task, if let Poller::ItsHandle(delivery) = poller { Some(delivery) } else { None })
             } else {
-                poll_in_context(task)
+                poll_with_care(task)
             }
         };
-        match step {
-            Step::Freed => {}
+        let ran = match step {
+            Step::Freed => Ran::Gone,
             Step::Pending => return self.suspend(here),
-            _ if poller == Poller::ItsHandle
-                && task.state.load() == Snapshot::JOINABLE
-                && task.berth.get().key == Berth::UNLISTED =>
-            {
-                // Without a waker or a list, only we and the handle know of the task, and we have both.
+            _ if poller == Poller::ItsJoin && task.is_unshared(Snapshot::JOINABLE) => {
                 task.state.set_unshared(Snapshot::settled(step == Step::Stopped));
+                Ran::Done
             }
-            _ => self.complete(step == Step::Stopped),
-        }
+            _ => {
+                self.complete(step == Step::Stopped);
+                Ran::Done
+            }
+        };
         here.return_unit();
-        Ran::Done
+        ran
     }
 
     /// Like `run`, for a task that is polled inside other code but is no part of it.
@@ -189,16 +197,38 @@ impl Runnable {
     }
 }
 
+/// The panic is caught here, around a call that is the same for every task, so that nothing is copied for it.
+///
+/// # Safety
+/// As for `Runnable::run`.
+#[inline(always)]
+unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
+    // SAFETY: passed on. A poll that unwinds leaves the future in its frame.
+    unsafe {
+        catch(|| (task.vtable.poll)(task, delivery))
+            .unwrap_or_else(|failure| (task.vtable.stop)(task, Stop::Failed(failure)))
+    }
+}
+
+/// The way for a task that was woken, is cancelled, or has to do with a context.
+///
 /// # Safety
 /// The caller has the right to run the task.
-#[cold]
 #[inline(never)]
-unsafe fn poll_in_context(task: Task) -> Step {
-    // SAFETY: by T2 the context is ours until the task is suspended or complete, which comes after this.
+unsafe fn poll_with_care(task: Task) -> Step {
+    let poll_or_stop = || {
+        let is_cancelled = task.state.begin_poll().is_cancelled() || task.scope.is_cancelled();
+        // SAFETY: passed on.
+        unsafe { if is_cancelled { (task.vtable.stop)(task, Stop::Cancelled) } else { poll(task, None) } }
+    };
+    // SAFETY: by T2 the context is ours until the task is suspended or complete, which comes after this. Without a
+    // delivery, a frame that has a context is not freed by its poll.
     let context = unsafe { &*task.context.get() }.as_ref();
+    if context.is_none() && Ambient::get().context.get().is_none() {
+        return poll_or_stop();
+    }
     let _switch = Switch::to(context);
-    // SAFETY: passed on.
-    let step = unsafe { (task.vtable.poll)(task, false) };
+    let step = poll_or_stop();
     if let Some(context) = context.filter(|_| step != Step::Pending) {
         context.end();
     }

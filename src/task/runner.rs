@@ -4,6 +4,7 @@ use super::ambient::{Ambient, EnclosingJoins, stack_pointer};
 use super::lane::Lane;
 use super::region::JobId;
 use super::run::{Poller, Ran, Runnable, TaskId};
+use super::scope::ScopePtr;
 use super::seat::Seat;
 use super::{Arrival, PoolId, Scheduler};
 use std::ptr::{self, NonNull};
@@ -81,22 +82,69 @@ impl Runner {
         }
         // Whatever wraps a root future may have set thread-locals that no other task should see.
         here.floor.set(if task.task().state.load().is_root() { usize::MAX } else { self.floor });
+        // SAFETY: its scope is now the ambient one.
+        let ran = unsafe { Runner::poll(task) };
+        self.end_turn(scope, id, ran)
+    }
+
+    /// Whether the last task's scope has others, somewhere.
+    #[inline(always)]
+    pub(crate) fn is_in_a_scope(&self) -> bool {
+        self.here.scope.get().is_some()
+    }
+
+    /// Runs the newest tasks for as long as they are of the last one's scope, each ends, and nothing else asks for
+    /// a turn. It counts `turns` down, and stops at zero.
+    #[inline(never)]
+    pub(crate) fn run_siblings(&mut self, turns: &mut usize) -> Turn {
+        let here = Ambient::get();
+        let (Some(seat), Some(scope)) = (here.seat(), here.scope.get()) else { return Turn::Over };
+        let own = seat.own();
+        here.floor.set(self.floor);
+        while *turns > 0
+            && !(own.must_give_way() || seat.woken.len() > 0)
+            && let Some(task) = own.pop()
+        {
+            if task.task().scope != scope || task.task().state.load().is_root() {
+                seat.push(task);
+                break;
+            }
+            *turns -= 1;
+            let id = task.id();
+            // SAFETY: its scope is the ambient one.
+            let ran = unsafe { Runner::poll(task) };
+            if !matches!(ran, Ran::Done | Ran::Gone) || own.has_forked() || scope.has_only(here.credits.get())
+            {
+                return self.end_turn(scope, id, ran);
+            }
+        }
+        Turn::Over
+    }
+
+    /// # Safety
+    /// The task's scope is the ambient one.
+    #[inline(always)]
+    unsafe fn poll(task: Runnable) -> Ran {
+        let here = Ambient::get();
         here.enclosing_joins.set(EnclosingJoins { task: Some(task.task()), from_depth: 0 });
         here.has_yielded.set(false);
-        // SAFETY: its scope is now the ambient one.
-        let ran = unsafe { task.run(here, Poller::Anybody) };
+        // SAFETY: passed on.
+        unsafe { task.run(here, Poller::Anybody) }
+    }
 
+    #[inline(always)]
+    fn end_turn(&mut self, scope: ScopePtr, id: TaskId, ran: Ran) -> Turn {
         // Credits are kept for the next task of the scope, but not if they alone keep it open.
-        let credits = here.credits.get();
+        let credits = self.here.credits.get();
         if credits == 0 || scope.has_only(credits) {
             self.leave_scope();
         }
         let turn = match ran {
-            Ran::Done => Turn::Over,
+            Ran::Done | Ran::Gone => Turn::Over,
             Ran::Suspended => Turn::Suspended(id),
             Ran::Again(task) => return self.requeue(task),
         };
-        if here.own().is_some_and(|own| own.has_forked()) {
+        if self.here.own().is_some_and(|own| own.has_forked()) {
             self.rescue_fork();
         }
         turn

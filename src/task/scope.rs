@@ -3,6 +3,7 @@
 //! Model: `last_child_against_owner`.
 
 use super::ambient::BATCH;
+use super::chunk::LINE;
 use super::failure::{Failure, Stop, contain};
 use super::frame::Task;
 use super::members::Shards;
@@ -35,6 +36,10 @@ pub(super) struct Scope {
     pub(super) flags: AtomicU8,
     memory: Witness,
 }
+
+/// Every worker in a scope reads it for each task, so it gets a cache line to itself.
+#[repr(C)]
+struct Allocation(Scope, [u8; LINE.saturating_sub(size_of::<Scope>())]);
 
 /// What a scope needs only once something suspends, fails or is cancelled.
 pub(super) struct Annex {
@@ -181,7 +186,7 @@ impl ScopePtr {
 
     #[inline(always)]
     fn create(parent: Option<ScopePtr>, region: u64, realm: NonNull<Realm>, annex: *mut Annex) -> ScopePtr {
-        let memory = alloc::allocate::<Scope>();
+        let memory = alloc::allocate::<Allocation>().cast::<Scope>();
         let scope = Scope {
             units: AtomicU64::new(BATCH),
             parent,
@@ -206,7 +211,7 @@ impl ScopePtr {
     pub(super) unsafe fn discard(self) {
         self.memory.write();
         // SAFETY: as above.
-        unsafe { alloc::free(self.0) }
+        unsafe { alloc::free(self.0.cast::<Allocation>()) }
     }
 
     /// Keeps the memory. The caller holds a unit, or the lock of a list that has the scope as a member.
@@ -346,14 +351,15 @@ impl Drop for ScopeRef {
         let mut next = Some(self.0);
         while let Some(scope) = next {
             scope.memory.read();
-            if scope.references.fetch_sub(1, AcqRel) != 1 {
+            // A sole owner need not write: nobody else could add a reference.
+            if scope.references.load(Acquire) != 1 && scope.references.fetch_sub(1, AcqRel) != 1 {
                 return;
             }
             scope.memory.write();
             next = scope.parent.filter(|_| scope.flags.load(Relaxed) & KEEPS_PARENT != 0);
             let annex = scope.annex.load(Relaxed);
             // SAFETY: that was the last reference, and AcqRel put every other use before it.
-            unsafe { alloc::free(scope.0) };
+            unsafe { alloc::free(scope.0.cast::<Allocation>()) };
             if !annex.is_null() {
                 // SAFETY: it came from a box, and belonged to the scope.
                 drop(unsafe { Box::from_raw(annex) });

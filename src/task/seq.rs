@@ -1,16 +1,16 @@
-//! A future on the heap that its parent polls: the body of a `seq` clause that holds, or a recursive call.
+//! The body of a `seq` clause that holds: a future on the heap that its parent polls, with a context of its own.
 
 use super::alloc;
 use super::ambient::Ambient;
 use super::context::{Context, Start};
-use super::failure::{Failure, Stop, catch, contain};
+use super::failure::{Stop, catch, contain};
 use super::frame::{Joinable, Task, Unstarted};
 use super::handle::RawHandle;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
 
-/// Like a pinned box, from the frame allocator. Of the frame's header only the context is written.
+/// Of the frame's header only the context is written, unless it is kept to hold the outcome for a handle.
 pub(crate) struct InPlace<F: Future> {
     /// `None` once the future is gone.
     frame: Option<Task>,
@@ -60,100 +60,110 @@ impl<F: Future> InPlace<F> {
         self.frame.expect("a future was polled again after it gave its result; await it only once")
     }
 
-    /// Polls the future as a part of its parent.
+    /// Polls the future, and leaves it in its frame.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn poll_as_call(&mut self, cx: &mut task::Context<'_>) -> Poll<F::Output> {
-        // SAFETY: the future is ours, and stays in its frame until it is dropped.
-        let value = ready!(unsafe { Pin::new_unchecked(&mut *Joinable::<F>::future(self.frame())) }.poll(cx));
-        self.destroy();
-        Poll::Ready(value)
+    fn poll_in_frame(&mut self, cx: &mut task::Context<'_>) -> Poll<F::Output> {
+        let frame = self.frame();
+        // SAFETY: the frame is ours, `new` wrote the context, and the future stays there until it is dropped.
+        unsafe {
+            let future = Pin::new_unchecked(&mut *Joinable::<F>::future(frame));
+            if Ambient::get().context.get().is_none() & (*context_of(frame)).is_none() {
+                future.poll(cx)
+            } else {
+                poll_in_context(future, &mut *context_of(frame), cx)
+            }
+        }
     }
 
-    /// Polls the future with a context of its own, like any other child.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn poll(&mut self, cx: &mut task::Context<'_>) -> Poll<(F::Output, Ended)> {
-        // SAFETY: the frame is ours, and `new` wrote the context.
-        if Ambient::get().context.get().is_none() && unsafe { (*context_of(self.frame())).is_none() } {
-            self.poll_as_call(cx).map(|value| (value, Ended(None)))
-        } else {
-            self.poll_in_context(cx)
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    #[track_caller]
-    fn poll_in_context(&mut self, cx: &mut task::Context<'_>) -> Poll<(F::Output, Ended)> {
         let frame = self.frame();
-        // SAFETY: the frame is ours, and `new` wrote the context.
-        let slot = unsafe { &mut *context_of(frame) };
-        if slot.is_none() {
-            *slot = Context::for_child(Ambient::get(), Start::Seq);
-        }
-        let context = slot.clone();
-        // SAFETY: as in `poll_as_call`.
-        let mut poll = || unsafe { Pin::new_unchecked(&mut *Joinable::<F>::future(frame)) }.poll(cx);
-        let value = ready!(match &context {
-            Some(context) => context.around(poll),
-            None => poll(),
-        });
-        self.destroy();
-        Poll::Ready((value, Ended(context)))
+        let value = ready!(self.poll_in_frame(cx));
+        self.frame = None;
+        // SAFETY: the frame was ours.
+        Poll::Ready((value, Ended(unsafe { Self::destroy(frame) })))
     }
 
     /// Like `poll`, with the value or the panic kept behind a handle, as a task's would be.
     #[inline(always)]
     #[track_caller]
     pub(crate) fn poll_into_handle(&mut self, cx: &mut task::Context<'_>) -> Poll<RawHandle<F::Output>> {
-        self.frame();
-        match catch(|| self.poll(cx)) {
-            Ok(polled) => polled.map(|(value, ended)| Joinable::<F>::settled(Ok(value), ended.0)),
-            Err(failure) => Poll::Ready(self.keep(failure)),
+        let frame = self.frame();
+        let outcome = match catch(|| self.poll_in_frame(cx)) {
+            Ok(polled) => Ok(ready!(polled)),
+            Err(mut failure) => {
+                failure.set_home(Ambient::get().scope.get());
+                Err(Stop::Failed(failure))
+            }
+        };
+        self.frame = None;
+        // SAFETY: the frame was ours, and holds no future once that is dropped.
+        unsafe {
+            let context = context_of(frame).read();
+            contain(|| drop_body(Joinable::<F>::future(frame), &context));
+            Joinable::<F>::settle(frame, &Joinable::<F>::VTABLE, outcome, context);
+            Poll::Ready(RawHandle::new(frame))
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn keep(&mut self, mut failure: Failure) -> RawHandle<F::Output> {
-        // SAFETY: the frame is ours, and `new` wrote the context.
-        let context = self.frame.and_then(|frame| unsafe { (*context_of(frame)).clone() });
-        contain(|| self.destroy());
-        failure.set_home(Ambient::get().scope.get());
-        Joinable::<F>::settled(Err(Stop::Failed(failure)), context)
-    }
-
+    /// # Safety
+    /// The frame came from `new`, and is not used again.
     #[inline(always)]
-    fn destroy(&mut self) {
-        let Some(frame) = self.frame.take() else { return };
-        // SAFETY: the frame is ours, holds a future and a context, and is not used again.
+    unsafe fn destroy(frame: Task) -> Option<Context> {
+        // SAFETY: so it holds a future and a context.
         unsafe {
             let _free = alloc::FreeOnDrop::new(frame.0.cast::<Joinable<F>>());
-            match context_of(frame).read() {
-                None => Joinable::<F>::future(frame).drop_in_place(),
-                Some(context) => drop_in_context(Joinable::<F>::future(frame), context),
-            }
+            let context = context_of(frame).read();
+            drop_body(Joinable::<F>::future(frame), &context);
+            context
         }
     }
 
     #[cold]
     #[inline(never)]
     fn abandon(&mut self) {
-        self.destroy();
+        // SAFETY: the frame was ours.
+        drop(self.frame.take().map(|frame| unsafe { Self::destroy(frame) }));
+    }
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn poll_in_context<F: Future>(
+    future: Pin<&mut F>,
+    context: &mut Option<Context>,
+    cx: &mut task::Context<'_>,
+) -> Poll<F::Output> {
+    if context.is_none() {
+        *context = Context::for_child(Ambient::get(), Start::Seq);
+    }
+    match context {
+        Some(context) => context.around(|| future.poll(cx)),
+        None => future.poll(cx),
     }
 }
 
 /// # Safety
 /// The caller owns `future`, and does not use it again.
-#[cold]
-#[inline(never)]
-unsafe fn drop_in_context<F>(future: *mut F, context: Context) {
-    context.around(|| {
-        // SAFETY: as above.
-        unsafe { future.drop_in_place() };
-        context.end();
-    });
+#[inline(always)]
+unsafe fn drop_body<F>(future: *mut F, context: &Option<Context>) {
+    #[cold]
+    #[inline(never)]
+    fn in_context(context: Context, drop_future: impl FnOnce()) {
+        context.around(|| {
+            drop_future();
+            context.end();
+        });
+    }
+    // SAFETY: as above.
+    let drop_future = move || unsafe { future.drop_in_place() };
+    match context {
+        Some(context) => in_context(context.clone(), drop_future),
+        None => drop_future(),
+    }
 }
 
 impl<F: Future> Drop for InPlace<F> {

@@ -42,6 +42,12 @@ impl Snapshot {
         self.0 & NOTIFIED != 0
     }
 
+    /// Neither woken nor cancelled, as a task is that has never been polled.
+    #[inline(always)]
+    pub(super) fn is_undisturbed(self) -> bool {
+        self.0 & (NOTIFIED | CANCEL) == 0
+    }
+
     #[inline(always)]
     pub(super) fn is_done(self) -> bool {
         self.0 & DONE != 0

@@ -4,22 +4,20 @@
 mod chunk;
 
 use crate::support::*;
-use chunk::{Cutter, GRAIN};
 
 #[test]
-fn chunk_claims_against_the_cutter() {
-    check(3, &["the cutter was last", "a frame was last"], || {
-        let (mut cutter, released) = (Cutter::new(), std::sync::Arc::new(Tally::default()));
+fn frames_against_each_other() {
+    check(3, &["two were last", "one was last"], || {
+        let (mut frames, released) = (chunk::cut(1024, 0), std::sync::Arc::new(Tally::default()));
+        let (lone, tally) = (frames.next(), released.clone());
         loom::explore();
-        for _ in 0..2 {
-            let (frame, released) = (cutter.cut(GRAIN).unwrap(), released.clone());
-            loom::thread::spawn(move || {
-                // SAFETY: the frame was just cut, with one claim, and is not used again.
-                unsafe { chunk::release(frame, 1) };
-                released.bump();
-            });
-        }
-        drop(cutter);
-        saw(if released.get() == 2 { "the cutter was last" } else { "a frame was last" });
+        loom::thread::spawn(move || {
+            // SAFETY: the frame was just cut, and is not used again.
+            unsafe { chunk::release(lone.into_iter()) };
+            tally.bump();
+        });
+        // SAFETY: likewise.
+        unsafe { chunk::release(frames) };
+        saw(if released.get() == 1 { "two were last" } else { "one was last" });
     });
 }

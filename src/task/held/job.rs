@@ -94,15 +94,12 @@ pub(super) struct Job(NonNull<Frame>);
 
 impl Job {
     pub(super) const VTABLE: VTable = VTable {
-        poll: |task, _| {
-            task.state.begin_poll();
-            Job(task.0.cast()).run_unless_claimed();
-            Step::Returned
-        },
+        poll: |task, _| Job(task.0.cast()).run_unless_claimed(),
+        // A cancellation does not skip a closure.
+        stop: |task, _| Job(task.0.cast()).run_unless_claimed(),
         discard_outcome: |_| {},
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
         free: |task| unsafe { alloc::free(task.0.cast::<Frame>()) },
-        outcome_offset: 0,
     };
 
     /// # Safety
@@ -164,9 +161,9 @@ impl Job {
         self.work().runner.compare_exchange(UNCLAIMED, NO_LANE, Relaxed, Relaxed).is_ok()
     }
 
-    fn run_unless_claimed(self) {
+    fn run_unless_claimed(self) -> Step {
         if !self.claim() {
-            return;
+            return Step::Returned;
         }
         let (here, work) = (Ambient::get(), self.work());
         if let Some(own) = here.own() {
@@ -177,6 +174,7 @@ impl Job {
         within(work.scope, || unsafe { (work.run)(work.call) });
         // Whatever this lane offers later is published after this store.
         work.runner.store(NO_LANE, Relaxed);
+        Step::Returned
     }
 
     /// Ends the owner's part in a job that is a task. Afterwards the call is the owner's again, run or not.
