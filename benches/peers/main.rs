@@ -29,5 +29,6 @@ fn main() {
         loops::report(&pools);
         dataflow::report(&pools);
     }
+    responsiveness::trickle(&settings);
     footprint::report(&settings);
 }

@@ -1,8 +1,9 @@
-//! How soon a busy pool starts an outside job, and what an idle one costs.
+//! How soon a busy pool starts an outside job, and what an idle or nearly idle one costs.
 
+use crate::common::row::Row;
 use crate::common::settings::Settings;
 use crate::common::trees::fib;
-use crate::common::{median, percentile, serrano_pool, verdict};
+use crate::common::{median, percentile, rayon_pool, serrano_pool, verdict};
 use cpu_time::ProcessTime;
 use futures::FutureExt;
 use futures::executor::block_on;
@@ -16,6 +17,25 @@ pub fn report(settings: &Settings, workers: usize) {
     }
     if settings.wants_contender("serrano") && settings.wants_row("idle") {
         idle(workers);
+    }
+}
+
+/// The CPU time of jobs that arrive one at a time. It should not grow with the number of sleeping workers.
+pub fn trickle(settings: &Settings) {
+    const JOBS: u64 = 200;
+    let sample = |job: &dyn Fn() -> u64| {
+        let cpu = ProcessTime::now();
+        let sum = (0..JOBS).map(|_| (job(), sleep(Duration::from_millis(2))).0).sum::<u64>();
+        (cpu.elapsed().as_secs_f64() * 1e9, sum)
+    };
+    for workers in [2, 64].into_iter().filter(|_| settings.wants_row("trickle")) {
+        let (ours, theirs) = (serrano_pool(workers, Policy::Adaptive), rayon_pool(workers));
+        let sum = |(a, b): (u64, u64)| a + b;
+        Row::new(settings, "trickle", workers, JOBS)
+            .per(JOBS, "job, of CPU")
+            .self_timed("serrano", || sample(&|| ours.run(|_| fib(2))))
+            .self_timed("rayon", || sample(&|| theirs.install(|| sum(rayon::join(|| 1, || 0)))))
+            .report(&[]);
     }
 }
 

@@ -64,12 +64,16 @@ impl Waits {
 
     /// Follows the turn of a fresh task, which left `queued` others.
     #[inline]
-    pub(super) fn note(&mut self, has_suspended: bool, queued: usize) {
+    pub(super) fn note(&mut self, has_suspended: bool, queued: impl FnOnce() -> usize) {
+        if !has_suspended && self.in_a_row == 0 {
+            return;
+        }
+        let queued = queued();
         let has_shrunk = queued < std::mem::replace(&mut self.queued, queued);
         if !self.prefers_oldest() {
             self.in_a_row = if has_suspended && has_shrunk { self.in_a_row + 1 } else { 0 };
         } else if has_suspended || !has_shrunk {
-            (self.in_a_row, self.limit) = (0, self.limit.saturating_mul(2));
+            *self = Waits { limit: self.limit.saturating_mul(2), ..Waits::new() };
         }
     }
 }

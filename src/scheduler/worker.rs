@@ -122,7 +122,7 @@ impl<'a> Worker<'a> {
         if matches!(turn, Turn::Over) && self.runner.is_in_a_scope() && !self.waits.prefers_oldest() {
             turn = self.aging.with_turns_left(|turns| self.runner.run_siblings(turns));
         }
-        self.waits.note(matches!(turn, Turn::Suspended(_)), self.runner.queued());
+        self.waits.note(matches!(turn, Turn::Suspended(_)), || self.runner.queued());
         turn
     }
 

@@ -240,4 +240,20 @@ mod tests {
         check_and_free(outlived_their_thread);
         check_and_free(fill(count));
     }
+
+    #[test]
+    fn a_list_gives_up_the_frames_that_another_thread_cut() {
+        let cache = &Ambient::get().frames;
+        let list = &cache.0[0];
+        // SAFETY: each frame has this list's size, and is freed once.
+        unsafe {
+            chunk::cut(GRAIN, 0).for_each(|foreign| list.push(foreign));
+            let own = list.refill(GRAIN);
+            cache.free(own, 0);
+            let cutters: Vec<_> = std::iter::successors(list.head.get(), |&frame| FreeList::next(frame))
+                .map(|frame| chunk::cutter_of(frame))
+                .collect();
+            assert!(cutters.len() > 1 && cutters.iter().all(|&cutter| cutter == list.name()));
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use super::PoolId;
 use super::alloc::Cache;
 use super::context::Hooks;
-use super::frame::Task;
+use super::header::Task;
 use super::lane::Lane;
 use super::own::Own;
 use super::scope::ScopePtr;

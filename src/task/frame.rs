@@ -5,165 +5,14 @@ use super::ambient::Ambient;
 use super::context::Context;
 use super::failure::{Outcome, Stop, catch, contain};
 use super::handle::RawHandle;
+use super::header::{Delivery, Header, Step, Task, VTable};
 use super::run::Runnable;
 use super::scope::ScopePtr;
-use super::state::{Snapshot, State};
-use crate::primitives::Witness;
-use std::cell::{Cell, UnsafeCell};
+use super::state::Snapshot;
 use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
-use std::ops::Deref;
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{self, Poll, Waker, ready};
-
-#[repr(C)]
-pub(super) struct Header {
-    pub(super) state: State,
-    pub(super) vtable: &'static VTable,
-    /// Open until the task is done (S1).
-    pub(super) scope: ScopePtr,
-    /// Goes with the outcome, to whoever takes that.
-    pub(super) context: UnsafeCell<Option<Context>>,
-    pub(super) berth: Cell<Berth>,
-    /// Stands for the future, the outcome and the cells above.
-    pub(super) contents: Witness,
-    pub(super) joiner_slot: Witness,
-}
-
-/// Where a task that has suspended is listed, and where it goes when woken.
-#[derive(Clone, Copy)]
-pub(super) struct Berth {
-    pub(super) key: u32,
-    pub(super) shard: u16,
-    pub(super) place: u16,
-}
-
-impl Berth {
-    pub(super) const UNLISTED: u32 = u32::MAX;
-}
-
-pub(super) struct VTable {
-    /// Polls the future. It unwinds only if that poll does, and then the future is still in its frame.
-    pub(super) poll: unsafe fn(Task, Option<Delivery>) -> Step,
-    /// Drops a future that has panicked or is cancelled. It does not unwind.
-    pub(super) stop: unsafe fn(Task, Stop) -> Step,
-    /// Disposes of an outcome that has no handle.
-    pub(super) discard_outcome: unsafe fn(Task),
-    pub(super) free: unsafe fn(Task),
-}
-
-/// Room for a task's value, from its handle. If nobody else knows of the task, the value goes straight there.
-pub(super) type Delivery = NonNull<()>;
-
-/// What a poll did.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Step {
-    Pending,
-    /// The future is gone. A joinable frame has its value instead.
-    Returned,
-    /// The future is gone. A joinable frame has the reason instead.
-    Stopped,
-    /// The whole frame is gone, and any value has been delivered.
-    Freed,
-}
-
-/// A frame that the holder knows to be allocated, by T1.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Task(pub(super) NonNull<Header>);
-
-impl Deref for Task {
-    type Target = Header;
-
-    #[inline(always)]
-    fn deref(&self) -> &Header {
-        // SAFETY: T1. A join's branch is not dereferenced before `init`.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl Task {
-    /// # Safety
-    /// The frame is allocated, matches `vtable`, and no other thread uses it yet.
-    #[inline(always)]
-    pub(super) unsafe fn init(
-        self,
-        state: Snapshot,
-        vtable: &'static VTable,
-        scope: ScopePtr,
-        context: Option<Context>,
-    ) {
-        let header = Header {
-            state: State::new(state),
-            vtable,
-            scope,
-            context: UnsafeCell::new(context),
-            berth: Cell::new(Berth { key: Berth::UNLISTED, shard: 0, place: 0 }),
-            contents: Witness::default(),
-            joiner_slot: Witness::default(),
-        };
-        // SAFETY: as above.
-        unsafe { self.0.write(header) }
-    }
-
-    /// # Safety
-    /// The caller gives up a reference.
-    #[inline(always)]
-    pub(super) unsafe fn drop_reference(self) {
-        if self.state.drop_reference() {
-            self.contents.write();
-            self.joiner_slot.write();
-            // SAFETY: it was the last one. The scheduler's went first, so the task is done and has no handle.
-            unsafe { (self.vtable.free)(self) }
-        }
-    }
-
-    /// # Safety
-    /// The caller owns the future (T2) or the outcome (T3).
-    #[inline(always)]
-    pub(super) unsafe fn take_context(self) -> Option<Context> {
-        // SAFETY: the context goes with those.
-        unsafe { (*self.context.get()).take() }
-    }
-
-    /// # Safety
-    /// The frame is a `Joinable`.
-    #[inline(always)]
-    pub(super) unsafe fn joiner(self) -> *mut Waker {
-        self.joiner_slot.write();
-        // SAFETY: the slot comes before anything that depends on the future's type.
-        unsafe { self.0.byte_add(offset_of!(Joinable<std::future::Pending<()>>, joiner)).cast().as_ptr() }
-    }
-
-    /// # Safety
-    /// The frame is a `Joinable` whose future gives `T`, and the caller owns the outcome (T3).
-    #[inline(always)]
-    pub(super) unsafe fn take_outcome<T>(self) -> Outcome<T> {
-        self.contents.write();
-        // SAFETY: as above.
-        unsafe { self.outcome().read() }
-    }
-
-    /// # Safety
-    /// As for `take_outcome`.
-    #[inline(always)]
-    pub(super) unsafe fn was_cancelled<T>(self) -> bool {
-        // SAFETY: as above.
-        matches!(unsafe { &*self.outcome::<T>() }, Err(Stop::Cancelled))
-    }
-
-    /// Where a `Joinable` has its outcome. That does not depend on the future's type, which the handle has lost:
-    /// a future with a larger alignment only starts later, after padding that the outcome may use.
-    #[inline(always)]
-    pub(super) fn outcome<T>(self) -> *mut Outcome<T> {
-        self.0.as_ptr().wrapping_byte_add(offset_of!(Joinable<std::future::Pending<T>>, stage)).cast()
-    }
-
-    /// Whether only its scheduler, and its handle if `fresh` says so, have ever known of the task.
-    #[inline(always)]
-    pub(super) fn is_unshared(self, fresh: Snapshot) -> bool {
-        self.state.load() == fresh && self.berth.get().key == Berth::UNLISTED
-    }
-}
 
 /// Polls a future once, and drops it in place unless it is pending.
 ///
@@ -192,11 +41,16 @@ pub(super) unsafe fn drive<F: Future>(
 
 /// # Safety
 /// The caller owns `future`, and does not use it again.
-#[cold]
-#[inline(never)]
+#[inline(always)]
 unsafe fn drop_unfinished<F>(future: *mut F) {
-    // SAFETY: as above.
-    contain(|| unsafe { future.drop_in_place() });
+    /// One copy for every type, since catching a panic is slow to compile.
+    #[cold]
+    #[inline(never)]
+    fn contained(drop_future: &dyn Fn()) {
+        contain(drop_future);
+    }
+    // SAFETY: as above, and it is called once.
+    contained(&|| unsafe { future.drop_in_place() });
 }
 
 /// Polls a task's future with the task's own waker, and drops it in place unless it is pending.
@@ -349,11 +203,13 @@ impl<F: Future> Frame for Joinable<F> {
 }
 
 impl<F: Future> Joinable<F> {
+    pub(super) const JOINER_OFFSET: usize = offset_of!(Self, joiner);
+
     // SAFETY: the caller of `free` says that nothing uses the frame any more.
     pub(super) const VTABLE: VTable = Self::vtable(|task| unsafe { alloc::free(task.0.cast::<Self>()) });
 
     pub(super) const fn vtable(free: unsafe fn(Task)) -> VTable {
-        VTable { poll: Self::poll, stop: Self::stop, discard_outcome: Self::discard_outcome, free }
+        VTable { poll: Self::poll, stop: Self::stop, discard_outcome: discard_outcome::<F::Output>, free }
     }
 
     #[inline(always)]
@@ -423,14 +279,14 @@ impl<F: Future> Joinable<F> {
         }
         Step::Stopped
     }
+}
 
-    unsafe fn discard_outcome(task: Task) {
-        // SAFETY: the caller owns the outcome.
-        match unsafe { task.take_outcome::<F::Output>() } {
-            Ok(value) => contain(|| drop(value)),
-            Err(stop) if task.state.load().is_cancelled() => stop.report_abandoned(),
-            Err(stop) => stop.report(),
-        }
+unsafe fn discard_outcome<T>(task: Task) {
+    // SAFETY: the caller owns the outcome.
+    match unsafe { task.take_outcome::<T>() } {
+        Ok(value) => contain(|| drop(value)),
+        Err(stop) if task.state.load().is_cancelled() => stop.report_abandoned(),
+        Err(stop) => stop.report(),
     }
 }
 

@@ -5,7 +5,7 @@
 use super::ambient::Ambient;
 use super::context::Context;
 use super::failure::{Outcome, Stop, contain};
-use super::frame::Task;
+use super::header::Task;
 use super::observe::{self, Awaited, Event};
 use super::run::{self, Poller, Ran};
 use std::marker::PhantomData;

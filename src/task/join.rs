@@ -10,7 +10,8 @@ use super::branch::{
 };
 use super::context::{Context, Start};
 use super::failure::{Outcome, Stop, contain};
-use super::frame::{Joinable, Task, VTable, drive};
+use super::frame::{Joinable, drive};
+use super::header::{Task, VTable};
 use super::own::answer_requests;
 use super::region::{Region, RegionId};
 use super::run::{Poller, Runnable};

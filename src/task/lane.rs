@@ -1,6 +1,6 @@
 //! The side of a worker that other threads see: its queues, and the requests that they leave for it.
 
-use super::frame::{Header, Task};
+use super::header::{Header, Task};
 use super::own::adopt;
 use super::run::Runnable;
 use super::split::{FenceRefused, Loot, Split};

@@ -5,7 +5,7 @@
 //!
 //! Model: `sharding_against_cancellation`.
 
-use super::frame::{Berth, Task};
+use super::header::{Berth, Task};
 use super::scope::{Member, ScopePtr};
 use crate::primitives::{MODELLED, Mutex, Padded};
 use slab::Slab;

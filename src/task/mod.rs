@@ -42,6 +42,7 @@ mod finish;
 mod fork;
 mod frame;
 mod handle;
+mod header;
 pub(crate) mod held;
 mod join;
 mod lane;

@@ -8,7 +8,7 @@
 //! Models: `thief_against_owner_of_a_branch`, `stolen_branch_woken_onto_its_owner`.
 
 use super::ambient::Ambient;
-use super::frame::{Task, VTable};
+use super::header::{Task, VTable};
 use super::lane::Lane;
 use super::region::JobId;
 use super::run::Runnable;

@@ -5,7 +5,7 @@
 use super::ambient::{Ambient, EnclosingJoins};
 use super::context::{Context, Switch};
 use super::failure::{Stop, catch, contain};
-use super::frame::{Berth, Delivery, Step, Task};
+use super::header::{Berth, Delivery, Step, Task};
 use super::own::Own;
 use super::region::JobId;
 use super::state::Snapshot;

@@ -5,7 +5,7 @@
 use super::ambient::BATCH;
 use super::chunk::LINE;
 use super::failure::{Failure, Stop, contain};
-use super::frame::Task;
+use super::header::Task;
 use super::members::Shards;
 use super::region::Realm;
 use super::visit::Visit;

@@ -10,7 +10,7 @@
 //!
 //! Model: `thief_against_owner_of_a_queue`.
 
-use super::frame::{Header, Task};
+use super::header::{Header, Task};
 use crate::primitives::atomic::{AtomicPtr, AtomicUsize, Ordering::*, fence};
 use crate::primitives::{MODELLED, Mutex, MutexGuard, Padded, system};
 use std::cell::UnsafeCell;

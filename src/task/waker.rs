@@ -3,7 +3,7 @@
 //! Models: `wake_against_suspend`, `wake_against_shutdown`.
 
 use super::failure::note_unwinding;
-use super::frame::Task;
+use super::header::Task;
 use super::run::Runnable;
 use crate::primitives::explorer::{self, Step};
 use std::mem::ManuallyDrop;

@@ -137,3 +137,19 @@ fn a_handle_keeps_its_value_after_its_runtime_is_gone() {
         });
     }
 }
+
+#[test]
+fn a_chain_that_was_spawned_in_order_is_mostly_run_in_order() {
+    let links = sized(10_000, 400) as u64;
+    each_policy(1, |rt| {
+        let last = rt.run(async |_| {
+            let mut last = serrano::future(async { 0 }).shared();
+            for _ in 0..links {
+                last = serrano::future(async move { last.get().await + 1 }).shared();
+            }
+            *last.get().await
+        });
+        assert_eq!(last, links);
+        assert!(rt.stats().suspensions < 300, "{:?}", rt.stats());
+    });
+}

@@ -151,3 +151,22 @@ fn destructors_that_run_at_shutdown_may_spawn_submit_and_panic() {
         assert_eq!(block_on(caught(submission)).unwrap_err(), "cleanup");
     });
 }
+
+#[test]
+fn a_worker_s_wrapper_may_panic_when_the_last_job_lets_go_of_the_pool() {
+    watched("a wrapper's destructor", || {
+        let (drops, release) = (DropCounter::new(), Gate::new());
+        let token = drops.token();
+        let bomb = OnDrop::new(move || {
+            drop(token);
+            fail("the wrapper's destructor")
+        });
+        let builder = serrano::Runtime::builder().workers(1);
+        let rt = builder.wrap_workers(move |worker| (&bomb, worker.run()).1).build().unwrap();
+        let job = rt.submit(release.wait());
+        drop(rt);
+        assert_eq!(drops.dropped(), 0);
+        let ended = futures::executor::block_on(job);
+        assert_eq!((ended.unwrap_err().kind(), drops.dropped()), (serrano::ErrorKind::Shutdown, 1));
+    });
+}

@@ -265,3 +265,34 @@ const _PUBLIC_TYPES_CROSS_THREADS: fn() = || {
     );
     awaitable_by_reference::<(Handle<u8>, serrano::Submission<u8>)>();
 };
+
+#[test]
+fn a_value_reaches_its_handle_whatever_its_alignment_and_its_future_s() {
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    #[repr(align(256))]
+    struct Aligned(u8);
+
+    async fn check<T: Copy + Send + PartialEq + std::fmt::Debug + 'static>(
+        value: T,
+        held: impl Send + Copy + 'static,
+    ) {
+        for suspends in [false, true] {
+            let task = move || async move {
+                if suspends {
+                    serrano::yield_now().await;
+                }
+                (std::hint::black_box(held), value).1
+            };
+            assert_eq!(serrano::future(task()).await, value);
+            assert_eq!(serrano::future_seq(true, task()).await.await, value);
+            assert_eq!(serrano::join(task(), task()).await, (value, value));
+        }
+    }
+    everywhere(|rt, depth| {
+        depth.run(rt, async |_| {
+            check(7_u8, Aligned(1)).await;
+            check([9_u64; 100], Aligned(2)).await;
+            check(Aligned(3), ()).await;
+        });
+    });
+}

@@ -57,16 +57,50 @@ fn a_thread_that_cannot_start_is_an_error_and_leaves_none_behind() {
     });
 }
 
-/// How often the threads whose names start with `prefix` have left a core.
-fn context_switches(prefix: &str) -> u64 {
+/// For each thread whose name starts with `prefix`: whether it is asleep, and how often it has left a core.
+fn activity(prefix: &str) -> Vec<(bool, u64)> {
     let threads = std::fs::read_dir("/proc/self/task").unwrap();
     let statuses =
         threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("status")).ok());
-    let switches = |status: String| {
+    let read = |status: String| {
         let counts = status.lines().filter_map(|line| line.split_once("ctxt_switches:"));
-        counts.map(|(_, count)| count.trim().parse::<u64>().unwrap()).sum::<u64>()
+        (status.contains("State:\tS"), counts.map(|(_, count)| count.trim().parse::<u64>().unwrap()).sum())
     };
-    statuses.filter(|status| status.starts_with(&format!("Name:\t{prefix}"))).map(switches).sum()
+    statuses.filter(|status| status.starts_with(&format!("Name:\t{prefix}"))).map(read).collect()
+}
+
+fn context_switches(prefix: &str) -> u64 {
+    activity(prefix).iter().map(|(_, switches)| switches).sum()
+}
+
+#[test]
+fn a_trickle_of_tasks_wakes_only_a_few_of_64_workers() {
+    let once_all_sleep = || {
+        let mut earlier = Vec::new();
+        eventually(|| {
+            let now = activity("trickle");
+            let is_at_rest = now == earlier && now.iter().all(|&(is_asleep, _)| is_asleep);
+            earlier = now;
+            is_at_rest
+        });
+        earlier
+    };
+    in_own_process(&[], || {
+        for &policy in Policy::ALL {
+            let rt = Setup::new(64, policy).builder().thread_name("trickle").build().unwrap();
+            let before = once_all_sleep();
+            for _ in 0..20 {
+                assert_eq!(rt.run(|_| async { serrano::future(async { 1 }).await }), 1);
+                once_all_sleep();
+            }
+            let woken =
+                before.iter().zip(once_all_sleep()).filter(|(before, after)| *before != after).count();
+            // A job has three turns, each of which may pass a wake-up on, and there is the timer's thread.
+            assert!((2..=6).contains(&woken), "{policy}: {woken} threads woke");
+            drop(rt);
+            eventually(|| activity("trickle").is_empty());
+        }
+    });
 }
 
 #[test]

@@ -4,7 +4,7 @@
 mod split;
 
 /// All that the stack needs of a task is its address.
-mod frame {
+mod header {
     pub struct Header(pub crate::support::Plain);
 
     #[derive(Clone, Copy)]
@@ -12,7 +12,7 @@ mod frame {
 }
 
 use crate::support::*;
-use frame::{Header, Task};
+use header::{Header, Task};
 use split::{BASE, Split};
 use std::ptr::NonNull;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use crate::primitives::atomic::{AtomicPtr, AtomicUsize, Ordering::*};
 use crate::primitives::{MODELLED, Parker};
 use crate::task::ambient::Ambient;
 use crate::task::failure::{Failure, catch};
-use crate::task::frame::{Header, Step, Task, VTable};
+use crate::task::header::{Header, Step, Task, VTable};
 use crate::task::lane::Lane;
 use crate::task::link::Link;
 use crate::task::run::{Poller, Ran, Runnable};
