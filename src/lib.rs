@@ -24,9 +24,29 @@
 //! | split work in two | [`Cx::join`] |
 //! | wait for tasks | [`finish`], [`Cx::lend`], [`cancellable`] |
 //! | pass a value to many tasks | [`promise`], [`Handle::shared`] |
+//! | run a loop in parallel | [`Cx::forall`], [`Cx::map`], [`Cx::map_reduce`], over a [`space`] |
+//! | combine what many tasks find | [`finish_reduce`], [`finish_search`] |
+//! | start a task once its inputs are there | [`Cx::spawn_after`] |
+//! | keep tasks in step | [`finish_phased`], [`Phaser`] |
+//! | change shared data | [`Isolated`], [`isolated`], [`Actor`] |
 //! | return errors from tasks | [`try_finish`], [`try_finish_all`] |
 //! | bound the work in flight | [`Cx::spawn_limited`], [`Cx::map_stream`] |
 //! | make a blocking call | [`unblock`] |
+//! | use plain closures that borrow anything | [`sync`] |
+//!
+//! Dropping a finish, a join or a loop cancels its tasks. Dropping a [`Handle`] does not.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `macros`, on by default | `#[serrano::task]`, `#[serrano::main]` and `#[serrano::test]` |
+//! | `tokio` | `Builder::tokio`, which lets tasks use tokio's timers and sockets |
+//! | `tracing` | spans that follow tasks |
+//! | `analysis` | the module `analysis`: work, span, races and deadlocks |
+//! | `dist`, `mpi` | the module `dist`: ranks and messages, in one process or over MPI |
+//! | `loom` | `serrano::model`, under `--cfg loom` or `--cfg serrano_loom` |
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
 // The unit tests need real threads, so `loom-tests`, which compiles this source too, has none.
 #![cfg(not(all(test, serrano_core_model)))]
@@ -62,6 +82,7 @@ mod scope;
 pub mod sync;
 #[allow(unsafe_code)]
 mod task;
+mod unwind;
 
 pub use coordinate::*;
 pub use error::{Error, ErrorKind};

@@ -34,6 +34,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 ///
 /// # Panics
 /// The `.await` raises a panic of the call.
+#[track_caller]
 #[must_use = "the call does not start until this is awaited"]
 pub fn unblock<T, F>(call: F) -> impl Future<Output = T> + Send
 where
@@ -106,6 +107,7 @@ impl UnblockPool {
     ///
     /// # Panics
     /// The `.await` raises a panic of the call.
+    #[track_caller]
     #[must_use = "the call does not start until this is awaited"]
     pub fn unblock<T, F>(&self, call: F) -> impl Future<Output = T> + Send + use<T, F>
     where

@@ -68,6 +68,11 @@ where
 
 /// [`finish_reduce`] with multiplication.
 ///
+/// ```
+/// let factorial = serrano::run(|cx| serrano::finish_product(move |all| cx.forall(1..6, move |n: u32| all.put(n))));
+/// assert_eq!(factorial, 120);
+/// ```
+///
 /// # Cancel safety
 /// As for `finish_reduce`.
 ///
@@ -105,6 +110,12 @@ where
 }
 
 /// [`finish_reduce`] for the greatest value, or `None` if none was put. A NaN loses to any number.
+///
+/// ```
+/// let words = &["async", "finish"];
+/// let longest = serrano::run(|cx| serrano::finish_max(move |most| cx.forall(words, move |w| most.put(w.len()))));
+/// assert_eq!(longest, Some(6));
+/// ```
 ///
 /// # Cancel safety
 /// As for `finish_reduce`.

@@ -12,7 +12,8 @@ use std::task::{Context, Poll, Waker, ready};
 /// A value has *settled* once it is there or never will be: its promise was dropped, or its task panicked or was
 /// cancelled. Waiting does not count as looking at a panic, so one that no reader sees still fails a finish.
 pub trait Inputs {
-    #[doc(hidden)]
+    /// What is kept while the values are awaited: a clone of each `Shared`, and no borrow of the set. It is `Send`
+    /// if the values are `Send` and `Sync`. Name it only in bounds, since the type itself may change.
     type Wait: Wait;
 
     #[doc(hidden)]
@@ -23,7 +24,7 @@ pub trait Inputs {
 #[derive(Debug)]
 pub struct Seal;
 
-pub trait Wait {
+pub trait Wait: Unpin {
     /// Waits for one input at a time, and lets go of those that have settled.
     fn poll_settled(&mut self, waker: &Waker) -> Poll<()>;
 }
@@ -195,6 +196,9 @@ impl<'env> Cx<'env> {
     /// });
     /// assert_eq!(area, Some(42));
     /// ```
+    ///
+    /// # Panics
+    /// As for `spawn`.
     #[inline]
     #[track_caller]
     pub fn spawn_after(
@@ -295,7 +299,7 @@ pub fn wait_all<I: Inputs>(inputs: I) -> impl Future<Output = ()> + Unpin {
 /// # Panics
 /// If there are no choices, since it would wait for ever.
 #[track_caller]
-pub fn wait_any<I: Inputs>(choices: impl IntoIterator<Item = I>) -> impl Future<Output = usize> {
+pub fn wait_any<I: Inputs>(choices: impl IntoIterator<Item = I>) -> impl Future<Output = usize> + Unpin {
     let mut waits: Vec<I::Wait> = choices.into_iter().map(|inputs| inputs.into_wait(Seal)).collect();
     assert!(
         !waits.is_empty(),

@@ -5,6 +5,7 @@ use super::pace::Loop;
 use super::space::Split;
 use super::{Search, Site, drive};
 use crate::Cx;
+use std::panic::Location;
 use std::sync::Arc;
 
 /// What the body of a [`forall`](Cx::forall) returns: `()`, or a `Send` future of `()`.
@@ -34,14 +35,24 @@ pub enum Plain {}
 #[derive(Debug)]
 pub enum Async {}
 
+/// Where a loop was started. Other crates cannot make one, so they cannot call the methods below.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'env> {
+    cx: Cx<'env>,
+    site: Site,
+}
+
+impl<'env> Origin<'env> {
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn caller(cx: Cx<'env>) -> Self {
+        Origin { cx, site: Location::caller() }
+    }
+}
+
 pub trait Launch<Kind>: Sized {
     /// A future that runs the loop, perhaps leaving some of it to tasks of the enclosing finish.
-    fn launch<'env, P, F>(
-        cx: Cx<'env>,
-        site: Site,
-        items: P,
-        body: F,
-    ) -> impl Future<Output = ()> + Send + 'env
+    fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
     where
         Self: 'env,
         P: Split + 'env,
@@ -50,18 +61,13 @@ pub trait Launch<Kind>: Sized {
 
 impl Launch<Plain> for () {
     #[inline]
-    fn launch<'env, P, F>(
-        cx: Cx<'env>,
-        site: Site,
-        items: P,
-        body: F,
-    ) -> impl Future<Output = ()> + Send + 'env
+    fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
     where
         Self: 'env,
         P: Split + 'env,
         F: Fn(P::Item) + Send + Sync + 'env,
     {
-        drive::run(cx, Arc::new(Loop::new(site, &items, ForEach(body))), items)
+        drive::run(from.cx, Arc::new(Loop::new(from.site, &items, ForEach(body))), items)
     }
 }
 
@@ -75,43 +81,32 @@ impl<T> Returns for fn() -> T {
 }
 
 impl Launch<Plain> for <fn() -> ! as Returns>::Output {
-    fn launch<'env, P, F>(
-        cx: Cx<'env>,
-        site: Site,
-        items: P,
-        body: F,
-    ) -> impl Future<Output = ()> + Send + 'env
+    fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
     where
         Self: 'env,
         P: Split + 'env,
         F: Fn(P::Item) -> Self + Send + Sync + 'env,
     {
-        <() as Launch<Plain>>::launch(cx, site, items, move |item| body(item))
+        <() as Launch<Plain>>::launch(from, items, move |item| body(item))
     }
 }
 
 impl<R: Future<Output = ()> + Send> Launch<Async> for R {
-    fn launch<'env, P, F>(
-        cx: Cx<'env>,
-        site: Site,
-        items: P,
-        body: F,
-    ) -> impl Future<Output = ()> + Send + 'env
+    fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
     where
         Self: 'env,
         P: Split + 'env,
         F: Fn(P::Item) -> R + Send + Sync + 'env,
     {
-        let all = drive::fan_out(cx, site, Arc::new(body), items);
-        async move { cx.spawn(all) }
+        let all = drive::fan_out(from.cx, from.site, Arc::new(body), items);
+        async move { from.cx.spawn(all) }
     }
 }
 
 pub trait TryLaunch<E, Kind>: Sized {
     /// Like `Launch::launch`, with the first error put to `errors`.
     fn try_launch<'env, P, F>(
-        cx: Cx<'env>,
-        site: Site,
+        from: Origin<'env>,
         items: P,
         body: F,
         errors: Search<E>,
@@ -125,8 +120,7 @@ pub trait TryLaunch<E, Kind>: Sized {
 
 impl<E> TryLaunch<E, Plain> for Result<(), E> {
     fn try_launch<'env, P, F>(
-        cx: Cx<'env>,
-        site: Site,
+        from: Origin<'env>,
         items: P,
         body: F,
         errors: Search<E>,
@@ -137,7 +131,7 @@ impl<E> TryLaunch<E, Plain> for Result<(), E> {
         P: Split + 'env,
         F: Fn(P::Item) -> Self + Send + Sync + 'env,
     {
-        <() as Launch<Plain>>::launch(cx, site, items, move |item| {
+        <() as Launch<Plain>>::launch(from, items, move |item| {
             if !errors.is_found()
                 && let Err(error) = body(item)
             {
@@ -149,8 +143,7 @@ impl<E> TryLaunch<E, Plain> for Result<(), E> {
 
 impl<E, R: Future<Output = Result<(), E>> + Send> TryLaunch<E, Async> for R {
     fn try_launch<'env, P, F>(
-        cx: Cx<'env>,
-        site: Site,
+        from: Origin<'env>,
         items: P,
         body: F,
         errors: Search<E>,
@@ -161,7 +154,7 @@ impl<E, R: Future<Output = Result<(), E>> + Send> TryLaunch<E, Async> for R {
         P: Split + 'env,
         F: Fn(P::Item) -> R + Send + Sync + 'env,
     {
-        Launch::<Async>::launch(cx, site, items, move |item| {
+        Launch::<Async>::launch(from, items, move |item| {
             let iteration = (!errors.is_found()).then(|| (body(item), errors.clone()));
             async move {
                 if let Some((iteration, errors)) = iteration

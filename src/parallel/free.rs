@@ -14,7 +14,7 @@ use crate::Cx;
 #[track_caller]
 pub fn forall<S, F, R, Kind>(space: S, body: F) -> impl Future<Output = ()> + Send
 where
-    S: Space<Split: 'static>,
+    S: Space + 'static,
     F: Fn(S::Item) -> R + Send + Sync + 'static,
     R: Iteration<Kind> + 'static,
 {
@@ -28,7 +28,7 @@ where
 #[track_caller]
 pub fn forasync<S, F, R, Kind>(space: S, body: F)
 where
-    S: Space<Split: 'static>,
+    S: Space + 'static,
     F: Fn(S::Item) -> R + Send + Sync + 'static,
     R: Iteration<Kind> + 'static,
 {
@@ -46,7 +46,7 @@ where
 #[track_caller]
 pub fn try_forall<S, F, R, E, Kind>(space: S, body: F) -> impl Future<Output = Result<(), E>> + Send
 where
-    S: Space<Split: 'static>,
+    S: Space + 'static,
     F: Fn(S::Item) -> R + Send + Sync + 'static,
     R: TryIteration<E, Kind> + 'static,
     E: Send + 'static,
@@ -65,7 +65,7 @@ where
 #[track_caller]
 pub fn forall_with<S, I, F, W>(space: S, init: I, body: F) -> impl Future<Output = Vec<W>> + Send
 where
-    S: Space<Split: 'static>,
+    S: Space + 'static,
     I: Fn() -> W + Send + Sync + 'static,
     F: Fn(&mut W, S::Item) + Send + Sync + 'static,
     W: Send + 'static,
@@ -84,7 +84,7 @@ where
 #[track_caller]
 pub fn map<S, F, T>(space: S, body: F) -> impl Future<Output = Vec<T>> + Send
 where
-    S: Space<Split: 'static>,
+    S: Space + 'static,
     F: Fn(S::Item) -> T + Send + Sync + 'static,
     T: Send + 'static,
 {
@@ -102,7 +102,7 @@ where
 #[track_caller]
 pub fn try_map<S, F, T, E>(space: S, body: F) -> impl Future<Output = Result<Vec<T>, E>> + Send
 where
-    S: Space<Split: 'static>,
+    S: Space + 'static,
     F: Fn(S::Item) -> Result<T, E> + Send + Sync + 'static,
     T: Send + 'static,
     E: Send + 'static,
@@ -121,7 +121,7 @@ where
 #[track_caller]
 pub fn map_reduce<S, M, O, T>(space: S, map: M, op: O) -> impl Future<Output = Option<T>> + Send
 where
-    S: Space<Split: 'static>,
+    S: Space + 'static,
     M: Fn(S::Item) -> T + Send + Sync + 'static,
     O: Fn(T, T) -> T + Send + Sync + 'static,
     T: Send + 'static,

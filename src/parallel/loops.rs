@@ -1,5 +1,6 @@
 //! The loops of a [`Cx`].
 
+use super::body::Origin;
 use super::job::{Map, Runs, WithScratch};
 use super::pace::Loop;
 use super::reduce::Reduce;
@@ -41,18 +42,15 @@ impl<'env> Cx<'env> {
     #[track_caller]
     pub fn forall<S, F, R, Kind>(self, space: S, body: F) -> impl Future<Output = ()> + Send
     where
-        S: Space<Split: 'env>,
+        S: Space + 'env,
         F: Fn(S::Item) -> R + Send + Sync + 'env,
         R: Iteration<Kind> + 'env,
     {
-        let (site, items) = (Location::caller(), open(space));
-        self.checked("forall", finish(R::launch(self, site, items, body)))
+        self.checked("forall", finish(R::launch(Origin::caller(self), open(space), body)))
     }
 
     /// Starts the iterations of a [`forall`](Cx::forall) in the enclosing finish, and goes on. Like
     /// [`spawn`](Cx::spawn), it never suspends and never runs other code.
-    ///
-    /// A panic in an iteration cancels that finish, which raises it.
     ///
     /// ```
     /// let (mut evens, mut odds) = ([1, 2], [1, 2]);
@@ -63,15 +61,18 @@ impl<'env> Cx<'env> {
     /// });
     /// assert_eq!((evens, odds), ([2, 4], [3, 5]));
     /// ```
+    ///
+    /// # Panics
+    /// As for `spawn`. A panic in an iteration cancels the enclosing finish, which raises it.
     #[track_caller]
     pub fn forasync<S, F, R, Kind>(self, space: S, body: F)
     where
-        S: Space<Split: 'env>,
+        S: Space + 'env,
         F: Fn(S::Item) -> R + Send + Sync + 'env,
         R: Iteration<Kind> + 'env,
     {
         self.region.check("forasync");
-        self.spawn(R::launch(self, Location::caller(), open(space), body));
+        self.spawn(R::launch(Origin::caller(self), open(space), body));
     }
 
     /// A [`forall`](Cx::forall) whose plain or async body can fail. The first error to happen cancels the loop, and
@@ -97,16 +98,14 @@ impl<'env> Cx<'env> {
     #[track_caller]
     pub fn try_forall<S, F, R, E, Kind>(self, space: S, body: F) -> impl Future<Output = Result<(), E>> + Send
     where
-        S: Space<Split: 'env>,
+        S: Space + 'env,
         F: Fn(S::Item) -> R + Send + Sync + 'env,
         R: TryIteration<E, Kind> + 'env,
         E: Send + 'env,
     {
-        let (site, items) = (Location::caller(), open(space));
+        let (from, items) = (Origin::caller(self), open(space));
         self.checked("try_forall", async move {
-            finish_search(move |errors| R::try_launch(self, site, items, body, errors))
-                .await
-                .map_or(Ok(()), Err)
+            finish_search(move |errors| R::try_launch(from, items, body, errors)).await.map_or(Ok(()), Err)
         })
     }
 
@@ -127,7 +126,7 @@ impl<'env> Cx<'env> {
     #[track_caller]
     pub fn forall_with<S, I, F, W>(self, space: S, init: I, body: F) -> impl Future<Output = Vec<W>> + Send
     where
-        S: Space<Split: 'env>,
+        S: Space + 'env,
         I: Fn() -> W + Send + Sync + 'env,
         F: Fn(&mut W, S::Item) + Send + Sync + 'env,
         W: Send + 'env,
@@ -155,7 +154,7 @@ impl<'env> Cx<'env> {
     #[track_caller]
     pub fn map<S, F, T>(self, space: S, body: F) -> impl Future<Output = Vec<T>> + Send
     where
-        S: Space<Split: 'env>,
+        S: Space + 'env,
         F: Fn(S::Item) -> T + Send + Sync + 'env,
         T: Send + 'env,
     {
@@ -181,7 +180,7 @@ impl<'env> Cx<'env> {
     #[track_caller]
     pub fn try_map<S, F, T, E>(self, space: S, body: F) -> impl Future<Output = Result<Vec<T>, E>> + Send
     where
-        S: Space<Split: 'env>,
+        S: Space + 'env,
         F: Fn(S::Item) -> Result<T, E> + Send + Sync + 'env,
         T: Send + 'env,
         E: Send + 'env,
@@ -224,7 +223,7 @@ impl<'env> Cx<'env> {
     #[track_caller]
     pub fn map_reduce<S, M, O, T>(self, space: S, map: M, op: O) -> impl Future<Output = Option<T>> + Send
     where
-        S: Space<Split: 'env>,
+        S: Space + 'env,
         M: Fn(S::Item) -> T + Send + Sync + 'env,
         O: Fn(T, T) -> T + Send + Sync + 'env,
         T: Send + 'env,

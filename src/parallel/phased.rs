@@ -32,7 +32,7 @@ impl<'env> Cx<'env> {
     #[track_caller]
     pub fn forall_phased<S, F, R>(self, space: S, body: F) -> impl Future<Output = ()> + Send
     where
-        S: Space<Split: 'env>,
+        S: Space + 'env,
         F: Fn(S::Item, Phaser) -> R + Send + Sync + 'env,
         R: Future<Output = ()> + Send + 'env,
     {
@@ -56,7 +56,7 @@ impl<'env> Cx<'env> {
 #[track_caller]
 pub fn forall_phased<S, F, R>(space: S, body: F) -> impl Future<Output = ()> + Send
 where
-    S: Space<Split: 'static>,
+    S: Space + 'static,
     F: Fn(S::Item, Phaser) -> R + Send + Sync + 'static,
     R: Future<Output = ()> + Send + 'static,
 {

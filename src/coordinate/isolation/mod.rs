@@ -16,6 +16,9 @@ use std::sync::{PoisonError, RwLock, TryLockError, TryLockResult};
 ///
 /// For a lone number or flag, use [`std::sync::atomic`]: those are Habanero's atomic variables.
 ///
+/// Readers may overlap, so tasks can share it only if `T` is `Sync` as well as `Send`. Wrap any other value in a
+/// [`Mutex`](std::sync::Mutex), and reach it with `get_mut`, which takes no lock.
+///
 /// ```
 /// let seen = serrano::Isolated::new(Vec::new());
 /// serrano::run(async |cx| {

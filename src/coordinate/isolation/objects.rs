@@ -40,40 +40,45 @@ pub trait Objects<'a>: Sealed<'a> {}
 impl<'a, O: Sealed<'a>> Objects<'a> for O {}
 
 pub trait Sealed<'a> {
-    fn list(self, claims: &mut Vec<Claim<'a>>);
+    fn list(self, claims: &mut List<'a>);
 }
+
+/// Other crates cannot make one, so they cannot call `list`.
+#[derive(Debug)]
+pub struct List<'a>(Vec<Claim<'a>>);
 
 /// Each object once, in the order of locks. A write wins over a read of the same object.
 pub(super) fn in_order<'a>(objects: impl Objects<'a>) -> Vec<Claim<'a>> {
-    let mut claims = Vec::new();
-    objects.list(&mut claims);
+    let mut list = List(Vec::new());
+    objects.list(&mut list);
+    let List(mut claims) = list;
     claims.sort_unstable_by_key(|claim| (claim.rank(), claim.access));
     claims.dedup_by_key(|claim| claim.rank());
     claims
 }
 
 impl<'a> Sealed<'a> for Claim<'a> {
-    fn list(self, claims: &mut Vec<Claim<'a>>) {
-        claims.push(self);
+    fn list(self, claims: &mut List<'a>) {
+        claims.0.push(self);
     }
 }
 
 impl<'a, T> Sealed<'a> for &'a Isolated<T> {
-    fn list(self, claims: &mut Vec<Claim<'a>>) {
-        claims.push(self.writing());
+    fn list(self, claims: &mut List<'a>) {
+        claims.0.push(self.writing());
     }
 }
 
 impl<'a, T> Sealed<'a> for &'a Arc<Isolated<T>> {
-    fn list(self, claims: &mut Vec<Claim<'a>>) {
-        claims.push(self.writing());
+    fn list(self, claims: &mut List<'a>) {
+        claims.0.push(self.writing());
     }
 }
 
 macro_rules! sequences {
     ($([$($generics:tt)*] $sequence:ty;)*) => {$(
         impl<'a, $($generics)*> Sealed<'a> for $sequence {
-            fn list(self, claims: &mut Vec<Claim<'a>>) {
+            fn list(self, claims: &mut List<'a>) {
                 for part in self {
                     part.list(claims);
                 }
@@ -93,7 +98,7 @@ sequences! {
 macro_rules! tuples {
     ($(($($part:ident $index:tt),+))*) => {$(
         impl<'a, $($part: Sealed<'a>),+> Sealed<'a> for ($($part,)+) {
-            fn list(self, claims: &mut Vec<Claim<'a>>) {
+            fn list(self, claims: &mut List<'a>) {
                 $(self.$index.list(claims);)+
             }
         }

@@ -4,6 +4,7 @@ use super::Phaser;
 use super::state::Hub;
 use crate::primitives::Mutex;
 use std::collections::BTreeMap;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 /// Combines what tasks put in one phase, for all to read in the next. [`Phaser::accumulator`] makes one, and
@@ -13,7 +14,7 @@ pub struct PhaserAccumulator<T>(Arc<Reduction<T>>);
 struct Reduction<T> {
     hub: Arc<Hub>,
     identity: T,
-    operation: Box<dyn Fn(T, T) -> T + Send + Sync>,
+    op: Box<dyn Fn(T, T) -> T + Send + Sync>,
     phases: Mutex<BTreeMap<u64, Slot<T>>>,
 }
 
@@ -26,7 +27,7 @@ struct Slot<T> {
 }
 
 impl Phaser {
-    /// Makes an accumulator on this phaser. `operation` must be associative and commutative, since values are
+    /// Makes an accumulator on this phaser. `op` must be associative and commutative, since values are
     /// combined as they come. A phase in which nothing was put gives `identity`.
     ///
     /// ```
@@ -51,10 +52,10 @@ impl Phaser {
     pub fn accumulator<T>(
         &self,
         identity: T,
-        operation: impl Fn(T, T) -> T + Send + Sync + 'static,
+        op: impl Fn(T, T) -> T + Send + Sync + 'static,
     ) -> PhaserAccumulator<T> {
-        let (hub, operation) = (self.hub.clone(), Box::new(operation));
-        PhaserAccumulator(Arc::new(Reduction { hub, identity, operation, phases: Mutex::default() }))
+        let (hub, op) = (self.hub.clone(), Box::new(op));
+        PhaserAccumulator(Arc::new(Reduction { hub, identity, op, phases: Mutex::default() }))
     }
 }
 
@@ -84,7 +85,7 @@ impl<T> PhaserAccumulator<T> {
                 return;
             };
             drop(phases);
-            value = (self.0.operation)(partial, value);
+            value = (self.0.op)(partial, value);
         }
     }
 
@@ -140,5 +141,9 @@ impl<T> Clone for PhaserAccumulator<T> {
         PhaserAccumulator(self.0.clone())
     }
 }
+
+// A panic in the operation spoils its phase, and whoever reads that is told.
+impl<T: RefUnwindSafe> UnwindSafe for PhaserAccumulator<T> {}
+impl<T: RefUnwindSafe> RefUnwindSafe for PhaserAccumulator<T> {}
 
 opaque_debug!(PhaserAccumulator<T>);

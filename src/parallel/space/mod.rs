@@ -27,6 +27,7 @@ pub use slices::{chunks, chunks_mut};
 pub(super) use sealed::Split;
 
 /// The iterations of a loop, in order. The [module](self) lists the spaces; no other type can be one.
+#[must_use = "a space does nothing until it is given to a loop"]
 pub trait Space: Sized {
     /// What each iteration gets.
     type Item;
@@ -104,6 +105,12 @@ pub fn zip<A: Space, B: Space>(a: A, b: B) -> impl Space<Item = (A::Item, B::Ite
 }
 
 /// Pairs each iteration with its position, from 0.
+///
+/// ```
+/// let mut squares = [0; 4];
+/// serrano::run(|cx| cx.forall(serrano::space::enumerate(&mut squares), |(i, square)| *square = i * i));
+/// assert_eq!(squares, [0, 1, 4, 9]);
+/// ```
 #[track_caller]
 pub fn enumerate<S: Space>(space: S) -> impl Space<Item = (usize, S::Item)> + Send {
     let items = open(space);

@@ -108,6 +108,11 @@ spaces_of_elements! { Send, &'a mut T, &'a mut [T]:
 ///
 /// `slice.chunks(size)` is a space too, which first lists every chunk.
 ///
+/// ```
+/// let sums = serrano::run(|cx| cx.map(serrano::space::chunks(&[1, 2, 3], 2), |part| part.iter().sum::<i32>()));
+/// assert_eq!(sums, [3, 3]);
+/// ```
+///
 /// # Panics
 /// If `size` is 0.
 #[track_caller]

@@ -32,6 +32,12 @@ pub fn sort_by<T: Send>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + 
 }
 
 /// [`sort`] by a key, which is computed for each comparison. It panics in the same ways.
+///
+/// ```
+/// let mut words = ["phaser", "async", "finish"];
+/// serrano::sync::sort_by_key(&mut words, |word| word.len());
+/// assert_eq!(words, ["async", "phaser", "finish"]);
+/// ```
 pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
     sort_by(items, |a, b| key(a).cmp(&key(b)));
 }

@@ -1,0 +1,7 @@
+//! What the public types and calls promise to the compiler. Most of these tests pass by compiling.
+
+#![forbid(unsafe_code)]
+
+mod generic;
+mod types;
+mod unnamed;
