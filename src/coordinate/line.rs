@@ -5,13 +5,13 @@ use std::task::Waker;
 
 /// Lives under its owner's lock, so it hands every waker back instead of waking or dropping it.
 /// A waiter whose ticket is no longer in the line has been served.
-pub(super) struct Line<T> {
+pub(crate) struct Line<T> {
     waiters: BTreeMap<Ticket, (T, Waker)>,
     issued: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Ticket(u64);
+pub(crate) struct Ticket(u64);
 
 impl<T> Default for Line<T> {
     fn default() -> Self {
@@ -20,28 +20,28 @@ impl<T> Default for Line<T> {
 }
 
 impl<T> Line<T> {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.waiters.is_empty()
     }
 
-    pub(super) fn join(&mut self, request: T, waker: Waker) -> Ticket {
+    pub(crate) fn join(&mut self, request: T, waker: Waker) -> Ticket {
         self.issued += 1;
         self.waiters.insert(Ticket(self.issued), (request, waker));
         Ticket(self.issued)
     }
 
     /// Swaps `waker` with the one under `ticket`. False if that waiter has been served.
-    pub(super) fn renew(&mut self, ticket: Ticket, waker: &mut Waker) -> bool {
+    pub(crate) fn renew(&mut self, ticket: Ticket, waker: &mut Waker) -> bool {
         self.waiters.get_mut(&ticket).map(|(_, kept)| std::mem::swap(kept, waker)).is_some()
     }
 
     /// `None` if the waiter has been served.
-    pub(super) fn leave(&mut self, ticket: Ticket) -> Option<(T, Waker)> {
+    pub(crate) fn leave(&mut self, ticket: Ticket) -> Option<(T, Waker)> {
         self.waiters.remove(&ticket)
     }
 
     /// Takes the first waiter, if its request can be met.
-    pub(super) fn serve_if(&mut self, can_meet: impl FnOnce(&T) -> bool) -> Option<(T, Waker)> {
+    pub(crate) fn serve_if(&mut self, can_meet: impl FnOnce(&T) -> bool) -> Option<(T, Waker)> {
         self.waiters.first_entry().filter(|first| can_meet(&first.get().0)).map(|first| first.remove())
     }
 }

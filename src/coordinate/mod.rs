@@ -3,7 +3,7 @@
 
 mod actor;
 mod isolation;
-mod line;
+pub(crate) mod line;
 mod phaser;
 
 pub use actor::{Actor, Address, Control, Inbox, Pause, Reply, start, start_with};
@@ -14,6 +14,6 @@ use crate::task::contain;
 use std::task::Waker;
 
 /// Call it with no lock held. A waker that panics costs no other its wake.
-fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
+pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
     wakers.into_iter().for_each(|waker| contain(|| waker.wake()));
 }

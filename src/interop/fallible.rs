@@ -2,8 +2,8 @@
 
 use super::{Failures, Panic};
 use crate::primitives::Mutex;
-use crate::scope::{Canceller, cancellable, finish};
 use crate::task::{Collector, Failure};
+use crate::{Search, finish, finish_search};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
@@ -45,18 +45,16 @@ where
 {
     let owner = Owner::new(None);
     let errors = &owner.0;
-    // `?` drops a task's promises before its error can be caught, and their readers may fail the inner finish
-    // meanwhile. The outer one is cancelled before that failure reaches it, and so ignores it.
-    let value = cancellable(|outer| {
-        cancellable(|inner| async move {
-            errors.0.state.lock().cancellers = Some([outer, inner]);
-            errors.attempt(async move { body(errors.clone()).await }).await
-        })
+    let mut value = None;
+    let kept = &mut value;
+    finish_search(|search| async move {
+        errors.0.state.lock().search = Some(search);
+        *kept = errors.attempt(async move { body(errors.clone()).await }).await;
     })
     .await;
     match owner.end().errors.pop() {
         Some(error) => Err(error),
-        None => Ok(value.flatten().flatten().expect("only an error cancels the body")),
+        None => Ok(value.expect("only an error cancels the body")),
     }
 }
 
@@ -120,8 +118,8 @@ struct State<E> {
     /// `None` once the finish has ended or been dropped.
     errors: Option<Vec<E>>,
     has_ended: bool,
-    /// Only `try_finish` has them.
-    cancellers: Option<[Canceller; 2]>,
+    /// Only `try_finish` has one, which its first error ends.
+    search: Option<Search<()>>,
 }
 
 impl<E> Errors<E> {
@@ -175,9 +173,9 @@ impl<E> Errors<E> {
             }
             _ => Some(error),
         };
-        let (cancellers, has_ended) = (state.cancellers.clone(), state.has_ended);
+        let (search, has_ended) = (state.search.clone(), state.has_ended);
         drop(state);
-        cancellers.iter().flatten().for_each(Canceller::cancel);
+        search.inspect(|search| search.put(()));
         drop(unwanted);
         assert!(
             !has_ended,
@@ -199,7 +197,7 @@ struct Owner<E>(Errors<E>);
 
 impl<E> Owner<E> {
     fn new(panics: Option<Collector>) -> Self {
-        let state = State { errors: Some(Vec::new()), has_ended: false, cancellers: None };
+        let state = State { errors: Some(Vec::new()), has_ended: false, search: None };
         Owner(Errors(Arc::new(Sink { panics, state: Mutex::new(state) })))
     }
 
@@ -215,9 +213,9 @@ impl<E> Owner<E> {
         let Errors(sink) = &self.0;
         let mut state = sink.state.lock();
         state.has_ended |= has_ended;
-        let (errors, cancellers) = (state.errors.take(), state.cancellers.take());
+        let (errors, search) = (state.errors.take(), state.search.take());
         drop(state);
-        drop(cancellers);
+        drop(search);
         (errors.unwrap_or_default(), sink.panics.as_ref().map(Collector::close).unwrap_or_default())
     }
 }

@@ -1,10 +1,10 @@
 //! A limit on tasks in flight.
 
 use super::TaskLocal;
+use crate::coordinate::line::{Line, Ticket};
+use crate::coordinate::wake_all;
 use crate::primitives::Mutex;
 use crate::scope::{Cx, Handle};
-use crate::task::contain;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -34,9 +34,8 @@ struct Slots {
 #[derive(Default)]
 struct Queue {
     taken: usize,
-    next_ticket: u64,
     /// Empty unless every slot is taken. A ticket that has left it owns a slot.
-    waiting: BTreeMap<u64, Waker>,
+    waiting: Line<()>,
 }
 
 impl Limit {
@@ -78,28 +77,24 @@ impl Limit {
     }
 
     /// Takes a slot, or else a place in the queue, which `ticket` then names.
-    fn take_or_queue(&self, ticket: &mut Option<u64>, waker: &Waker) -> Option<Slot> {
+    fn take_or_queue(&self, ticket: &mut Option<Ticket>, waker: &Waker) -> Option<Slot> {
         let mut waker = waker.clone();
         let mut queue = self.0.queue.lock();
-        match *ticket {
-            Some(number) => match queue.waiting.get_mut(&number) {
-                Some(earlier) => std::mem::swap(earlier, &mut waker),
-                None => *ticket = None,
-            },
-            None if queue.taken < self.0.total => queue.taken += 1,
-            None => {
-                let number = *ticket.insert(queue.next_ticket);
-                queue.next_ticket += 1;
-                queue.waiting.insert(number, waker);
+        *ticket = match *ticket {
+            Some(ticket) => queue.waiting.renew(ticket, &mut waker).then_some(ticket),
+            None if queue.taken < self.0.total => {
+                queue.taken += 1;
+                None
             }
-        }
+            None => Some(queue.waiting.join((), waker)),
+        };
         drop(queue);
         ticket.is_none().then(|| Slot(self.clone()))
     }
 
-    fn withdraw(&self, ticket: u64) {
-        let waker = self.0.queue.lock().waiting.remove(&ticket);
-        if waker.is_none() {
+    fn withdraw(&self, ticket: Ticket) {
+        let waiter = self.0.queue.lock().waiting.leave(ticket);
+        if waiter.is_none() {
             self.release();
         }
     }
@@ -107,12 +102,10 @@ impl Limit {
     /// Passes a slot to the oldest waiter, or frees it.
     fn release(&self) {
         let mut queue = self.0.queue.lock();
-        let next = queue.waiting.pop_first();
+        let next = queue.waiting.serve_if(|()| true);
         queue.taken -= usize::from(next.is_none());
         drop(queue);
-        if let Some((_, waker)) = next {
-            contain(|| waker.wake());
-        }
+        wake_all(next.map(|((), waker)| waker));
     }
 }
 
@@ -187,7 +180,7 @@ struct SpawnLimited<'env> {
     limit: Limit,
     /// Boxed and without its type, so that a function can recurse through this future.
     task: Option<Pin<Box<dyn Future<Output = ()> + Send + 'env>>>,
-    ticket: Option<u64>,
+    ticket: Option<Ticket>,
     /// The task, if it runs in the caller's stead. A nested poll would overflow the stack in a deep recursion.
     stand_in: Option<Handle<()>>,
 }

@@ -25,26 +25,33 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// As for `finish`: dropping it cancels its tasks and returns at once. A result is dropped.
 ///
 /// # Panics
-/// As for `finish`. A result hides no panic.
+/// As for `finish`. A result hides no panic, but a promise that was broken on the way to it does not count as one.
 pub async fn finish_search<T, F: Future<Output = ()>>(body: impl FnOnce(Search<T>) -> F) -> Option<T> {
-    let state = Arc::new(State { is_found: AtomicBool::new(false), slot: Mutex::new(Slot::Empty) });
-    cancellable(|canceller| body(Search { state: state.clone(), canceller })).await;
-    match std::mem::replace(&mut *state.slot.lock(), Slot::Closed) {
+    let mut kept = None;
+    let state = &mut kept;
+    // A task may drop its promises before it can put, as `?` does, and their readers may fail the inner finish
+    // meanwhile. The outer one is cancelled before that failure reaches it, and so ignores it.
+    cancellable(move |outer| {
+        cancellable(move |inner| {
+            let (is_found, slot) = (AtomicBool::new(false), Mutex::new(Slot::Empty));
+            body(Search(state.insert(Arc::new(State { is_found, slot, cancellers: [outer, inner] })).clone()))
+        })
+    })
+    .await;
+    match std::mem::replace(&mut *kept?.slot.lock(), Slot::Closed) {
         Slot::Found(result) => Some(result),
         Slot::Empty | Slot::Closed => None,
     }
 }
 
 /// Ends a [`finish_search`] with a result. It can be cloned, and used from any task or thread.
-pub struct Search<T> {
-    state: Arc<State<T>>,
-    canceller: Canceller,
-}
+pub struct Search<T>(Arc<State<T>>);
 
 struct State<T> {
     /// Only a hint: the lock decides who was first.
     is_found: AtomicBool,
     slot: Mutex<Slot<T>>,
+    cancellers: [Canceller; 2],
 }
 
 enum Slot<T> {
@@ -58,25 +65,25 @@ impl<T> Search<T> {
     ///
     /// If another result came first, or the search has ended, this one is dropped.
     pub fn put(&self, result: T) {
-        let mut slot = self.state.slot.lock();
+        let mut slot = self.0.slot.lock();
         if matches!(*slot, Slot::Empty) {
             *slot = Slot::Found(result);
-            self.state.is_found.store(true, Relaxed);
+            self.0.is_found.store(true, Relaxed);
         }
         drop(slot);
-        self.canceller.cancel();
+        self.0.cancellers.iter().for_each(Canceller::cancel);
     }
 
     /// Whether a result has been put. It costs one load, so long synchronous code can check it often.
     #[inline]
     pub fn is_found(&self) -> bool {
-        self.state.is_found.load(Relaxed)
+        self.0.is_found.load(Relaxed)
     }
 }
 
 impl<T> Clone for Search<T> {
     fn clone(&self) -> Self {
-        Search { state: self.state.clone(), canceller: self.canceller.clone() }
+        Search(self.0.clone())
     }
 }
 

@@ -6,7 +6,7 @@ use crate::common::{
 };
 use crate::{assert_refused, passes, suspended};
 use futures::executor::block_on;
-use serrano::{Claim, Isolated, Policy, cancellable, isolated, isolated_global};
+use serrano::{Claim, Isolated, Policy, cancellable, isolated, isolated_global, sync};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
 
@@ -206,5 +206,40 @@ fn a_task_started_inside_a_section_fails_the_finish_and_never_runs() {
             cx.spawn(async { ran.store(true, Relaxed) });
         });
         assert!(ran.load(Relaxed));
+    });
+}
+
+#[test]
+fn a_section_may_use_the_loops_and_sorts_that_hold_their_thread_on_any_number_of_workers() {
+    each_runtime(|runtime| {
+        let count = sized(5000, 20);
+        let numbers = Isolated::new(Vec::from_iter((0..count).rev()));
+        runtime.run(|_| {
+            numbers.with(|numbers| {
+                sync::forall(&mut *numbers, |n| *n += 1);
+                sync::sort_unstable(numbers);
+            })
+        });
+        assert!(numbers.into_inner().into_iter().eq(1..=count));
+    });
+}
+
+#[test]
+fn a_closure_that_another_worker_runs_for_a_section_may_start_no_task_either() {
+    in_own_process(&[], || {
+        each_parallel_runtime(|runtime| {
+            let (object, both, ran) = (Isolated::new(0), Gate::after(2), AtomicBool::new(false));
+            assert_refused("may not be started inside an isolated section", || {
+                runtime.run(async |cx| {
+                    let stolen = || {
+                        both.meet();
+                        assert!(!serrano::is_cancelled(), "the join itself was refused");
+                        cx.spawn(async { ran.store(true, Relaxed) });
+                    };
+                    object.with(|_| sync::join(|| both.meet(), stolen)).await
+                })
+            });
+            assert!(!ran.load(Relaxed));
+        });
     });
 }

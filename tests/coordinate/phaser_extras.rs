@@ -196,6 +196,26 @@ fn results_that_nobody_can_read_are_dropped() {
 }
 
 #[test]
+fn a_panic_of_the_operation_spoils_its_own_phase_and_no_other() {
+    let mut ph = Phaser::new();
+    let add = |a, b| {
+        if b == 0 {
+            fail("operation");
+        }
+        a + b
+    };
+    let sum = ph.accumulator(0, add);
+    sum.put(&ph, 1);
+    assert_eq!(panic_message(|| sum.put(&ph, 0)), "operation");
+    sum.put(&ph, 2);
+    assert!(passes(ph.next()));
+    assert_refused("total is missing", || sum.get(&ph));
+    [3, 4, 5].into_iter().for_each(|value| sum.put(&ph, value));
+    assert!(passes(ph.next()));
+    assert_eq!(sum.get(&ph), 12);
+}
+
+#[test]
 fn an_accumulator_refuses_the_wrong_registration() {
     let ph = Phaser::new();
     let sum = ph.accumulator(0, |a, b| a + b);

@@ -1,7 +1,7 @@
 //! Bounded mailboxes, and several of them.
 
 use crate::actors::reacts;
-use crate::common::{DropCounter, each_runtime, sized};
+use crate::common::{DropCounter, each_parallel_runtime, each_runtime, eventually, sized};
 use crate::{assert_refused, passes, suspended};
 use serrano::{Actor, Control, Inbox, Reply};
 use std::collections::VecDeque;
@@ -131,6 +131,28 @@ fn messages_that_can_never_be_handled_fail_the_finish() {
                 }
             })
         });
+    });
+}
+
+#[test]
+fn an_error_wins_over_the_messages_that_it_left_unhandled() {
+    each_parallel_runtime(|runtime| {
+        let outcome = runtime.run(|cx| {
+            serrano::try_finish(async move |errors| {
+                let puts = cx.start_with(Inbox::selector([None, None]), Buffer::default());
+                cx.spawn(errors.catch(async move {
+                    for item in 0..3 {
+                        puts.send(Request::Put(item)).await;
+                    }
+                    drop(puts);
+                    // The actor's panic gets in first.
+                    eventually(serrano::is_cancelled);
+                    Err("cause")
+                }));
+                Ok(())
+            })
+        });
+        assert_eq!(outcome, Err("cause"));
     });
 }
 

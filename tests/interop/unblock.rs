@@ -112,17 +112,6 @@ fn a_call_sees_the_callers_task_locals_and_the_next_call_does_not() {
 }
 
 #[test]
-fn threads_end_when_their_pool_is_dropped() {
-    thread_local!(static HELD: std::cell::Cell<Option<Token>> = const { std::cell::Cell::new(None) });
-    let drops = DropCounter::new();
-    let token = drops.token();
-    watched("dismissal", || {
-        block_on(UnblockPool::new(1).unblock(|| HELD.set(Some(token))));
-        eventually(|| drops.dropped() == 1);
-    });
-}
-
-#[test]
 fn a_pool_of_no_threads_names_the_remedy() {
     assert!(panic_message(|| UnblockPool::new(0)).contains("at least 1"));
 }

@@ -171,6 +171,21 @@ fn an_error_ends_a_fallible_loop_early() {
 }
 
 #[test]
+fn an_error_wins_over_the_promise_that_it_broke() {
+    each_parallel_runtime(|runtime| {
+        let (writer, reader) = promise::<()>();
+        let body = |writer: Option<serrano::Promise<()>>| async {
+            let Some(writer) = writer else { return Ok(*reader.get().await) };
+            drop(writer);
+            // The reader's panic gets in first.
+            eventually(serrano::is_cancelled);
+            Err("cause")
+        };
+        assert_eq!(runtime.run(|cx| cx.try_forall(vec![None, Some(writer)], body)), Err("cause"));
+    });
+}
+
+#[test]
 fn an_error_hides_no_panic() {
     each_parallel_runtime(|runtime| {
         let both = &Gate::after(2);

@@ -12,8 +12,9 @@ pub use control::{Control, Pause};
 pub use inbox::Inbox;
 pub use reply::Reply;
 
-use crate::task::demand;
+use crate::error::{Error, ErrorKind};
 use crate::task::observe::Within;
+use crate::task::{Failure, demand, is_doomed};
 use crate::{Cx, is_cancelled, yield_now};
 use control::Deserted;
 use observed::Letter;
@@ -179,11 +180,8 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
             }
             Err(Deserted { stuck: None }) => me.exit(),
             // A cancelled sender's work is cut short, which is nobody's fault.
-            Err(_) if is_cancelled() => yield_now().await,
-            Err(Deserted { stuck: Some(mailbox) }) => panic!(
-                "the actor started at {started_at} can never go on: its last address is gone, and messages wait \
-                 in mailbox {mailbox}, which is disabled or guarded; open that mailbox, or call `exit`"
-            ),
+            Err(_) if is_doomed() => yield_now().await,
+            Err(Deserted { stuck: Some(mailbox) }) => report_stuck(mailbox, started_at),
         }
         in_a_row += 1;
         let must_look = in_a_row < QUICK_HANDLERS || in_a_row.is_multiple_of(QUICK_STRIDE);
@@ -196,6 +194,16 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
     me.beacons().note_exit();
     drop(me);
     actor.on_exit().await;
+}
+
+/// Like a broken promise, it may only follow from a sender's failure, which then wins.
+#[cold]
+fn report_stuck(mailbox: usize, started_at: &Location<'_>) -> ! {
+    let message = format!(
+        "the actor started at {started_at} can never go on: its last address is gone, and messages wait in \
+         mailbox {mailbox}, which is disabled or guarded; open that mailbox, or call `exit`"
+    );
+    Failure::raise_consequence(&Error::new(ErrorKind::BrokenPromise, message))
 }
 
 /// Unlike `poll_fn`, it is sure to be inlined, which keeps the message in registers.

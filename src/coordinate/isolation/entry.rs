@@ -127,23 +127,31 @@ impl Drop for Inside {
 }
 
 /// Fails the enclosing finish when a task is started, which also keeps that task from running.
-struct NoTasks;
+enum NoTasks {
+    InBody,
+    /// In a closure of a `sync::join` that the body waits for, on whichever thread.
+    InClosure,
+}
 
 impl Hook for NoTasks {
-    fn spawn(&self, _: Start, site: &'static Location<'static>) -> Option<Arc<dyn Hook>> {
+    fn spawn(&self, how: Start, site: &'static Location<'static>) -> Option<Arc<dyn Hook>> {
+        // A job that was submitted from the body inherits the hook, and is no part of the section.
+        if matches!(self, NoTasks::InBody) && !IS_INSIDE.with(Cell::get) {
+            return None;
+        }
         assert!(
-            !IS_INSIDE.with(Cell::get),
+            matches!(how, Start::Branch | Start::Iteration),
             "a task may not be started inside an isolated section, as one was at {site}; \
              return what it needs from the section, and start it afterwards"
         );
-        None
+        matches!(self, NoTasks::InBody).then(|| Arc::new(NoTasks::InClosure) as _)
     }
 }
 
 fn forbidding_tasks<R>(body: impl FnOnce() -> R) -> R {
     /// Serves every task that has no context of its own, with no allocation.
     static PLAIN: OnceLock<Context> = OnceLock::new();
-    let extended = || Context::current_with(Arc::new(NoTasks), |_| false);
+    let extended = || Context::current_with(Arc::new(NoTasks::InBody), |_| false);
     match Context::current() {
         // A model would count it as a leak.
         None if !MODELLED => PLAIN.get_or_init(extended).overlay(body),

@@ -126,7 +126,8 @@ opaque_debug!(Isolated<T>);
 ///
 /// # Panics
 /// A panic in `body` ends the section and leaves the objects as they were at that moment; nothing is poisoned.
-/// It panics if it is polled inside another section. Starting a task in `body` fails the enclosing finish.
+/// It panics if it is polled inside another section. Starting a task in `body` fails the enclosing finish, and so
+/// does spawning in a [`sync::scope`](crate::sync::scope). The other calls of [`sync`](crate::sync) work there.
 #[track_caller]
 pub fn isolated<'a, R>(
     objects: impl Objects<'a>,

@@ -22,6 +22,8 @@ struct Reduction<T> {
 /// signals, so the whole result is back when the phase is complete.
 struct Slot<T> {
     partial: Option<T>,
+    /// How many partial results have been taken away and not brought back. Only a panic leaves any.
+    away: usize,
     /// Made by the first reader, so that readers can clone it outside the lock.
     whole: Option<Arc<T>>,
 }
@@ -73,26 +75,30 @@ impl<T> PhaserAccumulator<T> {
              register with a mode that signals"
         );
         let phase = registration.progress.signalled;
+        let mut has_combined = false;
         loop {
             let mut phases = self.0.phases.lock();
             let Some(slot) = phases.get_mut(&phase) else {
-                phases.insert(phase, Slot { partial: Some(value), whole: None });
+                phases.insert(phase, Slot { partial: Some(value), away: 0, whole: None });
                 drop(phases);
                 return self.forget_unreadable();
             };
+            slot.away -= usize::from(has_combined);
             let Some(partial) = slot.partial.take() else {
                 slot.partial = Some(value);
                 return;
             };
+            slot.away += 1;
             drop(phases);
-            value = (self.0.op)(partial, value);
+            (value, has_combined) = ((self.0.op)(partial, value), true);
         }
     }
 
     /// The result of the last phase that `registration` waited for, and the identity before its first.
     ///
     /// # Panics
-    /// If `registration` is signal-only, or is on another phaser.
+    /// If `registration` is signal-only, or is on another phaser. Also if `op` panicked in that phase, since
+    /// values were lost.
     #[track_caller]
     pub fn get(&self, registration: &Phaser) -> T
     where
@@ -104,13 +110,22 @@ impl<T> PhaserAccumulator<T> {
             "a SignalOnly registration may not read an accumulator, since it waits for no phase; \
              register with a mode that waits"
         );
-        let whole = registration.progress.waited.checked_sub(1).and_then(|phase| self.whole(phase));
+        let Some(phase) = registration.progress.waited.checked_sub(1) else { return self.0.identity.clone() };
+        let whole = self.whole(phase);
         whole.as_deref().unwrap_or(&self.0.identity).clone()
     }
 
+    #[track_caller]
     fn whole(&self, phase: u64) -> Option<Arc<T>> {
         let mut phases = self.0.phases.lock();
         let slot = phases.get_mut(&phase)?;
+        if slot.away > 0 {
+            drop(phases);
+            panic!(
+                "part of phase {phase}'s total is missing, because the accumulator's operation panicked; \
+                 let such a panic end the finish"
+            );
+        }
         if let Some(result) = slot.partial.take() {
             slot.whole = Some(Arc::new(result));
         }

@@ -1,19 +1,20 @@
 //! Blocking calls, on threads that are no runtime's workers.
 
+mod crew;
+
 use super::local::Locals;
-use crate::task::contain;
-use std::collections::BTreeMap;
+use crate::primitives::Mutex;
+use crew::Crew;
 use std::fmt;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
 const DEFAULT_MAX_THREADS: usize = 256;
 
-/// How long a thread waits for another call before it ends.
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
 
 /// Runs a call that blocks, such as file I/O, on a separate set of threads, while the worker takes other tasks.
@@ -60,27 +61,10 @@ pub struct UnblockPool(Arc<Owner>);
 /// Dismisses the threads once no pool and no future is left.
 struct Owner(Arc<Crew>);
 
-struct Crew {
-    max_threads: usize,
-    stack_size: Option<usize>,
-    roster: Mutex<Roster>,
-    work_or_dismissal: Condvar,
-}
-
-type Call = Box<dyn FnOnce() + Send>;
-
-#[derive(Default)]
-struct Roster {
-    queue: BTreeMap<u64, Call>,
-    next_ticket: u64,
-    threads: usize,
-    idle: usize,
-    dismissed: bool,
-}
-
-/// No user code runs under these locks, so poison says nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.dismiss();
+    }
 }
 
 impl UnblockPool {
@@ -91,12 +75,10 @@ impl UnblockPool {
     #[track_caller]
     pub fn new(max_threads: usize) -> UnblockPool {
         assert!(max_threads > 0, "an `UnblockPool` of 0 threads could make no call; give it at least 1");
-        UnblockPool::with_stack(max_threads, None)
+        UnblockPool::of(Crew::new(max_threads, KEEP_ALIVE, None))
     }
 
-    fn with_stack(max_threads: usize, stack_size: Option<usize>) -> UnblockPool {
-        let crew =
-            Crew { max_threads, stack_size, roster: Mutex::default(), work_or_dismissal: Condvar::new() };
+    fn of(crew: Crew) -> UnblockPool {
         UnblockPool(Arc::new(Owner(Arc::new(crew))))
     }
 
@@ -146,84 +128,6 @@ fn with_surroundings<T>(call: impl FnOnce() -> T) -> impl FnOnce() -> T {
     }
 }
 
-impl Crew {
-    fn queue(self: &Arc<Self>, call: Call) -> Queued<'_> {
-        let mut roster = lock(&self.roster);
-        let ticket = roster.next_ticket;
-        roster.next_ticket += 1;
-        roster.queue.insert(ticket, call);
-        let needs_thread = roster.queue.len() > roster.idle && roster.threads < self.max_threads;
-        roster.threads += usize::from(needs_thread);
-        drop(roster);
-        self.work_or_dismissal.notify_one();
-        if needs_thread {
-            self.start_thread();
-        }
-        Queued { crew: self, ticket }
-    }
-
-    /// Starts a thread that has been counted.
-    fn start_thread(self: &Arc<Self>) {
-        let mut builder = thread::Builder::new().name("serrano-unblock".into());
-        if let Some(bytes) = self.stack_size {
-            builder = builder.stack_size(bytes);
-        }
-        let crew = self.clone();
-        if builder.spawn(move || crew.serve(KEEP_ALIVE)).is_err() {
-            let mut roster = lock(&self.roster);
-            if roster.threads > 1 {
-                roster.threads -= 1;
-            } else {
-                drop(roster);
-                self.serve(Duration::ZERO);
-            }
-        }
-    }
-
-    /// Makes calls until none has come for `patience`. The thread stops counting only with the queue empty.
-    fn serve(&self, patience: Duration) {
-        let mut roster = lock(&self.roster);
-        let mut timed_out = patience.is_zero();
-        loop {
-            if let Some((_, call)) = roster.queue.pop_first() {
-                drop(roster);
-                contain(call);
-                timed_out = patience.is_zero();
-                roster = lock(&self.roster);
-            } else if timed_out || roster.dismissed {
-                roster.threads -= 1;
-                return;
-            } else {
-                roster.idle += 1;
-                let waited = self.work_or_dismissal.wait_timeout(roster, patience);
-                let (guard, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-                (roster, timed_out) = (guard, wait.timed_out());
-                roster.idle -= 1;
-            }
-        }
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        lock(&self.0.roster).dismissed = true;
-        self.0.work_or_dismissal.notify_all();
-    }
-}
-
-/// Takes a call back unless it has started.
-struct Queued<'a> {
-    crew: &'a Crew,
-    ticket: u64,
-}
-
-impl Drop for Queued<'_> {
-    fn drop(&mut self) {
-        let unstarted = lock(&self.crew.roster).queue.remove(&self.ticket);
-        drop(unstarted);
-    }
-}
-
 struct Reply<T> {
     outcome: Option<thread::Result<T>>,
     reader: Option<Waker>,
@@ -231,7 +135,7 @@ struct Reply<T> {
 
 impl<T> Reply<T> {
     fn send(this: &Mutex<Self>, outcome: thread::Result<T>) {
-        let mut reply = lock(this);
+        let mut reply = this.lock();
         reply.outcome = Some(outcome);
         let reader = reply.reader.take();
         drop(reply);
@@ -242,7 +146,7 @@ impl<T> Reply<T> {
 
     fn poll(this: &Mutex<Self>, reader: &Waker) -> Poll<thread::Result<T>> {
         let reader = reader.clone();
-        let mut reply = lock(this);
+        let mut reply = this.lock();
         let (outcome, earlier) = (reply.outcome.take(), reply.reader.replace(reader));
         drop(reply);
         drop(earlier);
@@ -253,14 +157,41 @@ impl<T> Reply<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use futures::executor::block_on;
+    use std::cell::Cell;
+    use std::sync::mpsc::{self, RecvTimeoutError::Disconnected};
+
+    const PATIENCE: Duration = Duration::from_secs(120);
 
     #[test]
     #[cfg_attr(miri, ignore = "Miri starts a thread with any stack")]
     fn the_caller_makes_the_call_if_no_thread_will_start() {
-        let pool = UnblockPool::with_stack(2, Some(usize::MAX / 4));
+        let pool = UnblockPool::of(Crew::new(2, KEEP_ALIVE, Some(usize::MAX / 4)));
         for _ in 0..3 {
-            let maker = futures::executor::block_on(pool.unblock(|| thread::current().id()));
+            let maker = block_on(pool.unblock(|| thread::current().id()));
             assert_eq!(maker, thread::current().id());
+        }
+    }
+
+    /// Makes a call on `pool`, and gives a channel that closes when the thread which made it has ended.
+    fn watch_a_thread(pool: &UnblockPool) -> mpsc::Receiver<()> {
+        thread_local!(static HELD: Cell<Option<mpsc::Sender<()>>> = const { Cell::new(None) });
+        let (alive, ended) = mpsc::channel();
+        block_on(pool.unblock(|| HELD.set(Some(alive))));
+        ended
+    }
+
+    #[test]
+    fn threads_end_when_their_pool_is_dropped() {
+        let ended = watch_a_thread(&UnblockPool::of(Crew::new(1, 100 * PATIENCE, None)));
+        assert_eq!(ended.recv_timeout(PATIENCE), Err(Disconnected));
+    }
+
+    #[test]
+    fn an_idle_thread_ends_and_the_next_call_starts_another() {
+        let pool = UnblockPool::of(Crew::new(1, Duration::from_millis(1), None));
+        for _ in 0..2 {
+            assert_eq!(watch_a_thread(&pool).recv_timeout(PATIENCE), Err(Disconnected));
         }
     }
 }
