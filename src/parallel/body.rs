@@ -67,7 +67,7 @@ impl Launch<Plain> for () {
         P: Split + 'env,
         F: Fn(P::Item) + Send + Sync + 'env,
     {
-        drive::run(from.cx, Arc::new(Loop::new(from.site, &items, ForEach(body))), items)
+        drive::run(from.cx, Loop::new(from.site, &items, ForEach(body)), items)
     }
 }
 

@@ -9,17 +9,31 @@ use crate::{Cx, is_cancelled, yield_now};
 use std::sync::Arc;
 
 /// Runs a whole loop with a plain body, in the enclosing finish.
-pub(super) async fn run<'env, P, J>(cx: Cx<'env>, work: Arc<Loop<J>>, items: P) -> J::Partial
+#[inline(always)]
+#[expect(clippy::manual_async_fn, reason = "an `async fn` would keep a second copy of its arguments")]
+pub(super) fn run<'env, P, J>(cx: Cx<'env>, work: Loop<J>, mut items: P) -> impl Future<Output = J::Output>
 where
     P: Split + 'env,
     J: Job<P::Item, Partial: 'env> + 'env,
 {
-    let whole = Piece::whole(items);
-    // Another executor's thread, or a job's root, must not run iterations itself.
-    if demand().is_some_and(|demand| demand.may_inline) {
-        start(cx, work, whole).await
-    } else {
-        cx.future(start(cx, work, whole)).await
+    async move {
+        // Another executor's thread, or a job's root, must not run iterations itself.
+        let may_inline = demand().is_some_and(|demand| demand.may_inline);
+        let partial = if may_inline && work.is_sprint() {
+            work.sprint(&mut items, Caller::Task)
+        } else {
+            Default::default()
+        };
+        if items.count() == 0 {
+            return work.job.conclude(partial);
+        }
+        let (rest, work) = (work.rest(items, partial), Arc::new(work));
+        let partial = if may_inline {
+            start(cx, work.clone(), rest).await
+        } else {
+            cx.future(start(cx, work.clone(), rest)).await
+        };
+        work.job.conclude(partial)
     }
 }
 
@@ -28,6 +42,9 @@ where
     P: Split + 'env,
     J: Job<P::Item, Partial: 'env> + 'env,
 {
+    if first.has_begun() {
+        give_way().await;
+    }
     let Some((rest, probe)) = work.probe(&mut first) else { return run_piece(cx, work, first).await };
     let shared = work.clone();
     let rest = async move {

@@ -11,6 +11,8 @@ pub(super) trait Job<Item>: Send + Sync {
     type Partial: Default + Send;
     /// What a worker holds while it runs iterations. It is put down before every suspension.
     type Scratch;
+    /// What the whole loop gives.
+    type Output;
 
     /// Without a grain, the loop splits only at multiples of this.
     fn unit(&self) -> usize {
@@ -41,6 +43,8 @@ pub(super) trait Job<Item>: Send + Sync {
 
     /// Adds `later`, which directly follows `partial`.
     fn append(&self, _partial: &mut Self::Partial, _later: Self::Partial) {}
+
+    fn conclude(&self, whole: Self::Partial) -> Self::Output;
 }
 
 pub(super) struct ForEach<F>(pub(super) F);
@@ -49,6 +53,7 @@ impl<Item, F: Fn(Item) + Send + Sync> Job<Item> for ForEach<F> {
     type Value = ();
     type Partial = ();
     type Scratch = ();
+    type Output = ();
 
     fn take_scratch(&self) {}
 
@@ -56,6 +61,8 @@ impl<Item, F: Fn(Item) + Send + Sync> Job<Item> for ForEach<F> {
     fn iteration(&self, (): &mut (), item: Item) {
         self.0(item);
     }
+
+    fn conclude(&self, (): ()) {}
 }
 
 /// Keeps each worker's state under its index while the worker is not using it.
@@ -69,11 +76,6 @@ impl<S, I, F> WithScratch<S, I, F> {
     pub(super) fn new(init: I, body: F) -> Self {
         WithScratch { idle: Mutex::default(), init, body }
     }
-
-    pub(super) fn take_states(&self) -> Vec<S> {
-        let idle = std::mem::take(&mut *self.idle.lock());
-        idle.into_iter().map(|(_, state)| state).collect()
-    }
 }
 
 impl<Item, S, I, F> Job<Item> for WithScratch<S, I, F>
@@ -85,6 +87,7 @@ where
     type Value = ();
     type Partial = ();
     type Scratch = S;
+    type Output = Vec<S>;
 
     fn take_scratch(&self) -> S {
         let me = worker_index();
@@ -102,6 +105,11 @@ where
     fn iteration(&self, state: &mut S, item: Item) {
         (self.body)(state, item);
     }
+
+    fn conclude(&self, (): ()) -> Vec<S> {
+        let idle = std::mem::take(&mut *self.idle.lock());
+        idle.into_iter().map(|(_, state)| state).collect()
+    }
 }
 
 pub(super) struct Map<F>(pub(super) F);
@@ -115,21 +123,11 @@ impl<T> Default for Runs<T> {
     }
 }
 
-impl<T> Runs<T> {
-    pub(super) fn into_vec(self) -> Vec<T> {
-        let total: usize = self.0.iter().map(Vec::len).sum();
-        let mut runs = self.0.into_iter();
-        let mut all = runs.next().unwrap_or_default();
-        all.reserve_exact(total - all.len());
-        runs.for_each(|mut run| all.append(&mut run));
-        all
-    }
-}
-
 impl<Item, T: Send, F: Fn(Item) -> T + Send + Sync> Job<Item> for Map<F> {
     type Value = T;
     type Partial = Runs<T>;
     type Scratch = ();
+    type Output = Vec<T>;
 
     fn take_scratch(&self) {}
 
@@ -148,5 +146,14 @@ impl<Item, T: Send, F: Fn(Item) -> T + Send + Sync> Job<Item> for Map<F> {
 
     fn append(&self, runs: &mut Runs<T>, mut later: Runs<T>) {
         runs.0.append(&mut later.0);
+    }
+
+    fn conclude(&self, Runs(runs): Runs<T>) -> Vec<T> {
+        let total: usize = runs.iter().map(Vec::len).sum();
+        let mut runs = runs.into_iter();
+        let mut all = runs.next().unwrap_or_default();
+        all.reserve_exact(total - all.len());
+        runs.for_each(|mut run| all.append(&mut run));
+        all
     }
 }

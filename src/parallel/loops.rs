@@ -1,15 +1,14 @@
 //! The loops of a [`Cx`].
 
 use super::body::Origin;
-use super::job::{Map, Runs, WithScratch};
+use super::job::{Job, Map, WithScratch};
 use super::pace::Loop;
 use super::reduce::Reduce;
-use super::space::{Space, open};
+use super::space::{Space, Split, open};
 use super::{Iteration, TryIteration, drive, finish_search};
 use crate::{Cx, finish};
 use std::panic::Location;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 impl<'env> Cx<'env> {
@@ -131,12 +130,7 @@ impl<'env> Cx<'env> {
         F: Fn(&mut W, S::Item) + Send + Sync + 'env,
         W: Send + 'env,
     {
-        let items = open(space);
-        let work = Arc::new(Loop::new(Location::caller(), &items, WithScratch::new(init, body)));
-        self.checked("forall_with", async move {
-            finish(drive::run(self, work.clone(), items)).await;
-            work.job.take_states()
-        })
+        self.finish_loop("forall_with", open(space), WithScratch::new(init, body))
     }
 
     /// A [`forall`](Cx::forall) that gives the values of its plain body, in the order of the space.
@@ -158,9 +152,7 @@ impl<'env> Cx<'env> {
         F: Fn(S::Item) -> T + Send + Sync + 'env,
         T: Send + 'env,
     {
-        let items = open(space);
-        let work = Arc::new(Loop::new(Location::caller(), &items, Map(body)));
-        self.checked("map", async move { finish(drive::run(self, work, items)).await.into_vec() })
+        self.finish_loop("map", open(space), Map(body))
     }
 
     /// A [`map`](Cx::map) whose body can fail. The first error to happen cancels the loop, and is returned once it
@@ -187,18 +179,18 @@ impl<'env> Cx<'env> {
     {
         let (site, items) = (Location::caller(), open(space));
         self.checked("try_map", async move {
-            let mut values = Runs::default();
+            let mut values = Vec::new();
             let all = &mut values;
             let error = finish_search(move |errors| {
                 let body = move |item| {
                     if errors.is_found() { None } else { body(item).map_err(|error| errors.put(error)).ok() }
                 };
-                let mapping = drive::run(self, Arc::new(Loop::new(site, &items, Map(body))), items);
+                let mapping = drive::run(self, Loop::new(site, &items, Map(body)), items);
                 async move { *all = mapping.await }
             });
             match error.await {
                 Some(error) => Err(error),
-                None => Ok(values.into_vec().into_iter().flatten().collect()),
+                None => Ok(values.into_iter().flatten().collect()),
             }
         })
     }
@@ -229,11 +221,18 @@ impl<'env> Cx<'env> {
         T: Send + 'env,
     {
         let items = open(space);
-        let work = Arc::new(Loop::new(Location::caller(), &items, Reduce::new(&items, map, op)));
-        self.checked("map_reduce", async move {
-            let forest = finish(drive::run(self, work.clone(), items)).await;
-            work.job.conclude(forest)
-        })
+        let job = Reduce::new(&items, map, op);
+        self.finish_loop("map_reduce", items, job)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn finish_loop<P, J>(self, call: &'static str, items: P, job: J) -> impl Future<Output = J::Output>
+    where
+        P: Split + 'env,
+        J: Job<P::Item, Partial: 'env> + 'env,
+    {
+        self.checked(call, finish(drive::run(self, Loop::new(Location::caller(), &items, job), items)))
     }
 
     #[inline(always)]

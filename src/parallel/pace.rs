@@ -3,6 +3,8 @@
 //! A loop is first cut into a few pieces for each worker. A piece then runs in *strides* that grow in length, and
 //! between two strides it splits in half if its worker has nothing else for a thief to take. Each piece also times
 //! some of its iterations, so that work which would end before a thief had started on it is not offered.
+//!
+//! A short loop that has no thief to wait for is a *sprint*, which only looks whether it must give way.
 
 use super::job::Job;
 use super::space::Split;
@@ -88,9 +90,18 @@ pub(super) fn thieves() -> usize {
     demand().map_or(3, |demand| demand.thieves)
 }
 
+#[inline(always)]
+fn must_give_way() -> bool {
+    demand().is_some_and(|demand| demand.must_give_way)
+}
+
 impl<P: Split, T: Default> Piece<P, T> {
     pub(super) fn whole(items: P) -> Self {
         Piece { items, at: 0, partial: T::default(), is_promising: false }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.at > 0
     }
 
     fn split_off(&mut self, count: usize) -> Self {
@@ -121,6 +132,46 @@ impl<J> Loop<J> {
         }
     }
 
+    /// Whether the whole loop will stay with the caller, and needs neither a clock nor a second block.
+    #[inline(always)]
+    pub(super) fn is_sprint<Item>(&self) -> bool
+    where
+        J: Job<Item>,
+    {
+        self.total <= ALWAYS_TIMED.min(self.job.block().unwrap_or(usize::MAX))
+            && !self.has_grain
+            && thieves() == 0
+    }
+
+    /// Runs all the `items` of a sprint, unless its task must give way first.
+    #[inline(always)]
+    pub(super) fn sprint<P: Split>(&self, items: &mut P, caller: Caller<'_>) -> J::Partial
+    where
+        J: Job<P::Item>,
+    {
+        let mut partial = J::Partial::default();
+        if self.total > 0 {
+            let (mut scratch, mut at) = (self.job.take_scratch(), 0);
+            let mut end = if matches!(caller, Caller::Task) { 1 } else { self.total };
+            loop {
+                chunk::run(self.site, &self.job, &mut scratch, &mut partial, items, at, end - at);
+                if end == self.total || must_give_way() {
+                    break;
+                }
+                // Strides that end at powers of four leave a vectorised body no odd iterations.
+                (at, end) = (end, self.total.min(4 * end));
+            }
+            self.job.put_scratch(scratch);
+        }
+        partial
+    }
+
+    /// The piece for the `items` that are left of the whole loop, after those that gave `partial`.
+    #[inline]
+    pub(super) fn rest<P: Split, T>(&self, items: P, partial: T) -> Piece<P, T> {
+        Piece { at: self.total - items.count(), items, partial, is_promising: false }
+    }
+
     /// Leaves `whole` with the loop's first iteration, and returns the others to be offered while it runs.
     /// That shows whether the loop is worth sharing, without hiding anything behind an iteration that is slow.
     #[inline]
@@ -128,7 +179,7 @@ impl<J> Loop<J> {
         &self,
         whole: &mut Piece<P, T>,
     ) -> Option<(Piece<P, T>, Probe)> {
-        let is_worthwhile = !self.has_grain && self.total > 1 && thieves() > 0;
+        let is_worthwhile = !self.has_grain && self.total > 1 && !whole.has_begun() && thieves() > 0;
         is_worthwhile.then(|| (whole.split_off(self.unit), Probe(Instant::now(), worker_index())))
     }
 

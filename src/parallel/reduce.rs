@@ -73,16 +73,6 @@ impl<M, O> Reduce<M, O> {
         }
         forest.trees.push(tree);
     }
-
-    /// For the forest of the whole loop.
-    #[inline]
-    pub(super) fn conclude<T>(&self, forest: Forest<T>) -> Option<T>
-    where
-        O: Fn(T, T) -> T,
-    {
-        let values = forest.trees.into_iter().map(|tree| tree.value).chain(forest.begun);
-        values.rev().reduce(|right, left| (self.op)(left, right))
-    }
 }
 
 impl<Item, T, M, O> Job<Item> for Reduce<M, O>
@@ -94,6 +84,7 @@ where
     type Value = T;
     type Partial = Forest<T>;
     type Scratch = ();
+    type Output = Option<T>;
 
     fn unit(&self) -> usize {
         self.unit
@@ -112,7 +103,10 @@ where
 
     #[inline(always)]
     fn absorb(&self, forest: &mut Forest<T>, positions: Range<usize>, mut values: impl Iterator<Item = T>) {
-        let (index, offset) = (positions.start / self.block, positions.start % self.block);
+        let (index, offset) = match positions.start {
+            start if start < self.block => (0, start),
+            start => (start / self.block, start % self.block),
+        };
         let first = if offset == 0 { values.next() } else { forest.begun.take() };
         let Some(first) = first else {
             forest.stray.0.extend(values);
@@ -136,5 +130,14 @@ where
         if begun.is_some() {
             forest.begun = begun;
         }
+    }
+
+    #[inline]
+    fn conclude(&self, forest: Forest<T>) -> Option<T> {
+        if forest.trees.is_empty() {
+            return forest.begun;
+        }
+        let values = forest.trees.into_iter().map(|tree| tree.value).chain(forest.begun);
+        values.rev().reduce(|right, left| (self.op)(left, right))
     }
 }

@@ -26,8 +26,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// A panic in an iteration stops the loop early, and is raised once the iterations that were running have ended.
 #[track_caller]
 pub fn forall<S: Space>(space: S, body: impl Fn(S::Item) + Send + Sync) {
-    let items = open(space);
-    run(&Loop::new(Location::caller(), &items, ForEach(body)), items, &AtomicBool::new(false));
+    run(open(space), ForEach(body), &AtomicBool::new(false));
 }
 
 /// A [`forall`] whose body can fail. The first error to happen stops the loop early, and is returned.
@@ -44,9 +43,8 @@ pub fn try_forall<S: Space, E: Send>(
     space: S,
     body: impl Fn(S::Item) -> Result<(), E> + Send + Sync,
 ) -> Result<(), E> {
-    let (items, first) = (open(space), FirstError::new());
-    let job = ForEach(|item| _ = first.attempt(|| body(item)));
-    run(&Loop::new(Location::caller(), &items, job), items, &first.has_failed);
+    let first = FirstError::new();
+    run(open(space), ForEach(|item| _ = first.attempt(|| body(item))), &first.has_failed);
     first.take()
 }
 
@@ -66,10 +64,7 @@ pub fn forall_with<S: Space, W: Send>(
     init: impl Fn() -> W + Send + Sync,
     body: impl Fn(&mut W, S::Item) + Send + Sync,
 ) -> Vec<W> {
-    let items = open(space);
-    let work = Loop::new(Location::caller(), &items, WithScratch::new(init, body));
-    run(&work, items, &AtomicBool::new(false));
-    work.job.take_states()
+    run(open(space), WithScratch::new(init, body), &AtomicBool::new(false))
 }
 
 /// A [`forall`] that returns the values of its body, in the order of the space.
@@ -82,8 +77,7 @@ pub fn forall_with<S: Space, W: Send>(
 /// As for `forall`.
 #[track_caller]
 pub fn map<S: Space, T: Send>(space: S, body: impl Fn(S::Item) -> T + Send + Sync) -> Vec<T> {
-    let items = open(space);
-    run(&Loop::new(Location::caller(), &items, Map(body)), items, &AtomicBool::new(false)).into_vec()
+    run(open(space), Map(body), &AtomicBool::new(false))
 }
 
 /// A [`map`] whose body can fail. The first error to happen stops the loop early, and is returned.
@@ -99,10 +93,9 @@ pub fn try_map<S: Space, T: Send, E: Send>(
     space: S,
     body: impl Fn(S::Item) -> Result<T, E> + Send + Sync,
 ) -> Result<Vec<T>, E> {
-    let (items, first) = (open(space), FirstError::new());
-    let job = Map(|item| first.attempt(|| body(item)));
-    let values = run(&Loop::new(Location::caller(), &items, job), items, &first.has_failed);
-    first.take().map(|()| values.into_vec().into_iter().flatten().collect())
+    let first = FirstError::new();
+    let values = run(open(space), Map(|item| first.attempt(|| body(item))), &first.has_failed);
+    first.take().map(|()| values.into_iter().flatten().collect())
 }
 
 /// Combines the values of `map` with `op`, which must be associative. An empty space gives `None`.
@@ -125,17 +118,26 @@ pub fn map_reduce<S: Space, T: Send>(
     op: impl Fn(T, T) -> T + Send + Sync,
 ) -> Option<T> {
     let items = open(space);
-    let work = Loop::new(Location::caller(), &items, Reduce::new(&items, map, op));
-    work.job.conclude(run(&work, items, &AtomicBool::new(false)))
+    let job = Reduce::new(&items, map, op);
+    run(items, job, &AtomicBool::new(false))
 }
 
 /// Once `has_failed` is set, by the body or by a panic, the result lacks some iterations.
 #[inline]
 #[track_caller]
-fn run<P: Split, J: Job<P::Item>>(work: &Loop<J>, items: P, has_failed: &AtomicBool) -> J::Partial {
-    let whole = || in_pool(|| start(work, Piece::whole(items), has_failed));
+fn run<P: Split, J: Job<P::Item>>(mut items: P, job: J, has_failed: &AtomicBool) -> J::Output {
+    let work = &Loop::new(Location::caller(), &items, job);
+    let whole = || {
+        in_pool(move || {
+            if work.is_sprint() {
+                work.sprint(&mut items, Caller::Thread(has_failed))
+            } else {
+                start(work, Piece::whole(items), has_failed)
+            }
+        })
+    };
     // Observers need a finish for the iterations to belong to.
-    if may_be_observed() { as_finish(whole) } else { whole() }
+    work.job.conclude(if may_be_observed() { as_finish(whole) } else { whole() })
 }
 
 fn start<P: Split, J: Job<P::Item>>(
