@@ -102,7 +102,10 @@ impl<M> Inbox<M> {
 
     /// Drops every message, and lets the senders that wait go on.
     pub(super) fn close(&self) {
-        let mailboxes = std::mem::take(&mut self.post.lock().mailboxes);
+        let mut state = self.post.lock();
+        state.shut_hatch();
+        let mailboxes = std::mem::take(&mut state.mailboxes);
+        drop(state);
         for mut mailbox in mailboxes {
             discard(mailbox.messages);
             while let Some((message, sender)) = mailbox.senders.serve_if(|_| true) {

@@ -5,6 +5,7 @@ mod control;
 mod inbox;
 mod observed;
 mod post;
+mod receiver;
 mod reply;
 
 pub use address::Address;
@@ -16,8 +17,8 @@ use crate::error::{Error, ErrorKind};
 use crate::task::observe::Within;
 use crate::task::{Failure, demand, is_doomed};
 use crate::{Cx, is_cancelled, yield_now};
-use control::Deserted;
 use observed::Letter;
+use receiver::{Deserted, Receiver};
 use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -162,21 +163,21 @@ pub fn start_with<A: Actor + 'static>(inbox: Inbox<A::Message>, actor: A) -> Add
 
 /// The actor's task.
 async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &'static Location<'static>) {
-    me.beacons().note_start();
+    me.receiver.beacons().note_start();
     actor.on_start(&mut me).await;
     let mut in_a_row: u64 = 0;
     while !me.is_exiting {
-        let next = match me.consult(|mailbox| actor.guard(mailbox)) {
+        let next = match me.receiver.consult(|mailbox| actor.guard(mailbox)) {
             Some(letter) => Ok(letter),
-            None => NextMessage(&mut me).await,
+            None => NextMessage(&mut me.receiver).await,
         };
         match next {
             // Every handler starts and ends here.
             Ok(Letter { message, stamp }) => {
-                me.note_resumption();
-                let handler = me.beacons().begin_handler(stamp, started_at);
+                me.receiver.note_resumption();
+                let handler = me.receiver.beacons().begin_handler(stamp, started_at);
                 Within::new(&handler, || actor.handle(message, &mut me)).await;
-                me.beacons().end_handler(handler);
+                me.receiver.beacons().end_handler(handler);
             }
             Err(Deserted { stuck: None }) => me.exit(),
             // A cancelled sender's work is cut short, which is nobody's fault.
@@ -190,8 +191,8 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
             yield_now().await;
         }
     }
-    me.note_resumption();
-    me.beacons().note_exit();
+    me.receiver.note_resumption();
+    me.receiver.beacons().note_exit();
     drop(me);
     actor.on_exit().await;
 }
@@ -207,7 +208,7 @@ fn report_stuck(mailbox: usize, started_at: &Location<'_>) -> ! {
 }
 
 /// Unlike `poll_fn`, it is sure to be inlined, which keeps the message in registers.
-struct NextMessage<'a, M>(&'a mut Control<M>);
+struct NextMessage<'a, M>(&'a mut Receiver<M>);
 
 impl<M> Future for NextMessage<'_, M> {
     type Output = Result<Letter<M>, Deserted>;

@@ -7,6 +7,9 @@
 //! A sender that finds a mailbox full leaves its message in the line, and the actor moves it up, so a sender that
 //! is slow to return delays no other.
 //!
+//! A lone message for an actor that has run out of them goes through the *hatch*, which lies beside the lock. So a
+//! chain of actors that wake each other touches no queue.
+//!
 //! Models: `loom-tests/tests/models/mailboxes.rs`.
 
 use super::observed::{Beacons, Letter};
@@ -35,10 +38,29 @@ pub(super) struct Post<M> {
 pub(super) struct State<M> {
     /// Empty once the actor has exited.
     pub(super) mailboxes: Vec<Mailbox<M>>,
+    pub(super) hatch: Hatch<M>,
     /// The worker that brought news while the actor was busy with what it had drained.
     pub(super) interrupter: Option<usize>,
     pub(super) addresses: usize,
     pub(super) pauses: usize,
+}
+
+pub(super) enum Hatch<M> {
+    /// The actor has one mailbox, with no bound, which holds nothing but this.
+    Open(Option<Letter<M>>),
+    Shut,
+}
+
+impl<M> State<M> {
+    /// Comes before any use of a mailbox's queue.
+    #[inline(always)]
+    pub(super) fn shut_hatch(&mut self) {
+        if matches!(self.hatch, Hatch::Open(_))
+            && let Hatch::Open(Some(letter)) = std::mem::replace(&mut self.hatch, Hatch::Shut)
+        {
+            self.mailboxes[0].messages.push_back(letter);
+        }
+    }
 }
 
 pub(super) struct Mailbox<M> {
@@ -63,7 +85,13 @@ impl<M> Post<M> {
         let mailboxes: Vec<Mailbox<M>> = capacities.into_iter().map(mailbox).collect();
         Post {
             mailboxes: mailboxes.len(),
-            state: Mutex::new(State { mailboxes, interrupter: None, addresses: 0, pauses: 0 }),
+            state: Mutex::new(State {
+                mailboxes,
+                hatch: Hatch::Shut,
+                interrupter: None,
+                addresses: 0,
+                pauses: 0,
+            }),
             flag: AtomicU8::new(NEWS),
             waker: OnceLock::new(),
             beacons: Beacons::default(),
@@ -122,6 +150,12 @@ impl<M> Post<M> {
         message: Letter<M>,
     ) -> Result<(), (Letter<M>, MutexGuard<'_, State<M>>)> {
         let mut state = self.lock();
+        if let Hatch::Open(slot @ None) = &mut state.hatch {
+            *slot = Some(message);
+            self.rouse(state);
+            return Ok(());
+        }
+        state.shut_hatch();
         match state.mailboxes.get_mut(mailbox) {
             Some(full) if full.capacity == Some(full.messages.len()) => return Err((message, state)),
             Some(mailbox) => mailbox.messages.push_back(message),
