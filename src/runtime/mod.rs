@@ -68,6 +68,15 @@ impl Runtime {
 
     /// Like [`run`](Runtime::run), with a failure of the pool as an error.
     ///
+    /// ```
+    /// use serrano::{ErrorKind, Runtime, Waiting};
+    ///
+    /// let one_thread = Runtime::builder().waiting(Waiting::Blocking { max_threads: 1 }).build()?;
+    /// let waited = one_thread.try_run(async |cx| cx.future(async {}).await);
+    /// assert_eq!(waited.unwrap_err().kind(), ErrorKind::MaxThreads);
+    /// # Ok::<(), serrano::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// Only a [blocking](crate::Waiting::Blocking) runtime fails: when it runs out of threads, or cannot start one.
     ///
@@ -99,6 +108,7 @@ impl Runtime {
     }
 
     /// A cloneable way to submit jobs, which does not keep the runtime running.
+    #[must_use]
     pub fn handle(&self) -> RuntimeHandle {
         self.handle.clone()
     }

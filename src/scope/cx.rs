@@ -48,8 +48,6 @@ impl<'env> Cx<'env> {
 
     /// Queues a task in the enclosing finish, and goes on. It never suspends and never runs other code.
     ///
-    /// A panic in the task cancels that finish, which raises it.
-    ///
     /// ```
     /// let (mut left, mut right) = (0, 0);
     /// serrano::run(|cx| {
@@ -59,6 +57,9 @@ impl<'env> Cx<'env> {
     /// });
     /// assert_eq!(left + right, 3);
     /// ```
+    ///
+    /// # Panics
+    /// Outside the `run` or `lend` that made the token. A panic in the task cancels its finish, which raises it.
     #[inline(always)]
     #[track_caller]
     pub fn spawn(self, task: impl Future<Output = ()> + Send + 'env) {

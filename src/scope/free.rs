@@ -3,7 +3,13 @@
 use super::{Cx, Fork, Handle, Join, Lend, Scoped};
 use crate::task;
 
-/// [`Cx::spawn`] for a task that borrows nothing.
+/// [`Cx::spawn`] for a task that borrows nothing. The task belongs to the enclosing finish, which waits for it.
+///
+/// ```
+/// let (sender, receiver) = std::sync::mpsc::channel();
+/// serrano::run(async |_| serrano::spawn(async move { sender.send(42).unwrap() }));
+/// assert_eq!(receiver.try_recv(), Ok(42));
+/// ```
 ///
 /// # Panics
 /// Outside any finish.
@@ -35,6 +41,14 @@ pub fn fork<F: Future<Output = ()> + Send + 'static>(task: F) -> Fork<F> {
 }
 
 /// [`Cx::future`] for a task that borrows nothing.
+///
+/// ```
+/// let sum = serrano::run(async |_| {
+///     let upper = serrano::future(async { (51..=100).sum::<u32>() });
+///     (1..=50).sum::<u32>() + upper.await
+/// });
+/// assert_eq!(sum, 5050);
+/// ```
 ///
 /// # Cancel safety
 /// As for `Cx::future`.
@@ -81,6 +95,13 @@ where
 
 /// [`Cx::lend`] for data and a body that borrow nothing.
 /// Like [`finish`](crate::finish), it works from any executor.
+///
+/// ```
+/// let sorting = serrano::lend(vec![vec![2, 1], vec![4, 3]], |cx, rows| {
+///     rows.iter_mut().for_each(|row| cx.spawn(async { row.sort() }));
+/// });
+/// assert_eq!(futures::executor::block_on(sorting), [[1, 2], [3, 4]]);
+/// ```
 ///
 /// # Cancel safety
 /// As for `Cx::lend`.

@@ -59,6 +59,7 @@ impl<T> Handle<T> {
     ///     }
     /// });
     /// ```
+    #[must_use]
     pub fn shared(self) -> Shared<T> {
         Shared::of_task(self.0)
     }

@@ -222,7 +222,7 @@ impl Context {
     #[cold]
     #[inline(never)]
     fn derive_at_entry(how: Start, site: &'static Location<'static>) -> Option<Context> {
-        use crate::interop::Spans;
+        use super::Spans;
         let mut child = Context::derive(how, site);
         if child.as_ref().is_none_or(|child| child.hooks::<Spans>().next().is_none()) {
             contain(|| {

@@ -58,6 +58,8 @@ mod runner;
 mod scope;
 mod seat;
 mod seq;
+#[cfg(feature = "tracing")]
+mod spans;
 mod split;
 mod state;
 mod visit;
@@ -87,6 +89,8 @@ pub(crate) use runner::{Runner, Turn};
 pub(crate) use scope::ScopeRef;
 pub(crate) use seat::{Routing, Seat};
 pub(crate) use seq::{Ended, InPlace};
+#[cfg(feature = "tracing")]
+pub(crate) use spans::Spans;
 
 use std::sync::Arc;
 

@@ -178,6 +178,40 @@ fn a_paused_actor_handles_nothing_until_every_pause_is_resumed() {
     });
 }
 
+/// The actor has run out of messages before each round, which a lone message then reaches by a shorter way.
+#[test]
+fn a_message_for_an_idle_actor_keeps_its_turn_waits_for_a_resume_and_is_dropped_by_an_exit() {
+    each_runtime(|runtime| {
+        let (mut handled, drops) = (String::new(), DropCounter::new());
+        let actor = reacts(|(letter, _): (char, Token), me| {
+            handled.push(letter);
+            let post = |letter| me.address().try_send((letter, drops.token())).unwrap();
+            match letter {
+                'a' => post('b'),
+                'b' => "cde".chars().for_each(post),
+                'e' => post('f'),
+                'f' => {
+                    post('g');
+                    me.pause().resume();
+                }
+                'g' => {
+                    post('x');
+                    me.exit();
+                }
+                _ => {}
+            }
+        });
+        let kept = runtime.run(async |cx| {
+            let address = cx.start(actor);
+            address.send(('a', drops.token())).await;
+            address
+        });
+        assert!(kept.has_exited());
+        assert_eq!(handled, "abcdefg");
+        drops.assert_all_dropped();
+    });
+}
+
 #[test]
 fn a_panic_in_a_handler_exits_the_actor_and_fails_its_finish() {
     each_runtime(|runtime| {

@@ -141,11 +141,12 @@ fn a_signal_only_task_runs_ahead_and_a_wait_only_one_passes_phases_one_by_one() 
     let ph = Phaser::new();
     let (mut producer, mut consumer) = (ph.register(SignalOnly), ph.register(WaitOnly));
     drop(ph);
-    (0..500).for_each(|_| producer.signal());
-    assert!((0..500).all(|_| passes(producer.next())));
-    assert!((0..1000).all(|_| passes(consumer.wait())));
+    let half = sized(500, 10) as u64;
+    (0..half).for_each(|_| producer.signal());
+    assert!((0..half).all(|_| passes(producer.next())));
+    assert!((0..2 * half).all(|_| passes(consumer.wait())));
     assert!(!passes(consumer.next()));
-    assert_eq!((producer.phase(), consumer.phase()), (1000, 1000));
+    assert_eq!((producer.phase(), consumer.phase()), (2 * half, 2 * half));
     drop(producer);
     assert!((0..10).all(|_| passes(consumer.next())), "with no signallers, waits pass at once");
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 #[test]
 fn every_iteration_runs_once_with_a_plain_or_an_async_body() {
     everywhere(|runtime, depth| {
-        for count in [0, 1, 2, 33, sized(1000, 40)] {
+        for count in [0, 1, 2, sized(33, 3), sized(1000, 34)] {
             let runs: &Vec<_> = &(0..count).map(|_| AtomicUsize::new(0)).collect();
             depth.run(runtime, async |cx| {
                 cx.forall(0..runs.len(), |i| _ = runs[i].fetch_add(1, Relaxed)).await;
@@ -47,12 +47,13 @@ fn a_loop_waits_for_the_tasks_that_its_iterations_start() {
         let done = &AtomicUsize::new(0);
         depth.run(runtime, async |cx| {
             let start = move |_| cx.spawn(async move { _ = done.fetch_add(1, Relaxed) });
-            cx.forall(0..50, start).await;
-            assert_eq!(done.load(Relaxed), 50);
-            cx.map(0..50, start).await;
-            assert_eq!(done.load(Relaxed), 100);
-            cx.map_reduce(0..50, start, |(), ()| ()).await;
-            assert_eq!(done.load(Relaxed), 150);
+            let count = sized(50, 4);
+            cx.forall(0..count, start).await;
+            assert_eq!(done.load(Relaxed), count);
+            cx.map(0..count, start).await;
+            assert_eq!(done.load(Relaxed), 2 * count);
+            cx.map_reduce(0..count, start, |(), ()| ()).await;
+            assert_eq!(done.load(Relaxed), 3 * count);
         });
     });
 }
@@ -156,7 +157,7 @@ fn an_error_ends_a_fallible_loop_early() {
             assert_eq!(cx.try_forall(0..40, check).await, Ok(()));
             assert_eq!(cx.try_forall(0..endless, check).await, Err(40));
             assert_eq!(cx.try_map(0..40, move |i| check(i).map(|()| i)).await, Ok((0..40).collect()));
-            let tokens = cx.try_map(0..1000, move |i| check(i).map(|()| drops.token())).await;
+            let tokens = cx.try_map(0..sized(1000, 50), move |i| check(i).map(|()| drops.token())).await;
             assert_eq!(tokens.err(), Some(40));
             let suspended = cx.try_forall(0..50, move |i| async move {
                 let _token = drops.token();

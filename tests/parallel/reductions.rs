@@ -17,7 +17,7 @@ fn serial<T>(mut values: Vec<T>, block: usize, op: &impl Fn(T, T) -> T) -> Optio
 fn a_floating_point_sum_has_the_same_bits_on_every_pool() {
     let mut rng = fastrand::Rng::with_seed(1);
     let numbers: &Vec<f64> =
-        &(0..sized(200_003, 300)).map(|_| (rng.f64() - 0.5) * rng.f64().powi(-3)).collect();
+        &(0..sized(200_003, 50)).map(|_| (rng.f64() - 0.5) * rng.f64().powi(-3)).collect();
     let expected = serial(numbers.clone(), 4096, &|a, b| a + b).unwrap();
     assert!(cfg!(miri) || expected != numbers.iter().sum::<f64>(), "the order should matter");
     everywhere(|runtime, depth| {
@@ -70,13 +70,14 @@ fn an_empty_space_has_no_total_and_a_single_value_needs_no_operation() {
 fn a_panic_in_the_operation_drops_every_value() {
     each_runtime(|runtime| {
         let drops = &DropCounter::new();
-        let add = |(a, token): (u32, Token), (b, _)| {
-            if a + b > 400 {
+        let add = |(a, token): (usize, Token), (b, _)| {
+            if a + b > sized(400, 8) {
                 fail("overflow");
             }
             (a + b, token)
         };
-        let message = panic_message(|| runtime.run(|cx| cx.map_reduce(0..500, |_| (1, drops.token()), add)));
+        let message =
+            panic_message(|| runtime.run(|cx| cx.map_reduce(0..sized(500, 10), |_| (1, drops.token()), add)));
         assert_eq!(message, "overflow");
         drops.assert_all_dropped();
     });

@@ -32,13 +32,15 @@ fn a_slow_first_iteration_hides_no_other() {
 #[test]
 fn with_a_grain_of_one_no_iteration_hides_another() {
     each_parallel_runtime(|runtime| {
-        let others = &Gate::after(99);
-        runtime
-            .run(|cx| cx.forall(grain(0..100, 1), |i| if i == 61 { others.block() } else { others.open() }));
+        let count = sized(100, 10);
+        let others = &Gate::after(count - 1);
+        let body = |i| if i == sized(61, 6) { others.block() } else { others.open() };
+        runtime.run(|cx| cx.forall(grain(0..count, 1), body));
     });
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "it is so slow there that every iteration gives way")]
 fn a_grain_is_split_down_to_and_no_further() {
     each_policy(4, |runtime| {
         let before = runtime.stats().tasks;
@@ -84,6 +86,7 @@ fn a_long_cheap_loop_makes_few_tasks() {
 }
 
 #[test]
+#[cfg_attr(miri, ignore = "too long")]
 fn a_cancelled_loop_stops_within_a_stride() {
     each_policy(1, |runtime| {
         let (stop_at, ran) = (5000, &AtomicUsize::new(0));
@@ -141,5 +144,30 @@ fn an_endless_loop_lets_the_other_arm_of_a_select_win() {
                 drops.assert_all_dropped();
             });
         }
+    });
+}
+
+/// Each iteration lingers until the outside job has run, so a loop that never gave way would outlast the watchdog.
+#[test]
+fn a_short_loop_on_a_lone_worker_gives_way_and_then_goes_on_where_it_stopped() {
+    each_policy(1, |runtime| {
+        let (count, began, served) = (sized(4000, 20), &Gate::new(), Gate::new());
+        let item = |i: usize| {
+            began.open();
+            if !served.is_open() {
+                std::thread::sleep(std::time::Duration::from_millis(50));
+            }
+            i as u64
+        };
+        let hash = |a: u64, b: u64| a.wrapping_mul(31).wrapping_add(b);
+        std::thread::scope(|scope| {
+            let served = served.clone();
+            scope.spawn(move || {
+                began.block();
+                runtime.run(async |_| served.open());
+            });
+            let total = Depth::Task.run(runtime, |cx| cx.map_reduce(0..count, item, hash));
+            assert_eq!(total, (0..count as u64).reduce(hash));
+        });
     });
 }

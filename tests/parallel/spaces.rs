@@ -33,7 +33,8 @@ fn ranges_are_half_open_up_to_the_limits_of_their_type() {
 fn products_of_ranges_run_in_row_major_order() {
     each_policy(3, |runtime| {
         each_seed(sized(20, 1), |mut rng| {
-            let (i, j, k) = (-3..rng.i32(-3..20), 5..rng.usize(5..30), 250..rng.u8(250..));
+            let (i, j) = (-3..rng.i32(-3..sized(20, 2) as i32), 5..rng.usize(5..sized(30, 9)));
+            let k = 250..rng.u8(250..);
             let pairs: Vec<_> = i.clone().flat_map(|i| j.clone().map(move |j| (i, j))).collect();
             let triples = pairs.iter().flat_map(|&(i, j)| k.clone().map(move |k| (i, j, k)));
             assert_gives(runtime, (i.clone(), j.clone(), k.clone()), triples);

@@ -35,11 +35,11 @@ fn an_error_or_a_panic_stops_an_endless_loop() {
         let check = |i| if i == 40 { Err(i) } else { Ok(()) };
         assert_eq!(sync::try_forall(0..40, check), Ok(()));
         assert_eq!(sync::try_forall(0..usize::MAX, check), Err(40));
-        assert_eq!(sync::try_map(0..1000, |i| check(i).map(|()| drops.token())).err(), Some(40));
+        assert_eq!(sync::try_map(0..sized(1000, 50), |i| check(i).map(|()| drops.token())).err(), Some(40));
         let body = |i| check(i).unwrap_or_else(|_| fail("iteration"));
         assert_eq!(panic_message(|| sync::forall(0..usize::MAX, body)), "iteration");
         let map = |i| (body(i), drops.token());
-        assert_eq!(panic_message(|| sync::map_reduce(0..1000, map, |a, _| a)), "iteration");
+        assert_eq!(panic_message(|| sync::map_reduce(0..sized(1000, 50), map, |a, _| a)), "iteration");
         drops.assert_all_dropped();
     });
 }

@@ -1,5 +1,8 @@
 //! Drives the example's own process over HTTP, on loopback.
 
+// Miri starts no process.
+#![cfg(not(miri))]
+
 #[path = "../../../tests/common/mod.rs"]
 mod common;
 

@@ -120,10 +120,10 @@ impl fmt::Debug for UnblockPool {
 fn with_surroundings<T>(call: impl FnOnce() -> T) -> impl FnOnce() -> T {
     let locals = Locals::current();
     #[cfg(feature = "tracing")]
-    let spans = super::Spans::if_subscribed();
+    let spans = crate::task::Spans::if_subscribed();
     move || {
         #[cfg(feature = "tracing")]
-        let _entered = spans.as_ref().map(super::Spans::enter);
+        let _entered = spans.as_ref().map(crate::task::Spans::enter);
         locals.around(call)
     }
 }

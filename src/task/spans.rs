@@ -1,6 +1,6 @@
 //! Feature `tracing`: a task runs under the subscriber and in the span that were current where it was started.
 
-use crate::task::{Hook, Start};
+use super::context::{Hook, Start};
 use std::any::Any;
 use std::panic::Location;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ impl Spans {
     ///
     /// A task that runs inline finds its host's spans entered. Entering its own on top would not do: it may have
     /// none, and subscribers ignore a span that is entered twice. So the host's are left for the time being.
-    pub(super) fn enter(&self) -> Entered {
+    pub(crate) fn enter(&self) -> Entered {
         let mut entered = Entered {
             own: None,
             set_aside: Vec::new(),
@@ -71,7 +71,7 @@ impl Drop for Spans {
 }
 
 /// Gives the thread its subscriber and its spans back.
-pub(super) struct Entered {
+pub(crate) struct Entered {
     own: Option<tracing::span::EnteredSpan>,
     /// Innermost first.
     set_aside: Vec<Span>,
