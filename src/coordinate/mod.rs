@@ -10,10 +10,22 @@ pub use actor::{Actor, Address, Control, Inbox, Pause, Reply, start, start_with}
 pub use isolation::{Claim, Isolated, Objects, Section, isolated, isolated_global};
 pub use phaser::{Mode, Phaser, PhaserAccumulator, finish_phased, next_all};
 
-use crate::task::contain;
-use std::task::Waker;
+use crate::task::{contain, is_cancelled};
+use std::task::{Poll, Waker};
 
 /// Call it with no lock held. A waker that panics costs no other its wake.
 pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
     wakers.into_iter().for_each(|waker| contain(|| waker.wake()));
+}
+
+/// Suspends a cancelled task, so that it is destroyed. A cancellation also removes those whom the task would wait
+/// for, so a loop of waits might otherwise never suspend again. A future calls it at most once, since another
+/// executor may poll it on regardless.
+#[inline]
+fn heed_cancellation(waker: &Waker) -> Poll<()> {
+    if is_cancelled() {
+        waker.wake_by_ref();
+        return Poll::Pending;
+    }
+    Poll::Ready(())
 }

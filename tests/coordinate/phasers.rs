@@ -137,6 +137,50 @@ fn a_task_that_is_cancelled_leaves() {
 }
 
 #[test]
+fn a_cancelled_task_stops_at_any_kind_of_wait_even_if_nobody_is_left_to_hold_it_back() {
+    each_runtime(|runtime| {
+        for kind in 0..5 {
+            let ended = runtime.run(|_| {
+                cancellable(async move |canceller| {
+                    let mut ph = Phaser::new();
+                    ph.next().await;
+                    canceller.cancel();
+                    if kind < 2 {
+                        ph.signal();
+                    }
+                    match kind {
+                        0 => ph.wait().await,
+                        1 | 2 => ph.next().await,
+                        3 => next_all([&mut ph]).await,
+                        _ => ph.next_single(|| ()).await,
+                    }
+                    unreachable!("it got through wait {kind}");
+                })
+            });
+            assert_eq!(ended, None);
+        }
+    });
+}
+
+#[test]
+fn another_executor_inside_a_cancelled_task_still_gets_through_a_wait() {
+    let (mut ph, inbox) = (Phaser::new(), serrano::Inbox::new());
+    let address = inbox.address();
+    drop(inbox);
+    serrano::run(|_| {
+        cancellable(async |canceller| {
+            canceller.cancel();
+            futures::executor::block_on(async {
+                ph.next().await;
+                next_all([&mut ph]).await;
+                address.send(()).await;
+            });
+        })
+    });
+    assert_eq!(ph.phase(), 2);
+}
+
+#[test]
 fn a_signal_only_task_runs_ahead_and_a_wait_only_one_passes_phases_one_by_one() {
     let ph = Phaser::new();
     let (mut producer, mut consumer) = (ph.register(SignalOnly), ph.register(WaitOnly));

@@ -56,6 +56,22 @@ fn an_inbox_that_is_dropped_releases_its_senders_and_their_messages() {
 }
 
 #[test]
+fn a_cancelled_sender_stops_once_there_is_no_mailbox_to_hold_it_back() {
+    each_runtime(|runtime| {
+        let ended = runtime.run(|_| {
+            serrano::cancellable(async |canceller| {
+                let address = Inbox::bounded(1).address();
+                address.send(()).await;
+                canceller.cancel();
+                address.send(()).await;
+                unreachable!("it would send for ever");
+            })
+        });
+        assert_eq!(ended, None);
+    });
+}
+
+#[test]
 fn the_lowest_numbered_enabled_mailbox_wins_and_a_disabled_one_keeps_filling() {
     each_runtime(|runtime| {
         let (inbox, mut handled) = (Inbox::selector([None, Some(4), None]), String::new());

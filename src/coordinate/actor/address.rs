@@ -3,6 +3,7 @@
 use super::observed::Letter;
 use super::post::Post;
 use super::reply::{self, Reply};
+use crate::coordinate::heed_cancellation;
 use crate::coordinate::line::Ticket;
 use crate::error::Error;
 use crate::task::observe::{self, Awaited, Event};
@@ -30,7 +31,7 @@ impl<M> Address<M> {
     }
 
     /// Puts `message` in the mailbox. It suspends only while a bounded mailbox is full, and such senders are
-    /// served in order.
+    /// served in order. A cancelled sender is also destroyed here if the actor has exited.
     ///
     /// # Cancel safety
     /// If it is dropped while it waits, the message is either delivered whole or dropped.
@@ -54,6 +55,12 @@ impl<M> Address<M> {
     /// Gives the message back if a bounded mailbox is full.
     #[inline(always)]
     pub fn try_send(&self, message: M) -> Result<(), M> {
+        self.deliver(message).map(drop)
+    }
+
+    /// False if the actor has exited.
+    #[inline(always)]
+    fn deliver(&self, message: M) -> Result<bool, M> {
         self.post
             .deliver(self.mailbox, Letter::new(message, self.mailbox))
             .map_err(|(letter, _)| letter.message)
@@ -138,11 +145,12 @@ impl<M> Future for Sending<'_, M> {
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let mut refused = None;
-        if let Some(message) = self.message.take() {
-            let Err(message) = self.to.try_send(message) else { return Poll::Ready(()) };
-            refused = Some(message);
-        }
+        let refused = match self.message.take().map(|message| self.to.deliver(message)) {
+            Some(Ok(true)) => return Poll::Ready(()),
+            Some(Ok(false)) => return heed_cancellation(cx.waker()),
+            Some(Err(message)) => Some(message),
+            None => None,
+        };
         self.poll_room(refused, cx.waker())
     }
 }

@@ -142,18 +142,19 @@ impl<M> Post<M> {
         self.flag.compare_exchange(DRAINED, ASLEEP, Relaxed, Relaxed).is_ok()
     }
 
-    /// Delivers `message`, or drops it if the actor has exited. A full mailbox gives it back, with the lock.
+    /// Delivers `message`, or drops it and gives false if the actor has exited. A full mailbox gives it back,
+    /// with the lock.
     #[inline(always)]
     pub(super) fn deliver(
         &self,
         mailbox: usize,
         message: Letter<M>,
-    ) -> Result<(), (Letter<M>, MutexGuard<'_, State<M>>)> {
+    ) -> Result<bool, (Letter<M>, MutexGuard<'_, State<M>>)> {
         let mut state = self.lock();
         if let Hatch::Open(slot @ None) = &mut state.hatch {
             *slot = Some(message);
             self.rouse(state);
-            return Ok(());
+            return Ok(true);
         }
         state.shut_hatch();
         match state.mailboxes.get_mut(mailbox) {
@@ -161,11 +162,11 @@ impl<M> Post<M> {
             Some(mailbox) => mailbox.messages.push_back(message),
             None => {
                 drop(state);
-                return Ok(());
+                return Ok(false);
             }
         }
         self.rouse(state);
-        Ok(())
+        Ok(true)
     }
 
     #[track_caller]

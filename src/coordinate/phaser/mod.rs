@@ -13,10 +13,9 @@ pub use accumulator::PhaserAccumulator;
 
 use state::Hub;
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
-use steps::{Next, Progress};
+use steps::{Next, Progress, step};
 
 /// What a registration does in each phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -87,7 +86,7 @@ pub async fn finish_phased<F: Future>(body: impl FnOnce(Phaser) -> F) -> F::Outp
 ///
 /// Phase `k` is complete once every registration that signals has signalled `k` or left. With none of those
 /// left, every wait passes at once. Dropping a registration leaves the phaser, so a task that ends, panics or is
-/// cancelled holds nobody up.
+/// cancelled holds nobody up. A cancelled task is destroyed at its next wait, even if that would pass at once.
 ///
 /// A registration has one owner. Another task needs its own, from [`register`](Phaser::register):
 ///
@@ -203,7 +202,7 @@ impl Phaser {
     #[expect(clippy::should_implement_trait, reason = "Habanero's name, and it returns a future")]
     #[inline]
     pub fn next(&mut self) -> impl Future<Output = ()> + Send + Unpin {
-        Next(self)
+        Next { phaser: self, is_unpolled: true }
     }
 
     /// Signals the current phase and goes on, so that work which the others do not need overlaps their arrival.
@@ -255,7 +254,7 @@ impl Phaser {
             "a registration that signals must do so before it waits, or it would wait for itself; \
              call `signal` first, or use `next`"
         );
-        poll_fn(|cx| self.poll_wait(cx.waker()))
+        step(|waker| self.poll_wait(waker))
     }
 
     /// The phase that this registration is in, from 0.
@@ -302,9 +301,9 @@ pub fn next_all<'a>(
     registrations: impl IntoIterator<Item = &'a mut Phaser>,
 ) -> impl Future<Output = ()> + Send + Unpin {
     let mut unfinished: Vec<&mut Phaser> = registrations.into_iter().collect();
-    poll_fn(move |cx| {
-        unfinished.retain_mut(|each| each.poll_signal(cx.waker()).is_pending() || each.mode.waits());
-        unfinished.retain_mut(|each| each.owes_signal() || each.poll_wait(cx.waker()).is_pending());
+    step(move |waker| {
+        unfinished.retain_mut(|each| each.poll_signal(waker).is_pending() || each.mode.waits());
+        unfinished.retain_mut(|each| each.owes_signal() || each.poll_wait(waker).is_pending());
         if unfinished.is_empty() { Poll::Ready(()) } else { Poll::Pending }
     })
 }

@@ -1,6 +1,7 @@
 //! Single statements: code that one participant runs between the last signal and the end of the phase.
 
 use super::state::{Single, Stage};
+use super::steps::step;
 use super::{Mode, Phaser};
 use std::future::poll_fn;
 use std::panic::Location;
@@ -54,7 +55,7 @@ impl Phaser {
         );
         let site = Location::caller();
         async move {
-            poll_fn(|cx| self.poll_offer(site, cx.waker())).await;
+            step(|waker| self.poll_offer(site, waker)).await;
             let mut offer = Offer { phaser: self, is_chosen: false };
             poll_fn(|cx| offer.poll_choice(cx.waker())).await;
             if offer.is_chosen {

@@ -5,8 +5,10 @@ use super::regulars::Regular;
 use super::sleepers::Bed;
 use super::state::{Hub, State};
 use super::{Mode, Phaser};
+use crate::coordinate::heed_cancellation;
 use crate::primitives::MutexGuard;
 use crate::task::observe;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -128,7 +130,10 @@ impl Phaser {
     }
 
     #[inline(never)]
-    fn poll_next(&mut self, waker: &Waker) -> Poll<()> {
+    fn poll_next(&mut self, is_first_poll: bool, waker: &Waker) -> Poll<()> {
+        if is_first_poll {
+            ready!(heed_cancellation(waker));
+        }
         // Observers must hear of each signal, and take a waker that stays behind for a wait on something foreign.
         let is_barrier = self.mode.waits() && self.hub.bound.is_none() && !observe::may_be_observed();
         if is_barrier && self.owes_signal() {
@@ -173,19 +178,34 @@ impl Phaser {
     }
 }
 
+/// The future that `poll` makes, which a cancelled task does not get through.
+pub(super) fn step(mut poll: impl FnMut(&Waker) -> Poll<()> + Unpin) -> impl Future<Output = ()> + Unpin {
+    let mut is_unpolled = true;
+    poll_fn(move |cx| {
+        if std::mem::take(&mut is_unpolled) {
+            ready!(heed_cancellation(cx.waker()));
+        }
+        poll(cx.waker())
+    })
+}
+
 /// The future of [`Phaser::next`]. Both polls of a regular's usual phase end here, with no lock.
-pub(super) struct Next<'a>(pub(super) &'a mut Phaser);
+pub(super) struct Next<'a> {
+    pub(super) phaser: &'a mut Phaser,
+    pub(super) is_unpolled: bool,
+}
 
 impl Future for Next<'_> {
     type Output = ();
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let phaser = &mut *self.get_mut().0;
-        let Phaser { hub, progress, .. } = phaser;
+        let Next { phaser, is_unpolled } = self.get_mut();
+        let is_first_poll = std::mem::take(is_unpolled);
+        let Phaser { hub, progress, .. } = &mut **phaser;
         if let Some(regular) = progress.regular().filter(|_| !observe::may_be_observed()) {
             if progress.signalled > progress.waited {
-                if hub.is_complete(progress.waited) {
+                if !is_first_poll && hub.is_complete(progress.waited) {
                     progress.waited += 1;
                     return Poll::Ready(());
                 }
@@ -194,7 +214,7 @@ impl Future for Next<'_> {
                 return Poll::Pending;
             }
         }
-        phaser.poll_next(cx.waker())
+        phaser.poll_next(is_first_poll, cx.waker())
     }
 }
 
