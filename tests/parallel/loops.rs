@@ -176,7 +176,10 @@ fn an_error_wins_over_the_promise_that_it_broke() {
     each_parallel_runtime(|runtime| {
         let (writer, reader) = promise::<()>();
         let body = |writer: Option<serrano::Promise<()>>| async {
-            let Some(writer) = writer else { return Ok(*reader.get().await) };
+            let Some(writer) = writer else {
+                reader.get().await;
+                return Ok(());
+            };
             drop(writer);
             // The reader's panic gets in first.
             eventually(serrano::is_cancelled);
