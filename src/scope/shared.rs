@@ -89,6 +89,15 @@ impl<T> Shared<T> {
 
     /// Waits for the value.
     ///
+    /// ```
+    /// let (promise, name) = serrano::promise();
+    /// let length = serrano::run(async |cx| {
+    ///     cx.spawn(async { promise.put(String::from("serrano")) });
+    ///     name.get().await.len()
+    /// });
+    /// assert_eq!(length, 7);
+    /// ```
+    ///
     /// # Cancel safety
     /// Nothing is lost if the future is dropped, and it can be asked for again.
     ///
@@ -121,7 +130,7 @@ impl<T> Shared<T> {
         })
     }
 
-    /// The value, if it is there already.
+    /// The value, if it is there already. After a failure it is `None` for ever; [`result`](Shared::result) says why.
     pub fn try_get(&self) -> Option<&T> {
         explorer::tell(Step::Interfere);
         let result = self.peek()?;
