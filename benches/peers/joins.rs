@@ -32,6 +32,13 @@ fn fibonacci(pools: &Pools<'_>) {
         .contender("chili", || fib_chili(&mut pools.chili.scope(), n))
         .contender("serial", || fib_serial(n))
         .report(&[target("rayon", [0.9, 0.9]), goal("rayon", [0.7, 0.7])]);
+    static DEPTH: serrano::TaskLocal<u32> = serrano::TaskLocal::new();
+    pools
+        .row("fib-task-local", FIB_VALUE)
+        .per(FIB_JOINS, "join")
+        .contender("serrano", || pools.serrano.run(|_| DEPTH.scope(n, fib(n))))
+        .contender("rayon", || pools.rayon.install(|| fib_rayon(n)))
+        .report(&[]);
     pools
         .row("fib-future", FIB_VALUE)
         .per(FIB_JOINS, "task")

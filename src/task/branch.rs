@@ -29,7 +29,7 @@ pub(super) unsafe fn start_branch(
     }
 }
 
-/// Makes a task of a branch that was polled inline. Returns it if it is unfinished.
+/// Makes a task of a branch that was polled inline, and so shares any context. Returns it if it is unfinished.
 ///
 /// # Safety
 /// As for `start_branch`, except that a branch with an outcome no longer holds its future.
@@ -41,13 +41,15 @@ pub(super) unsafe fn make_task<F: Future>(
 ) -> Option<Runnable> {
     match progress {
         // SAFETY: as above.
-        Poll::Pending => Some(unsafe { start_branch(here, branch, vtable, here.scope.get()?, None) }),
+        Poll::Pending => {
+            Some(unsafe { start_branch(here, branch, vtable, here.scope.get()?, Context::current()) })
+        }
         Poll::Ready(mut outcome) => {
             if let Err(Stop::Failed(failure)) = &mut outcome {
                 failure.set_home(here.scope.get());
             }
             // SAFETY: as above.
-            unsafe { Joinable::<F>::settle(branch, vtable, outcome, None) };
+            unsafe { Joinable::<F>::settle(branch, vtable, outcome, Context::current()) };
             None
         }
     }

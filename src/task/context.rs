@@ -154,11 +154,20 @@ impl Context {
         Hooks::with_current(|hooks| hooks.observes) == Some(true)
     }
 
-    /// Whether no hook of the running code needs to hear of anything. That is so if it has none.
-    #[inline]
-    #[allow(dead_code, reason = "for a join that shares its context")]
+    /// Whether the running code has a context, which its children would simply share.
+    #[cold]
     pub(super) fn current_is_passive() -> bool {
-        Hooks::with_current(|hooks| hooks.is_passive) != Some(false)
+        Hooks::with_current(|hooks| hooks.is_passive) == Some(true)
+    }
+
+    /// If the current context is passive, writes an uncounted copy of it to `slot`.
+    ///
+    /// # Safety
+    /// `slot` is writable. The copy is never dropped, and is used only while that context stays installed.
+    pub(super) unsafe fn copy_if_passive(slot: *mut Option<Context>) -> bool {
+        let passive = Ambient::get().context.get().filter(|_| Context::current_is_passive());
+        // SAFETY: as above, and the pointer is from `as_pointer`.
+        passive.inspect(|hooks| unsafe { slot.write(Some(Context(Arc::from_raw(hooks.as_ptr())))) }).is_some()
     }
 
     /// Passes `event` to the running code's hooks.

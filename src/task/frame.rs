@@ -133,6 +133,7 @@ impl<F: Future<Output = ()>> Detached<F> {
         discard_outcome: |_| {},
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
         free: |task| unsafe { alloc::free(task.0.cast::<Self>()) },
+        shares_context: false,
     };
 
     /// # Safety
@@ -209,7 +210,13 @@ impl<F: Future> Joinable<F> {
     pub(super) const VTABLE: VTable = Self::vtable(|task| unsafe { alloc::free(task.0.cast::<Self>()) });
 
     pub(super) const fn vtable(free: unsafe fn(Task)) -> VTable {
-        VTable { poll: Self::poll, stop: Self::stop, discard_outcome: discard_outcome::<F::Output>, free }
+        VTable {
+            poll: Self::poll,
+            stop: Self::stop,
+            discard_outcome: discard_outcome::<F::Output>,
+            free,
+            shares_context: false,
+        }
     }
 
     #[inline(always)]

@@ -113,11 +113,11 @@ impl Task {
         let Some(own) = here.own_for_inline() else { return false };
         let Some(task) = own.take_recent(self) else { return false };
         // SAFETY: its scope is the ambient one, and we have its handle.
-        match unsafe { task.run_apart(here, own, poller) } {
-            Ran::Gone => return true,
-            Ran::Done | Ran::Suspended => {}
-            Ran::Again(task) => here.requeue_inline(task),
+        let ran = unsafe { task.run_apart(here, own, poller) };
+        if let Ran::Gone = ran {
+            return true;
         }
+        Ambient::requeue_if_woken(ran);
         false
     }
 

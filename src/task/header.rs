@@ -46,6 +46,8 @@ pub(super) struct VTable {
     /// Disposes of an outcome that has no handle.
     pub(super) discard_outcome: unsafe fn(Task),
     pub(super) free: unsafe fn(Task),
+    /// For a branch on offer: its header has an uncounted copy of the context that it is to share.
+    pub(super) shares_context: bool,
 }
 
 /// Room for a task's value, from its handle. If nobody else knows of the task, the value goes straight there.

@@ -12,7 +12,7 @@ use super::context::{Context, Start};
 use super::failure::{Outcome, Stop, contain};
 use super::frame::{Joinable, drive};
 use super::header::{Task, VTable};
-use super::own::answer_requests;
+use super::own::{answer_requests, share_context};
 use super::region::{Region, RegionId};
 use super::run::{Poller, Runnable};
 use super::scope::ScopePtr;
@@ -62,6 +62,7 @@ impl<A: Future, B: Future> Pair<A, B> {
     const A: VTable = Joinable::<A>::vtable(|a| unsafe { Self::free_frame(a, offset_of!(Self, a)) });
     // SAFETY: likewise for the second.
     const B: VTable = Joinable::<B>::vtable(|b| unsafe { Self::free_frame(b, offset_of!(Self, b)) });
+    const B_IN_CONTEXT: VTable = VTable { shares_context: true, ..Self::B };
 
     #[inline(always)]
     fn branches(pair: NonNull<Self>) -> (Task, Task) {
@@ -96,12 +97,16 @@ impl<A: Future, B: Future> Pair<A, B> {
         // SAFETY: each branch is polled only while it is private, and `b` is withdrawn on every path, since
         // `drive` does not unwind.
         unsafe {
-            let Some(own) = here.own_with_stack().filter(|_| here.context.get().is_none()) else {
-                Self::start_as_tasks(pair, here, scope);
-                return None;
+            let (own, vtable) = match here.own_with_stack() {
+                Some(own) if here.context.get().is_none() => (own, &Self::B),
+                Some(own) if share_context(b) => (own, &Self::B_IN_CONTEXT),
+                _ => {
+                    Self::start_as_tasks(pair, here, scope);
+                    return None;
+                }
             };
             own.counters.tasks.bump();
-            let offer = own.offer(b, &Self::B, scope);
+            let offer = own.offer(b, vtable, scope);
             if own.has_requests() && !answer_requests() {
                 Self::first_stalled(pair, offer, Poll::Pending);
                 return None;
@@ -174,7 +179,7 @@ impl<A: Future, B: Future> Pair<A, B> {
         }
     }
 
-    /// The way for joins that cannot put a branch on offer, or whose branches need contexts.
+    /// The way for joins that cannot put a branch on offer, or whose branches need contexts of their own.
     ///
     /// # Safety
     /// As for `start`.

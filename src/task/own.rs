@@ -8,6 +8,7 @@
 //! Models: `thief_against_owner_of_a_branch`, `stolen_branch_woken_onto_its_owner`.
 
 use super::ambient::Ambient;
+use super::context::Context;
 use super::header::{Task, VTable};
 use super::lane::Lane;
 use super::region::JobId;
@@ -41,13 +42,26 @@ impl Deref for Own<'_> {
 /// The caller took it from a lane and still holds that lock, which keeps the join inside its scope.
 pub(super) unsafe fn adopt(branch: Task) -> Runnable {
     let header = branch.0.as_ptr();
-    // SAFETY: `offer` wrote these two fields, and taking the entry made the frame ours.
+    // SAFETY: `offer` wrote these two fields, and taking the entry made the frame ours. A shared context is
+    // borrowed by the stack on which the join still is.
     unsafe {
         let (vtable, scope) = ((*header).vtable, (*header).scope);
         scope.add_units(1);
-        branch.init(Snapshot::JOINABLE, vtable, scope, None);
+        let context = if vtable.shares_context { (*(*header).context.get()).clone() } else { None };
+        branch.init(Snapshot::JOINABLE, vtable, scope, context);
         Runnable::new(branch)
     }
+}
+
+/// Readies a branch for an offer whose vtable has `shares_context`. False if it needs a context of its own.
+///
+/// # Safety
+/// The frame is private, and its offer is withdrawn before the running code's context changes back.
+#[cold]
+#[inline(never)]
+pub(super) unsafe fn share_context(branch: Task) -> bool {
+    // SAFETY: as above. Whoever makes a task of the branch overwrites the copy without dropping it.
+    unsafe { Context::copy_if_passive((&raw mut (*branch.0.as_ptr()).context).cast()) }
 }
 
 impl<'a> Own<'a> {

@@ -96,20 +96,25 @@ impl Runnable {
                 poll_with_care(task)
             }
         };
-        let ran = match step {
-            Step::Freed => Ran::Gone,
-            Step::Pending => return self.suspend(here),
-            _ if poller == Poller::ItsJoin && task.is_unshared(Snapshot::JOINABLE) => {
-                task.state.set_unshared(Snapshot::settled(step == Step::Stopped));
-                Ran::Done
-            }
-            _ => {
-                self.complete(step == Step::Stopped);
-                Ran::Done
-            }
-        };
+        if step != Step::Freed {
+            return self.after_poll(here, step, poller == Poller::ItsJoin);
+        }
         here.return_unit();
-        ran
+        Ran::Gone
+    }
+
+    #[inline(never)]
+    fn after_poll(self, here: &Ambient, step: Step, has_handle: bool) -> Ran {
+        if step == Step::Pending {
+            return self.suspend(here);
+        }
+        if has_handle && self.0.is_unshared(Snapshot::JOINABLE) {
+            self.0.state.set_unshared(Snapshot::settled(step == Step::Stopped));
+        } else {
+            self.complete(step == Step::Stopped);
+        }
+        here.return_unit();
+        Ran::Done
     }
 
     /// Like `run`, for a task that is polled inside other code but is no part of it.
@@ -126,7 +131,6 @@ impl Runnable {
         ran
     }
 
-    #[inline(never)]
     fn suspend(self, here: &Ambient) -> Ran {
         let task = self.0;
         if task.state.load().is_notified() {
@@ -149,7 +153,6 @@ impl Runnable {
     }
 
     /// Publishes the end of a task that others may know of.
-    #[inline(never)]
     fn complete(self, stopped: bool) {
         let task = self.0;
         let berth = task.berth.get();

@@ -4,7 +4,7 @@ use super::ambient::Ambient;
 use super::fork::{ForkHistory, ForkRule};
 use super::lane::Lane;
 use super::own::Own;
-use super::run::Runnable;
+use super::run::{Ran, Runnable};
 use super::{Arrival, PoolId, Scheduler};
 use crate::primitives::queue::Deque;
 use std::cell::RefCell;
@@ -168,6 +168,14 @@ impl Ambient {
                 own.push(task);
             }
             None => self.send_to_pool(task, Arrival::Outside),
+        }
+    }
+
+    /// Out of line, so that the callers' hot path has a comparison and no jump table.
+    #[inline(never)]
+    pub(super) fn requeue_if_woken(ran: Ran) {
+        if let Ran::Again(task) = ran {
+            Ambient::get().requeue_inline(task);
         }
     }
 

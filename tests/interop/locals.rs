@@ -111,3 +111,20 @@ fn reading_an_unset_value_names_the_remedy() {
     let message = panic_message(|| ID.get());
     assert!(message.contains("TaskLocal<u32>") && message.contains("try_with"), "{message}");
 }
+
+#[test]
+fn a_stolen_branch_sees_the_value_and_lets_go_of_it() {
+    static HELD: TaskLocal<Token> = TaskLocal::new();
+    each_parallel_runtime(|runtime| {
+        let (drops, stolen, closure_stolen) = (DropCounter::new(), &Gate::new(), &Gate::new());
+        let look = |gate: &Gate| (HELD.try_with(|_| ()), gate.open()).0;
+        let seen = Depth::Task.run(runtime, |cx| {
+            HELD.scope(drops.token(), async move {
+                let (_, branch) = cx.join(async move { stolen.block() }, async move { look(stolen) }).await;
+                (branch, serrano::sync::join(|| closure_stolen.block(), || look(closure_stolen)).1)
+            })
+        });
+        assert_eq!(seen, (Some(()), Some(())));
+        eventually(|| drops.dropped() == 1);
+    });
+}

@@ -100,7 +100,9 @@ impl Job {
         discard_outcome: |_| {},
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
         free: |task| unsafe { alloc::free(task.0.cast::<Frame>()) },
+        shares_context: false,
     };
+    pub(super) const IN_CONTEXT: VTable = VTable { shares_context: true, ..Job::VTABLE };
 
     /// # Safety
     /// `scope` is the ambient one. Before the caller moves `call` or leaves `scope`, it calls `free_unseen` or

@@ -8,7 +8,7 @@ use crate::task::ambient::Ambient;
 use crate::task::context::{Context, Start};
 use crate::task::failure::{Failure, catch, contain};
 use crate::task::observe::{self, FinishWatch};
-use crate::task::own::Own;
+use crate::task::own::{Own, share_context};
 use crate::task::root::AbortOnUnwind;
 use crate::task::scope::ScopePtr;
 use std::cell::Cell;
@@ -34,7 +34,9 @@ where
 {
     let here = Ambient::get();
     let both = match (here.own(), here.scope.get()) {
-        (Some(own), Some(scope)) if here.context.get().is_none() => on_worker(own, scope, a, b),
+        (Some(own), Some(scope)) if here.context.get().is_none() || Context::current_is_passive() => {
+            on_worker(own, scope, a, b)
+        }
         _ => in_general::<P, _, _, _, _>(a, b),
     };
     match both {
@@ -56,7 +58,8 @@ fn on_worker<RA, RB: Send>(
     // nothing once it is settled, so it may be one of any scope.
     let first = unsafe {
         let job = Job::new(&call, scope);
-        let offer = own.offer(job.task(), &Job::VTABLE, scope);
+        let shares = Ambient::get().context.get().is_some() && share_context(job.task());
+        let offer = own.offer(job.task(), if shares { &Job::IN_CONTEXT } else { &Job::VTABLE }, scope);
         own.announce();
         let first = catch(a);
         if own.withdraw(offer) {
@@ -103,7 +106,7 @@ fn both<RA, RB>(first: Result<RA, Failure>, second: Result<RB, Failure>) -> Resu
     }
 }
 
-/// For callers that are not workers, or whose closures need contexts.
+/// For callers that are not workers, or whose closures need contexts of their own.
 #[cold]
 #[inline(never)]
 #[track_caller]
