@@ -150,7 +150,7 @@ pub fn measure(settings: &Settings) {
                 .self_timed("detection", || checked(runtime, kernel))
                 .self_timed("unrecorded", || unrecorded::<TrackedSlice<u32>>(runtime, kernel))
                 .self_timed("untracked arrays", || unrecorded::<Bare>(runtime, kernel))
-                .report(&[target("unrecorded", [3.0, 3.0])]);
+                .report(&[target("unrecorded", [3.0, 3.0]), target("untracked arrays", [3.0, 3.0])]);
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::common::row::{Row, target};
 use crate::common::settings::Settings;
 use crate::common::{median, serrano_pool, time};
 use serrano::analysis::{Cost, Recorder, work};
-use serrano::{Policy, fork, join};
+use serrano::{Policy, forall, fork, join};
 use std::hint::black_box;
 
 const TASKS: u64 = 1 << 17;
@@ -33,12 +33,22 @@ async fn tree(tasks: u64, rounds: u64) {
     }
 }
 
-async fn program(is_tree: bool, rounds: u64) {
-    if is_tree {
-        return tree(TASKS - 1, rounds).await;
-    }
-    for _ in 1..TASKS {
-        fork(async move { microsecond(rounds) }).await;
+#[derive(Clone, Copy)]
+enum Shape {
+    Forks,
+    Joins,
+    Iterations,
+}
+
+async fn program(shape: Shape, rounds: u64) {
+    match shape {
+        Shape::Forks => {
+            for _ in 1..TASKS {
+                fork(async move { microsecond(rounds) }).await;
+            }
+        }
+        Shape::Joins => tree(TASKS - 1, rounds).await,
+        Shape::Iterations => forall(1..TASKS, move |_| microsecond(rounds)).await,
     }
 }
 
@@ -47,10 +57,12 @@ pub fn measure(settings: &Settings) {
     for &workers in &settings.worker_counts {
         let runtime = &serrano_pool(workers, Policy::Adaptive);
         let recorder = Recorder::new().runtime(runtime);
-        for (name, is_tree, span) in
-            [("measure a loop of forks", false, 1), ("measure a tree of joins", true, 17)]
-        {
-            let root = move |_| program(is_tree, rounds);
+        for (name, shape, span) in [
+            ("measure a loop of forks", Shape::Forks, 1),
+            ("measure a tree of joins", Shape::Joins, 17),
+            ("measure a forall", Shape::Iterations, 1),
+        ] {
+            let root = move |_| program(shape, rounds);
             let abstract_cost = || {
                 let ((), metrics) = recorder.measure(root);
                 assert_eq!((metrics.work(), metrics.span()), (TASKS - 1, span));

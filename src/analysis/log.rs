@@ -19,6 +19,8 @@ pub(super) struct Log {
     pub(super) slices: Vec<Slice>,
     pub(super) charges: Vec<Charge>,
     pub(super) runs: Vec<Run>,
+    /// The numbers of the cells that some run writes, perhaps many times over.
+    pub(super) written: Vec<u64>,
     pub(super) deliveries: Vec<Delivery>,
     pub(super) names: Vec<Name>,
     /// By number. Only a whole log has them.
@@ -157,6 +159,14 @@ pub(super) struct Name {
 }
 
 impl Log {
+    #[inline]
+    pub(super) fn add_run(&mut self, run: Run) {
+        if run.is_write && self.written.last() != Some(&run.cell.number) {
+            self.written.push(run.cell.number);
+        }
+        self.runs.push(run);
+    }
+
     pub(super) fn bytes(&self) -> usize {
         size_of_val(&self.steps[..])
             + size_of_val(&self.tasks[..])
@@ -165,6 +175,7 @@ impl Log {
             + size_of_val(&self.slices[..])
             + size_of_val(&self.charges[..])
             + size_of_val(&self.runs[..])
+            + size_of_val(&self.written[..])
             + size_of_val(&self.deliveries[..])
             + size_of_val(&self.names[..])
             + self.bytes_elsewhere
@@ -185,6 +196,7 @@ impl Log {
         join(&mut self.slices, other.slices);
         join(&mut self.charges, other.charges);
         join(&mut self.runs, other.runs);
+        join(&mut self.written, other.written);
         join(&mut self.deliveries, other.deliveries);
         join(&mut self.names, other.names);
         self.bytes_elsewhere += other.bytes_elsewhere;

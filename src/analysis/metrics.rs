@@ -1,7 +1,6 @@
 //! Abstract performance: work, span and the critical path.
 
-use super::graph::{Dag, index};
-use super::log::NONE;
+use super::graph::Dag;
 use super::{Cost, Graph, Step};
 use crate::task::observe::Site;
 use rustc_hash::FxHashMap;
@@ -68,17 +67,26 @@ pub struct LineCost {
 }
 
 impl Dag {
-    /// For each step, the cost of the longest path that ends with it, and the step before it on that path.
-    fn longest_paths(&self) -> Vec<(u64, u32)> {
-        let mut paths: Vec<(u64, u32)> = self.steps.iter().map(|step| (step.cost, NONE)).collect();
+    fn find_longest_path(&self) -> Vec<u32> {
+        // For each step, the cost of the longest path that ends with it.
+        let mut lengths: Vec<u64> = self.steps.iter().map(|step| step.cost).collect();
         for edge in &self.edges {
-            let length = paths[edge.from as usize].0.saturating_add(self.step(edge.to).cost);
-            let best = &mut paths[edge.to as usize];
-            if length > best.0 || best.1 == NONE {
-                *best = (length, edge.from);
-            }
+            let length = lengths[edge.from as usize].saturating_add(self.step(edge.to).cost);
+            lengths[edge.to as usize] = length.max(lengths[edge.to as usize]);
         }
-        paths
+        let last = (0..lengths.len() as u32).max_by_key(|&step| lengths[step as usize]);
+        let before = |&step: &u32| {
+            let arrivals = self.edges[self.edges.partition_point(|edge| edge.to < step)..].iter();
+            let sources = arrivals.take_while(|edge| edge.to == step).map(|edge| edge.from);
+            sources.min_by_key(|&from| Reverse(lengths[from as usize]))
+        };
+        let mut path: Vec<u32> = std::iter::successors(last, before).collect();
+        path.reverse();
+        path
+    }
+
+    pub(super) fn critical_path(&self) -> &[u32] {
+        self.longest_path.get_or_init(|| self.find_longest_path())
     }
 
     pub(super) fn work(&self) -> u64 {
@@ -86,22 +94,14 @@ impl Dag {
     }
 
     pub(super) fn metrics(&self) -> Metrics {
-        Metrics::new(self.work(), self.longest_paths().iter().map(|path| path.0).max().unwrap_or(0))
-    }
-
-    pub(super) fn critical_path(&self) -> Vec<u32> {
-        let paths = self.longest_paths();
-        let last = (0..paths.len()).max_by_key(|&step| paths[step].0);
-        let mut path: Vec<u32> =
-            std::iter::successors(last, |&step| index(paths[step].1)).map(|it| it as u32).collect();
-        path.reverse();
-        path
+        let costs = self.critical_path().iter().map(|&step| self.step(step).cost);
+        Metrics::new(self.work(), costs.fold(0, u64::saturating_add))
     }
 
     /// Whether each step is on the critical path.
     pub(super) fn criticality(&self) -> Vec<bool> {
         let mut is_critical = vec![false; self.steps.len()];
-        self.critical_path().into_iter().for_each(|step| is_critical[step as usize] = true);
+        self.critical_path().iter().for_each(|&step| is_critical[step as usize] = true);
         is_critical
     }
 
@@ -116,7 +116,7 @@ impl Dag {
             let charges = self.charges.iter().filter(|charge| is_critical[charge.step as usize]);
             charges.for_each(|charge| add(charge.site, charge.units));
         } else {
-            for step in self.critical_path() {
+            for &step in self.critical_path() {
                 self.task_of(step).into_iter().for_each(|task| add(task.site, self.step(step).cost));
             }
         }
@@ -155,10 +155,18 @@ impl Graph {
     }
 
     /// The steps of a longest path, first to last.
+    ///
+    /// ```
+    /// use serrano::analysis::{record, step, work};
+    ///
+    /// let toil = |name: &'static str, cost| async move { (step(name), work(cost)) };
+    /// let (_, graph) = record(|cx| cx.join(toil("short", 2), toil("long", 5)));
+    /// assert_eq!(graph.critical_path().iter().filter_map(|step| step.name).collect::<Vec<_>>(), ["long"]);
+    /// ```
     #[track_caller]
     pub fn critical_path(&self) -> Vec<Step<'_>> {
         let dag = self.dag();
-        dag.critical_path().into_iter().map(|step| Step::of(dag, step)).collect()
+        dag.critical_path().iter().map(|&step| Step::of(dag, step)).collect()
     }
 
     /// The critical path by source line, dearest first. The costs add up to the span.

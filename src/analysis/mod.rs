@@ -27,6 +27,7 @@
 #![forbid(unsafe_code)]
 
 mod capture;
+mod describe;
 mod diagnose;
 mod graph;
 mod log;
@@ -40,12 +41,13 @@ mod simulate;
 mod threads;
 mod tracked;
 
+pub use describe::{label, step, work};
 pub use diagnose::{Deadlock, Waiter};
 pub use graph::{Edge, EdgeKind, Graph, Step, Task};
 pub use metrics::{LineCost, Metrics};
 pub(crate) use observer::Settings;
 pub use race::{Access, Race};
-pub use recorder::{Cost, Recorder, label, measure, record, step, work};
+pub use recorder::{Cost, Recorder, measure, record};
 pub use simulate::{Schedule, Simulation, Slot};
 pub use threads::{ThreadCounts, Threads};
 pub use tracked::{Tracked, TrackedSlice};

@@ -68,7 +68,7 @@ impl Builder {
     /// or else off.
     ///
     /// It costs a thread, and a lock that all workers take at every start, turn and wait of a task. A report
-    /// cancels nothing. See [`Deadlock`] for what is found.
+    /// cancels nothing. See [`Deadlock`] for what is found, and [`on_deadlock`](Builder::on_deadlock) for an example.
     pub fn diagnostics(mut self, on: bool) -> Builder {
         self.analysis.diagnostics = Some(on);
         self

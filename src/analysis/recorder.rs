@@ -1,11 +1,10 @@
-//! Starting a recording, and the calls with which a program describes itself to one.
+//! Starting a recording.
 
-use super::capture::{Session, Tracer, pending};
-use super::{Graph, Metrics, diagnose};
+use super::capture::{Session, Tracer};
+use super::{Graph, Metrics};
 use crate::task::Context;
-use crate::task::observe::{self, Site};
+use crate::task::observe::Site;
 use crate::{Cx, Runtime};
-use std::fmt::Display;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -16,7 +15,7 @@ pub(super) const DEFAULT_LIMIT: usize = 1 << 30;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Cost {
-    /// The units that it passes to [`work`].
+    /// The units that it passes to [`work`](super::work).
     #[default]
     Abstract,
     /// The nanoseconds for which it holds a thread. Time spent suspended does not count.
@@ -40,7 +39,7 @@ pub enum Cost {
 pub struct Recorder<'r> {
     runtime: Option<&'r Runtime>,
     cost: Cost,
-    limit: usize,
+    max_bytes: usize,
 }
 
 impl Default for Recorder<'_> {
@@ -52,7 +51,7 @@ impl Default for Recorder<'_> {
 impl<'r> Recorder<'r> {
     /// The default pool, abstract costs and a limit of 1 GiB.
     pub fn new() -> Self {
-        Recorder { runtime: None, cost: Cost::Abstract, limit: DEFAULT_LIMIT }
+        Recorder { runtime: None, cost: Cost::Abstract, max_bytes: DEFAULT_LIMIT }
     }
 
     /// The runtime on which the program runs.
@@ -70,7 +69,7 @@ impl<'r> Recorder<'r> {
     ///
     /// Past the limit the recording stops and frees its memory, and the program runs on. See [`Graph::error`].
     pub fn max_bytes(self, bytes: usize) -> Self {
-        Recorder { limit: bytes, ..self }
+        Recorder { max_bytes: bytes, ..self }
     }
 
     /// Runs a program as [`Runtime::run`] does, and gives its result with its computation graph.
@@ -82,13 +81,13 @@ impl<'r> Recorder<'r> {
     where
         F: Future<Output: Send + 'env> + Send + 'env,
     {
-        let session = Arc::new(Session::new(self.cost, Some(self.limit)));
+        let session = Arc::new(Session::new(self.cost, Some(self.max_bytes)));
         let output = self.run(&session, Location::caller(), root);
         (output, session.graph("`Recorder::max_bytes`"))
     }
 
     /// Like [`record`](Recorder::record), for work and span alone. It keeps nothing of a task that has ended, so
-    /// it has no limit.
+    /// [`max_bytes`](Recorder::max_bytes) does not apply.
     ///
     /// # Panics
     /// As `run` does.
@@ -156,35 +155,4 @@ where
     F: Future<Output: Send + 'env> + Send + 'env,
 {
     Recorder::new().measure(root)
-}
-
-/// Adds to the [abstract cost](Cost::Abstract) of the running step. Outside a recording it does nothing.
-#[inline]
-#[track_caller]
-pub fn work(units: u64) {
-    pending::charge(units, Location::caller());
-}
-
-/// Names the running task in graphs, reports and dumps. `text` is formatted only if somebody is listening.
-///
-/// ```
-/// use serrano::analysis::{label, record};
-///
-/// let ((), graph) = record(async |cx| cx.spawn(async { label(format_args!("row {}", 7)) }));
-/// assert_eq!(graph.tasks().last().unwrap().label, Some("row 7"));
-/// ```
-#[inline]
-pub fn label(text: impl Display) {
-    if observe::may_be_observed() {
-        Tracer::name(|| text.to_string(), true);
-        diagnose::label(&text);
-    }
-}
-
-/// Begins a step that schedules and pictures call `name`. Outside a recording it does nothing.
-///
-/// A step ends by itself wherever an edge leaves or reaches its task, so this is needed only to tell steps apart.
-#[inline]
-pub fn step(name: impl Display) {
-    Tracer::name(|| name.to_string(), false);
 }

@@ -137,6 +137,8 @@ struct Progress {
     /// The tasks that could start, newest last.
     startable: Vec<u32>,
     live: usize,
+    /// Empty between starts, and kept for its memory.
+    ready: Vec<u32>,
 }
 
 impl Progress {
@@ -144,15 +146,16 @@ impl Progress {
         let waiting = successors.degrees();
         let startable =
             (0..dag.tasks.len() as u32).filter(|&task| waiting[dag.tasks[task as usize].first as usize] == 0);
-        Progress { startable: startable.collect(), waiting, live: 0 }
+        Progress { startable: startable.collect(), waiting, live: 0, ready: Vec::new() }
     }
 
     /// Starts the startable task at `position`, and returns whether it has run to its end.
     fn start(&mut self, dag: &Dag, successors: &Adjacency, position: usize) -> bool {
         let task = &dag.tasks[self.startable.swap_remove(position) as usize];
-        let (mut ready, mut has_ended) = (vec![task.first], false);
+        let mut has_ended = false;
+        self.ready.push(task.first);
         self.live += 1;
-        while let Some(step) = ready.pop() {
+        while let Some(step) = self.ready.pop() {
             self.live -= usize::from(dag.task_of(step).is_some_and(|own| own.last == step));
             has_ended |= step == task.last;
             for &next in successors.of(step) {
@@ -160,7 +163,7 @@ impl Progress {
                 match dag.task_of(next) {
                     _ if self.waiting[next as usize] > 0 => {}
                     Some(child) if child.first == next => self.startable.push(dag.step(next).task),
-                    _ => ready.push(next),
+                    _ => self.ready.push(next),
                 }
             }
         }
@@ -182,7 +185,8 @@ fn fewest_blocking(dag: &Dag) -> RangeInclusive<usize> {
     };
     let mut serial = 0..dag.tasks.len() as u32;
     let enough = peak(&mut |run| run.startable.len().checked_sub(1)).min(peak(&mut |run| {
-        run.startable = vec![serial.next()?];
+        run.startable.clear();
+        run.startable.push(serial.next()?);
         Some(0)
     }));
     let mut needed = deepest_nest(dag);

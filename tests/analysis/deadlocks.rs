@@ -70,6 +70,7 @@ fn assert_cycle<F: Future<Output: Send> + Send + 'static>(expected: &[&str], pro
 
 async fn relay(name: &str, claims: bool, input: Shared<()>, output: Promise<()>) {
     label(name);
+    serrano::sync::forall(0..1, |_| label("an iteration, which lends no label to its caller"));
     if claims {
         output.claim();
     }

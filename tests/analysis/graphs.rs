@@ -382,3 +382,16 @@ fn a_step_of_many_rows_fits_a_small_limit() {
         async |_| (0..1000).for_each(|column| (0..10).for_each(|row| cells.set(1000 * row + column, 1)));
     assert!(Recorder::new().max_bytes(1000).record(columns).1.error().is_none());
 }
+
+#[test]
+fn an_iteration_may_loop_spawn_and_panic_and_its_caller_goes_on() {
+    assert_metrics!(6 * 2 + 3 * (1 + 5), 8, EdgeKind::Join, |cx| cx.forall(0..3, move |_| {
+        sync::forall(0..2, |_| work(2));
+        work(1);
+        cx.spawn(units(5));
+    }));
+    assert_metrics!(7, 7, EdgeKind::Join, async |cx| {
+        assert!(caught(cx.forall(0..1, |_| (work(3), fail("lost")).1)).await.is_err());
+        work(4);
+    });
+}

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod api;
 mod deadlocks;
 mod examples;
 mod graphs;

@@ -46,6 +46,15 @@ fn the_report_has_every_part_and_keeps_labels_as_text() {
 }
 
 #[test]
+fn every_format_states_its_version() {
+    let graph = hostile_graph();
+    let trace: Value = serde_json::from_str(&graph.to_chrome_trace()).unwrap();
+    assert_eq!(trace["otherData"]["serranoFormat"], 1);
+    assert!(graph.to_dot().starts_with("// serrano computation graph, format 1\n"));
+    assert!(graph.to_html().contains(r#"content="serrano report, format 1""#));
+}
+
+#[test]
 fn a_large_graph_folds_by_finish_and_loses_no_work() {
     let graph = wide_graph();
     let (page, dot) = (graph.to_html(), graph.to_dot());

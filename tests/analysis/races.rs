@@ -95,6 +95,15 @@ fn isolation_is_a_lock_set_and_not_an_order() {
 }
 
 #[test]
+fn a_loop_that_needs_no_task_may_run_in_a_section_and_holds_its_lock() {
+    let (lock, cells) = (&Isolated::new(()), &TrackedSlice::new([0]));
+    each_cooperative_runtime(|rt| {
+        let section = || lock.with(|()| sync::forall(0..1, |at| cells.set(at, 1)));
+        assert_eq!(graph_on(rt, async |cx| (0..2).for_each(|_| cx.spawn(section()))).races(), []);
+    });
+}
+
+#[test]
 fn iterations_race_however_they_were_chunked() {
     assert_races!(1..63, cells, |cx| cx.forall(0..63, |i| cells.set(i, cells.get(i + 1))));
     assert_races!([], cells, |cx| cx.forall(0..64, |i| cells.update(i, |n| *n += 1)));

@@ -7,16 +7,19 @@ use super::scope::Scope;
 use super::session::Session;
 use super::track::Track;
 use crate::analysis::log::NONE;
-use crate::analysis::{Cost, EdgeKind, is_ours, users_line};
+use crate::analysis::{Cost, EdgeKind, is_ours};
 use crate::primitives::Mutex;
 use crate::task::observe::{Event, Site};
 use crate::task::{Context, Hook, Start};
-use std::sync::Arc;
-use std::thread;
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, ThreadId};
 
 pub(in crate::analysis) struct Tracer {
     /// Tells recordings apart.
     session: u64,
+    /// The caller of `run` and the root task are one task to us. This is the caller, once it only waits.
+    waiting_caller: OnceLock<ThreadId>,
     state: Mutex<State>,
 }
 
@@ -24,6 +27,11 @@ struct State {
     /// The finish that it belongs to. `None` once it has ended.
     home: Option<Arc<Scope>>,
     track: Track,
+}
+
+thread_local! {
+    /// The tasks on this thread whose tracers are lent to the logical tasks that they call, innermost last.
+    static CALLERS: RefCell<Vec<State>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Tracer {
@@ -48,7 +56,8 @@ impl Tracer {
 
     #[inline]
     fn of(session: u64, home: Arc<Scope>, track: Track) -> Arc<Tracer> {
-        Arc::new(Tracer { session, state: Mutex::new(State { home: Some(home), track }) })
+        let state = Mutex::new(State { home: Some(home), track });
+        Arc::new(Tracer { session, waiting_caller: OnceLock::new(), state })
     }
 
     pub(in crate::analysis) fn with_current<R>(action: impl FnOnce(&Tracer) -> R) -> Option<R> {
@@ -60,6 +69,26 @@ impl Tracer {
     fn update<R>(&self, change: impl FnOnce(&mut Track, &mut Pen<'_>, &Arc<Scope>) -> R) -> Option<R> {
         let since = pending::since()?;
         self.state.lock().update(since, change)
+    }
+
+    /// Stands for a new logical task until `take_back`. Neither does anything unless its task is running.
+    fn lend(&self, callers: &mut Vec<State>, how: Start, site: Site) {
+        let Some(since) = pending::since() else { return };
+        let mut state = self.state.lock();
+        if let Some((track, home)) = state.update(since, |track, pen, home| track.spawn(pen, home, how, site))
+        {
+            callers.push(std::mem::replace(&mut state, State { home: Some(home), track }));
+        }
+    }
+
+    fn take_back(&self, callers: &mut Vec<State>) {
+        let Some(since) = pending::since() else { return };
+        let mut state = self.state.lock();
+        if let Some(caller) =
+            state.update(since, |track, _, home| track.end(home)).and_then(|()| callers.pop())
+        {
+            *state = caller;
+        }
     }
 
     pub(super) fn catch_up(&self) {
@@ -103,16 +132,11 @@ impl Hook for Tracer {
         let child = self.update(|track, pen, home| {
             if how == Start::Root && track.is_caller && (site == track.site || is_ours(site)) {
                 track.is_caller = false;
-                track.extras().waiting_caller = Some(thread::current().id());
+                _ = self.waiting_caller.set(thread::current().id());
                 pending::stop();
                 return None;
             }
-            let (site, parent) = (users_line(site, track.line()), track.cut(pen));
-            let mut child = Track::start(pen, how, site, parent);
-            let home = match how {
-                Start::Root => child.extras().job.insert(Scope::new(&home.session, site, None)).clone(),
-                _ => track.scope_for_child(home),
-            };
+            let (child, home) = track.spawn(pen, home, how, site);
             Some(Tracer::of(self.session, home, child) as Arc<dyn Hook>)
         });
         // Code that outlives its task, such as a destructor, starts tasks that are not recorded.
@@ -120,9 +144,8 @@ impl Hook for Tracer {
     }
 
     fn enter(&self) {
-        let State { home: Some(home), track } = &*self.state.lock() else { return };
-        let caller = track.extras.as_ref().and_then(|extras| extras.waiting_caller);
-        if caller.is_none_or(|caller| caller != thread::current().id()) {
+        let only_waits = self.waiting_caller.get().is_some_and(|caller| *caller == thread::current().id());
+        if !only_waits && let Some(home) = &self.state.lock().home {
             pending::start(home.session.now(), home.session.detail());
         }
     }
@@ -136,9 +159,7 @@ impl Hook for Tracer {
         let mut state = self.state.lock();
         state.update(since, |track, _, home| {
             pending::stop();
-            track.close_batch();
-            home.session.add_task(track.work, track.at.path);
-            home.ends.iter().for_each(|ends| ends.add(track.at));
+            track.end(home);
         });
         state.home = None;
     }
@@ -161,11 +182,14 @@ impl Hook for Tracer {
     }
 
     fn notice(&self, event: Event<'_>) {
-        if !matches!(
-            event,
-            Event::Wait { .. } | Event::StopWaiting { .. } | Event::Claim { .. } | Event::SpareWaker(_)
-        ) {
-            self.update(|track, pen, home| track.notice(pen, home, event));
+        match event {
+            Event::Wait { .. } | Event::StopWaiting { .. } | Event::Claim { .. } | Event::SpareWaker(_) => {}
+            // On a thread that is ending, a logical task is a part of its caller.
+            Event::Call { how, site } => {
+                _ = CALLERS.try_with(|it| self.lend(&mut it.borrow_mut(), how, site))
+            }
+            Event::Return => _ = CALLERS.try_with(|it| self.take_back(&mut it.borrow_mut())),
+            _ => _ = self.update(|track, pen, home| track.notice(pen, home, event)),
         }
     }
 }

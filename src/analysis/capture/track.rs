@@ -10,7 +10,6 @@ use crate::analysis::{Cost, EdgeKind, users_line};
 use crate::task::Start;
 use crate::task::observe::{Beacon, Carrier, Event, Site};
 use std::sync::Arc;
-use std::thread::ThreadId;
 
 /// After this many children in a row, a task puts each so many more in a batch.
 const BATCH: u8 = 32;
@@ -20,7 +19,7 @@ pub(super) struct Track {
     pub(super) site: Site,
     /// The present step, and the path to where the task is now.
     pub(super) at: Mark,
-    pub(super) work: u64,
+    work: u64,
     /// Apart, because an allocator passes small blocks between threads without a lock.
     pub(super) extras: Option<Box<Extras>>,
     /// Those since its last batch or finish began.
@@ -40,8 +39,6 @@ pub(super) struct Extras {
     locks: LockSet,
     /// For the root of a job that a recorded task submitted: that job.
     pub(super) job: Option<Arc<Scope>>,
-    /// The caller of `run` and the root task are one task to us. This is the caller, once it only waits.
-    pub(super) waiting_caller: Option<ThreadId>,
 }
 
 /// A finish as its own task sees it.
@@ -59,7 +56,7 @@ impl Track {
         Track { task, site, at, work: 0, extras: None, children: 0, is_caller: false, is_blank: true }
     }
 
-    pub(super) fn extras(&mut self) -> &mut Extras {
+    fn extras(&mut self) -> &mut Extras {
         self.extras.get_or_insert_default()
     }
 
@@ -70,13 +67,41 @@ impl Track {
 
     /// The nearest line of the user's.
     #[inline]
-    pub(super) fn line(&self) -> Site {
+    fn line(&self) -> Site {
         self.innermost().map_or(self.site, |opening| opening.scope.site)
     }
 
-    /// The scope for its next child. `home` is its own.
+    /// Starts a child, and gives it with its scope. `home` is this task's own.
     #[inline]
-    pub(super) fn scope_for_child(&mut self, home: &Arc<Scope>) -> Arc<Scope> {
+    pub(super) fn spawn(
+        &mut self,
+        pen: &mut Pen<'_>,
+        home: &Arc<Scope>,
+        how: Start,
+        site: Site,
+    ) -> (Track, Arc<Scope>) {
+        let (site, parent) = (users_line(site, self.line()), self.cut(pen));
+        let mut child = Track::start(pen, how, site, parent);
+        // A section can start no real task, so this is an iteration that runs within it.
+        if let Some(extras) = self.extras.as_ref().filter(|extras| !extras.locks.is_empty()) {
+            child.extras().locks.clone_from(&extras.locks);
+        }
+        let scope = match how {
+            Start::Root => child.extras().job.insert(Scope::new(&home.session, site, None)).clone(),
+            _ => self.scope_for_child(home),
+        };
+        (child, scope)
+    }
+
+    #[inline]
+    pub(super) fn end(&mut self, home: &Scope) {
+        self.close_batch();
+        home.session.add_task(self.work, self.at.path);
+        home.ends.iter().for_each(|ends| ends.add(self.at));
+    }
+
+    #[inline]
+    fn scope_for_child(&mut self, home: &Arc<Scope>) -> Arc<Scope> {
         self.children += 1;
         if self.children > BATCH {
             let batch = self.innermost().map_or(home, |opening| &opening.scope).batch();
@@ -87,7 +112,7 @@ impl Track {
     }
 
     #[inline]
-    pub(super) fn close_batch(&mut self) {
+    fn close_batch(&mut self) {
         self.children = 0;
         if let Some(extras) = &mut self.extras {
             extras.batch = None;
@@ -107,7 +132,7 @@ impl Track {
         });
         if probe::has_runs() {
             let locks = self.extras.as_ref().map_or(0, |extras| pen.number_lock_set(&extras.locks));
-            probe::drain_runs(|run| pen.write(|log| log.runs.push(Run { step, locks, ..run })));
+            probe::drain_runs(|run| pen.write(|log| log.add_run(Run { step, locks, ..run })));
         }
         pen.write(|log| {
             let worker = crate::worker_index().map_or(NONE, |worker| worker as u32);
@@ -122,7 +147,7 @@ impl Track {
 
     /// Begins a new step, and returns the end of the one before.
     #[inline]
-    pub(super) fn cut(&mut self, pen: &mut Pen<'_>) -> Mark {
+    fn cut(&mut self, pen: &mut Pen<'_>) -> Mark {
         let (ended, finish) = (self.at, self.innermost().map_or(NONE, |opening| opening.number));
         self.at.step = pen.begin_step(|_| self.task, finish, ended.step);
         self.is_blank = true;

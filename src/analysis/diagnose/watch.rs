@@ -7,6 +7,7 @@ use crate::task::observe::{self, Awaited, Beacon, Event, Site};
 use crate::task::{Context, Hook, Start};
 use std::any::Any;
 use std::fmt::Display;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub(super) struct Watch {
@@ -14,6 +15,8 @@ pub(super) struct Watch {
     id: Id,
     /// It is a logical task, whose waits are those of the real task that runs it.
     is_alias: bool,
+    /// How many logical tasks its task is in the middle of calling.
+    calls: AtomicUsize,
 }
 
 /// A finish's entry lasts as long as its future, and then as long as its tasks.
@@ -46,7 +49,8 @@ impl Hook for Unwatched {}
 
 pub(in crate::analysis) fn label(text: &dyn Display) {
     let Some(context) = Context::current() else { return };
-    if let Some(watch) = context.hooks::<Watch>().next().filter(|watch| !watch.is_alias) {
+    let is_real = |watch: &&Watch| !watch.is_alias && watch.calls.load(Relaxed) == 0;
+    if let Some(watch) = context.hooks::<Watch>().next().filter(is_real) {
         let text = text.to_string();
         watch.edit(|task| task.label = Some(text));
     }
@@ -64,7 +68,11 @@ impl Watch {
         let id = register.add_task(Live { is_caller: true, ..Live::new(site, Start::Root, job) });
         drop(register);
         office.news.notify_all();
-        Arc::new(Watch { office: office.clone(), id, is_alias: false })
+        Watch::of(office, id, false)
+    }
+
+    fn of(office: &Arc<Office>, id: Id, is_alias: bool) -> Arc<dyn Hook> {
+        Arc::new(Watch { office: office.clone(), id, is_alias, calls: AtomicUsize::new(0) })
     }
 
     fn edit<R>(&self, change: impl FnOnce(&mut Live) -> R) -> Option<R> {
@@ -105,7 +113,7 @@ impl Watch {
 
 impl Hook for Watch {
     fn spawn(&self, how: Start, site: Site) -> Option<Arc<dyn Hook>> {
-        let child = |id, is_alias| Some(Arc::new(Watch { office: self.office.clone(), id, is_alias }) as _);
+        let child = |id, is_alias| Some(Watch::of(&self.office, id, is_alias));
         if matches!(how, Start::Seq | Start::Iteration | Start::Handler) {
             return if self.is_alias { None } else { child(self.id, true) };
         }
@@ -143,6 +151,8 @@ impl Hook for Watch {
 
     fn notice(&self, event: Event<'_>) {
         match event {
+            Event::Call { .. } => _ = self.calls.fetch_add(1, Relaxed),
+            Event::Return => _ = self.calls.fetch_sub(1, Relaxed),
             Event::EnterFinish { finish, site } => {
                 let id = self.finish_id(finish, site);
                 self.edit(|task| task.open.extend(id));

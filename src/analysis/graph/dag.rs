@@ -8,8 +8,9 @@ use crate::analysis::Cost;
 use crate::analysis::log::{Began, Charge, Delivery, Link, LockSet, Log, NONE, Run, Slice};
 use crate::task::Start;
 use crate::task::observe::Site;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
+use std::sync::OnceLock;
 
 pub(in crate::analysis) struct Dag {
     pub(in crate::analysis) unit: Cost,
@@ -23,10 +24,13 @@ pub(in crate::analysis) struct Dag {
     pub(in crate::analysis) task_labels: FxHashMap<u32, String>,
     pub(in crate::analysis) slices: Vec<Slice>,
     pub(in crate::analysis) charges: Vec<Charge>,
+    /// Only those of cells that somebody writes.
     pub(in crate::analysis) runs: Vec<Run>,
     pub(in crate::analysis) lock_sets: Vec<LockSet>,
     /// In the order of their steps.
     pub(in crate::analysis) deliveries: Vec<Delivery>,
+    /// The steps of a longest path, once somebody has asked.
+    pub(in crate::analysis) longest_path: OnceLock<Vec<u32>>,
 }
 
 #[derive(Clone, Copy)]
@@ -96,6 +100,9 @@ impl Dag {
         log.links.iter_mut().for_each(|link| (link.from, link.to) = (rank(link.from), rank(link.to)));
         log.slices.iter_mut().for_each(|slice| slice.step = rank(slice.step));
         log.charges.iter_mut().for_each(|charge| charge.step = rank(charge.step));
+        let written: FxHashSet<u64> = log.written.into_iter().collect();
+        log.runs.retain(|run| written.contains(&run.cell.number));
+        log.runs.shrink_to_fit();
         log.runs.iter_mut().for_each(|run| run.step = rank(run.step));
         log.deliveries.iter_mut().for_each(|it| (it.step, it.sent) = (rank(it.step), rank(it.sent)));
         log.deliveries.sort_unstable_by_key(|delivery| delivery.step);
@@ -113,6 +120,7 @@ impl Dag {
             runs: log.runs,
             lock_sets: log.lock_sets,
             deliveries: log.deliveries,
+            longest_path: OnceLock::new(),
         };
         dag.string_tasks_together();
         dag.collect_edges(&log.links);

@@ -19,10 +19,9 @@ impl Graph {
     /// A self-contained report: the graph with its critical path marked, a timeline for each worker with its
     /// steals, the speed-up curve and the races. A large graph folds by finish.
     ///
-    /// ```no_run
+    /// ```
     /// let ((), graph) = serrano::analysis::record(|_| async { serrano::analysis::work(1) });
-    /// std::fs::write("report.html", graph.to_html())?;
-    /// # Ok::<(), std::io::Error>(())
+    /// assert!(graph.to_html().starts_with("<!DOCTYPE html>"));
     /// ```
     #[track_caller]
     pub fn to_html(&self) -> String {

@@ -20,7 +20,8 @@ impl Dag {
     /// child, or the continuation of a parent that had stepped aside.
     fn slices_with_steals(&self) -> Vec<(Slice, bool)> {
         let mut slices: Vec<(Slice, bool)> = self.slices.iter().map(|&slice| (slice, false)).collect();
-        slices.sort_by_key(|(slice, _)| (slice.start, slice.step));
+        // Each worker's are in order already, so this only merges them.
+        slices.sort_by_key(|(slice, _)| slice.start);
         let mut has_forked = vec![false; self.steps.len()];
         let parents = self.tasks.iter().map(|task| self.step(task.first).after).filter(|&step| step != NONE);
         parents.for_each(|step| has_forked[step as usize] = true);

@@ -98,12 +98,10 @@ impl Graph {
     }
 }
 
-/// The runs of the cells that anybody writes, by cell and then in serial order. A step's writes come first.
-fn contested_runs(dag: &Dag) -> Vec<&Run> {
-    let written: FxHashSet<u64> =
-        dag.runs.iter().filter(|run| run.is_write).map(|run| run.cell.number).collect();
-    let contested = dag.runs.iter().filter(|run| written.contains(&run.cell.number));
-    let mut runs: Vec<(u64, u32, &Run)> = contested.map(|run| (run.cell.number, run.step, run)).collect();
+/// The runs, by cell and then in serial order. A step's writes come first.
+fn sorted_runs(dag: &Dag) -> Vec<&Run> {
+    let mut runs: Vec<(u64, u32, &Run)> =
+        dag.runs.iter().map(|run| (run.cell.number, run.step, run)).collect();
     // Within a step the order is that of the slots, which would make the report differ from run to run.
     let place = |run: &Run| (Reverse(run.is_write), run.site.line(), run.site.column());
     runs.sort_by(|a, b| (a.0, a.1).cmp(&(b.0, b.1)).then_with(|| place(a.2).cmp(&place(b.2))));
@@ -111,7 +109,7 @@ fn contested_runs(dag: &Dag) -> Vec<&Run> {
 }
 
 fn find(dag: &Dag) -> Vec<Found> {
-    let runs = contested_runs(dag);
+    let runs = sorted_runs(dag);
     if runs.is_empty() {
         return Vec::new();
     }

@@ -1,6 +1,6 @@
 //! Logical tasks: code that its parent runs as a plain call, but that might have run in parallel.
 
-use super::{SLOTS, Site, may_be_observed};
+use super::{Event, SLOTS, Site, may_be_observed};
 use crate::task::context::{Context, Start};
 use std::borrow::Borrow;
 use std::pin::Pin;
@@ -21,17 +21,16 @@ impl Logical {
         Logical(std::array::from_fn(|_| Logical::is_wanted().then(|| Context::derive(how, site)).flatten()))
     }
 
-    /// Runs the whole of a child, for a caller that has asked `is_wanted`.
+    /// Runs the whole of a child, for a caller that has asked `is_wanted`. It shares its parent's context.
     pub(crate) fn run<R>(how: Start, site: Site, code: impl FnOnce() -> R) -> R {
-        struct Ending<'a>(&'a Context);
-        impl Drop for Ending<'_> {
+        struct Ending;
+        impl Drop for Ending {
             fn drop(&mut self) {
-                self.0.end();
+                Context::tell(Event::Return);
             }
         }
-        let context = Context::derive(how, site);
-        let _switch = context.as_ref().map(Context::switch);
-        let _ending = context.as_ref().map(Ending);
+        Context::tell(Event::Call { how, site });
+        let _ending = Ending;
         code()
     }
 

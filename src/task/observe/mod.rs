@@ -17,7 +17,7 @@ pub(crate) use super::waker::{is_a_tasks_own, wakers_if_suspended};
 
 use super::Scheduler;
 use super::ambient::Ambient;
-use super::context::{Context, Hook, Switch};
+use super::context::{Context, Hook, Start, Switch};
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
@@ -33,6 +33,10 @@ pub(crate) type Site = &'static Location<'static>;
 /// Something that the running task does. Its hooks hear of it through [`Hook::notice`], under no lock of ours.
 #[derive(Clone, Copy)]
 pub(crate) enum Event<'a> {
+    /// The task calls a logical child, to which all that follows belongs until the matching `Return`.
+    Call { how: Start, site: Site },
+    /// That child has ended, on the same thread.
+    Return,
     /// A poll of a finish begins. Until it ends, the task's children belong to that finish.
     EnterFinish { finish: &'a Beacon, site: Site },
     /// That poll ends. With `ended`, so has every task of the finish, and each has had its `end`.
