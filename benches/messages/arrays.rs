@@ -148,7 +148,8 @@ async fn gets(rank: Rank, indices: Arc<[u64]>, reads: usize, tasks: usize) -> Re
             let (epoch, indices, right) = (epoch.clone(), indices.clone(), right.clone());
             serrano::spawn(async move {
                 let mut matches = 0;
-                for &index in &indices[task * reads / tasks..(task + 1) * reads / tasks] {
+                for position in (task..reads).step_by(tasks) {
+                    let index = indices[position];
                     matches += u64::from(array.get(&epoch, index).await == Ok(value_at(index)));
                 }
                 right.fetch_add(matches, Relaxed);

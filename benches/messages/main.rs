@@ -16,6 +16,7 @@ mod latency;
 #[path = "../../examples/cluster/reader.rs"]
 #[allow(dead_code, reason = "the examples use the rest")]
 mod reader;
+mod scale;
 #[path = "../../examples/bfs/search.rs"]
 mod search;
 mod searches;
@@ -33,9 +34,13 @@ use std::process::{Command, ExitCode, Stdio};
 
 fn main() -> ExitCode {
     let settings = Settings::from_env();
+    if scale::measure_if_asked().is_some() {
+        return ExitCode::SUCCESS;
+    }
     if !Cluster::is_launched() {
         let launched = launch();
         searches::buffers_under_routing(&settings);
+        scale::run(&settings);
         return launched;
     }
     let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts");

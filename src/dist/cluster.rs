@@ -1,48 +1,11 @@
-//! The settings of a job.
+//! Configuring a job, and running it.
 
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
-use super::routing::choose;
+use super::settings::Settings;
 use super::transport::{Shuffled, Transport};
-use super::{Error, ErrorKind, Rank, Routing, launch};
+use super::{Error, Mode, Rank, Routing, launch};
 use crate::Policy;
-
-/// When handlers run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Mode {
-    /// As soon as their messages arrive. Its name is `async`.
-    #[default]
-    Asynchronous,
-    /// In supersteps: one-way messages are held until all ranks have run out of work, and then handled together.
-    /// The epoch's body is the first superstep, so it must not wait for what such a handler does, except through
-    /// [`Epoch::fence`](super::Epoch::fence), which releases them. Requests are never held. Its name is `bsp`.
-    BulkSynchronous,
-}
-
-impl Mode {
-    /// Every mode.
-    pub const ALL: &[Self] = &[Self::Asynchronous, Self::BulkSynchronous];
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Asynchronous => "async",
-            Self::BulkSynchronous => "bsp",
-        })
-    }
-}
-
-impl FromStr for Mode {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self, Error> {
-        choose("mode", Self::ALL, name)
-    }
-}
 
 /// Configures a job and runs a program on its ranks. No setting changes what a program computes, so all of them
 /// can be chosen at run time.
@@ -57,81 +20,6 @@ impl FromStr for Mode {
 #[derive(Clone, Debug, Default)]
 #[must_use = "a cluster does nothing until `run` is called"]
 pub struct Cluster(Settings);
-
-#[derive(Clone, Debug)]
-pub(super) struct Settings {
-    pub ranks: Option<usize>,
-    pub ranks_per_host: Option<usize>,
-    pub workers: Option<usize>,
-    pub helpers: usize,
-    pub pin: bool,
-    pub policy: Option<Policy>,
-    pub mode: Mode,
-    pub routing: Routing,
-    pub reductions: bool,
-    pub block_bytes: usize,
-    pub buffer_bytes: usize,
-    pub flush_after: Duration,
-    pub window_bytes: usize,
-    pub max_message_bytes: usize,
-    pub max_backlog_bytes: usize,
-    pub max_array_bytes: usize,
-    pub max_loop_tasks: usize,
-    pub shuffle: Option<u64>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            ranks: None,
-            ranks_per_host: None,
-            workers: None,
-            helpers: 0,
-            pin: false,
-            policy: None,
-            mode: Mode::default(),
-            routing: Routing::default(),
-            reductions: true,
-            block_bytes: 8 << 10,
-            buffer_bytes: 64 << 10,
-            flush_after: Duration::from_millis(1),
-            window_bytes: 4 << 20,
-            max_message_bytes: 64 << 20,
-            max_backlog_bytes: 1 << 30,
-            max_array_bytes: usize::MAX,
-            max_loop_tasks: 4096,
-            shuffle: None,
-        }
-    }
-}
-
-impl Settings {
-    /// The settings that must be equal on all ranks.
-    pub fn shared_part(&self) -> String {
-        format!("mode {}, routing {} and a window of {} bytes", self.mode, self.routing, self.window_bytes)
-    }
-
-    pub fn check(&self) -> Result<(), Error> {
-        // Sizes travel as 32 bits and MPI counts in 31, so a buffer, a block and a message together stay below that.
-        // A reply's token has 24 bits for its rank.
-        let bounds = [
-            ("ranks", self.ranks.unwrap_or(1), 1..=1 << 24),
-            ("ranks_per_host", self.ranks_per_host.unwrap_or(1), 1..=1 << 24),
-            ("block_bytes", self.block_bytes, 0..=1 << 28),
-            ("buffer_bytes", self.buffer_bytes, 0..=1 << 28),
-            ("window_bytes", self.window_bytes, 1..=usize::MAX),
-            ("max_message_bytes", self.max_message_bytes, 256..=1 << 30),
-        ];
-        match bounds.into_iter().find(|(_, value, allowed)| !allowed.contains(value)) {
-            None => Ok(()),
-            Some((name, value, allowed)) => {
-                let cause =
-                    format!("`{name}` is {value}; it must be from {} to {}", allowed.start(), allowed.end());
-                Err(Error::new(ErrorKind::Config, None, cause))
-            }
-        }
-    }
-}
 
 impl Cluster {
     /// The default settings.
@@ -258,7 +146,8 @@ impl Cluster {
         self
     }
 
-    /// For tests: delays and reorders buffers with [`Shuffled`].
+    /// For tests: delays and reorders the buffers of any transport. Half of them pass at once, and the rest wait for
+    /// up to 2 ms, short waits being the most likely. The seed fixes the delays, though not the scheduling of threads.
     pub fn shuffle(mut self, seed: u64) -> Self {
         self.0.shuffle = Some(seed);
         self
@@ -291,12 +180,22 @@ impl Cluster {
         #[cfg(not(feature = "mpi"))]
         {
             let cause = format!("started by an MPI launcher ({variable}={ranks}), but built without MPI");
-            Err(Error::new(ErrorKind::Launcher, None, format!("{cause}; turn on serrano's feature `mpi`")))
+            Err(Error::new(
+                super::ErrorKind::Launcher,
+                None,
+                format!("{cause}; turn on serrano's feature `mpi`"),
+            ))
         }
     }
 
     /// Runs one rank over a [`Transport`] of your choice, and otherwise does what [`run`](Self::run) does. The
-    /// calling thread becomes the rank's communication thread.
+    /// calling thread becomes the rank's communication thread. [`Transport`] has an example.
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run).
+    ///
+    /// # Panics
+    /// As for [`run`](Self::run), and with any panic of the transport's.
     pub fn run_on<T, Fut>(
         &self,
         mut transport: impl Transport,

@@ -65,6 +65,7 @@ impl Distribution {
 
 /// Where a message goes: a rank number converts into it, and [`Distribution::at`] gives a key's owner.
 #[derive(Clone, Copy, Debug)]
+#[must_use = "an address does nothing until a message is sent to it"]
 pub struct To {
     rule: Rule,
     key: u64,
@@ -80,16 +81,25 @@ impl To {
         matches!(self.rule, Rule::Custom { .. })
     }
 
+    /// The part of resolving that addresses with this one's rule have in common, if that is a division.
+    pub(super) fn divisor(self, ranks: usize) -> Option<Divisor> {
+        let (keys, by, remainder) = match self.rule {
+            Rule::Block { len } => (len, block_len(len, ranks), false),
+            Rule::Cyclic => (u64::MAX, ranks as u64, true),
+            _ => return None,
+        };
+        Some(Divisor { rule: self.rule, keys, by, remainder })
+    }
+
     #[inline(always)]
     #[track_caller]
     pub(super) fn resolve(self, ranks: usize, custom: &[OwnerFn]) -> usize {
         let Self { rule, key } = self;
         let owner = match rule {
             Rule::Block { len } => {
-                assert!(
-                    key < len,
-                    "key {key} is outside `Distribution::block({len})`; give it a larger length"
-                );
+                if key >= len {
+                    outside_block(key, len);
+                }
                 divide(key, block_len(len, ranks)).0 as usize
             }
             Rule::Cyclic => divide(key, ranks as u64).1 as usize,
@@ -99,9 +109,52 @@ impl To {
                 custom.get(index).expect("this distribution was registered on another cluster")(key, ranks)
             }
         };
-        assert!(owner < ranks, "there is no rank {owner}; this job has ranks 0..{ranks}");
+        if owner >= ranks {
+            no_such_rank(owner, ranks);
+        }
         owner
     }
+}
+
+/// Under `rule`, a key below `keys` belongs to its quotient or its remainder.
+#[derive(Clone, Copy)]
+pub(super) struct Divisor {
+    rule: Rule,
+    keys: u64,
+    by: u64,
+    remainder: bool,
+}
+
+impl Divisor {
+    /// Gives what [`To::resolve`] does.
+    #[inline(always)]
+    pub fn resolve(self, to: To, ranks: usize, custom: &[OwnerFn]) -> usize {
+        #[cold]
+        #[inline(never)]
+        fn unlike(rule: Rule, key: u64, ranks: usize, custom: &[OwnerFn]) -> usize {
+            To { rule, key }.resolve(ranks, custom)
+        }
+        if to.rule != self.rule || to.key >= self.keys {
+            return unlike(to.rule, to.key, ranks, custom);
+        }
+        let (quotient, remainder) = divide(to.key, self.by);
+        (if self.remainder { remainder } else { quotient }) as usize
+    }
+}
+
+// Formatting in place would make every message's loop keep these values in memory.
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn outside_block(key: u64, len: u64) -> ! {
+    panic!("key {key} is outside `Distribution::block({len})`; give it a larger length")
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn no_such_rank(rank: usize, ranks: usize) -> ! {
+    panic!("there is no rank {rank}; this job has ranks 0..{ranks}")
 }
 
 impl From<usize> for To {

@@ -13,9 +13,6 @@ use super::engine::state::EpochState;
 use super::engine::table::Class;
 use super::{Handler, Mode, Rank, To};
 
-/// Messages that [`Epoch::send_all`] takes from its iterator for each lock of a lane.
-const CHUNK: usize = 512;
-
 /// The right to send messages in one epoch, which [`Rank::epoch`] opens. Clones are cheap, so give one to each task.
 ///
 /// The value that a body gets holds its tasks back while a receiver is slow. The value that a handler gets never
@@ -48,6 +45,8 @@ impl Epoch {
     /// Sends `message`, and nothing comes back. Awaiting the result suspends the task while the receiver is too far
     /// behind, and lets this rank handle what has arrived.
     ///
+    /// [`Rank::epoch`] has an example.
+    ///
     /// # Cancel safety
     /// The message is sent by the call itself. Dropping the future only skips the wait.
     ///
@@ -71,58 +70,13 @@ impl Epoch {
     }
 
     /// Sends `message` and never waits. It is the form for synchronous handlers.
+    ///
+    /// # Panics
+    /// As for any use of an [`Epoch`].
     #[inline]
     #[track_caller]
     pub fn post<T: Send + 'static>(&self, handler: Handler<T>, to: impl Into<To>, message: T) {
         let _ = self.write(handler, self.resolve(to.into()), message);
-    }
-
-    /// Does what [`send`](Self::send) does for each item, and much faster if they are plain data.
-    ///
-    /// ```
-    /// # serrano::dist::Cluster::new().ranks(2).run(async |rank| {
-    /// # let count = rank.plain_handler::<u64>("count");
-    /// # rank.on(count, |_, _| {});
-    /// let owners = serrano::dist::Distribution::cyclic();
-    /// rank.epoch(async |epoch| Ok(epoch.send_all(count, (0..1000).map(|key| (owners.at(key), key))).await)).await
-    /// # }).unwrap();
-    /// ```
-    ///
-    /// # Cancel safety
-    /// If the future is dropped, exactly the items that were taken from the iterator have been sent.
-    ///
-    /// # Panics
-    /// As for any use of an [`Epoch`].
-    pub fn send_all<T: Send + 'static, A: Into<To>>(
-        &self,
-        handler: Handler<T>,
-        messages: impl IntoIterator<Item = (A, T), IntoIter: Send>,
-    ) -> impl Future<Output = ()> + Send {
-        // Promising `Send` here spares callers the compiler's failure to prove it of closures over references.
-        self.send_chunks(handler, messages.into_iter())
-    }
-
-    async fn send_chunks<T: Send + 'static, A: Into<To>>(
-        &self,
-        handler: Handler<T>,
-        mut messages: impl Iterator<Item = (A, T)>,
-    ) {
-        let room = messages.size_hint().0.min(CHUNK);
-        let (mut destinations, mut chunk) = (Vec::with_capacity(room), Vec::with_capacity(room));
-        loop {
-            self.take_chunk(&mut messages, &mut destinations, &mut chunk);
-            let last = chunk.len() < CHUNK;
-            let duties = self.write_chunk(handler, &destinations, &mut chunk);
-            if self.should_pause(duties) {
-                destinations.sort_unstable();
-                destinations.dedup();
-                self.pause(destinations.iter().map(|&destination| destination as usize).collect::<Vec<_>>())
-                    .await;
-            }
-            if last {
-                return;
-            }
-        }
     }
 
     /// Sends `message` to every rank, this one included. It is encoded once, and otherwise is as
@@ -248,13 +202,18 @@ impl Epoch {
 
     #[inline]
     #[track_caller]
-    fn checked_target<T>(&self, handler: Handler<T>, destination: usize) -> Target {
+    pub(super) fn checked_target<T>(&self, handler: Handler<T>, destination: usize) -> Target {
         self.state.table.channel(handler.id);
-        Target { channel: handler.id.index as usize, destination, urgent: self.prompt }
+        self.one_way(handler.id.index as usize, destination)
     }
 
     #[inline]
-    fn caches<T: 'static>(&self, channel: usize) -> Option<&TypedCaches<T>> {
+    pub(super) fn one_way(&self, channel: usize, destination: usize) -> Target {
+        Target { channel, destination, urgent: self.prompt }
+    }
+
+    #[inline]
+    pub(super) fn caches<T: 'static>(&self, channel: usize) -> Option<&TypedCaches<T>> {
         let caches: &dyn Any = self.state.caches[channel].as_deref()?;
         caches.downcast_ref()
     }
@@ -268,52 +227,6 @@ impl Epoch {
             None => state.write(lane, target, handler.codec, &message),
         };
         state.discharge(duties);
-        duties
-    }
-
-    /// Apart from `send_all`, so that the loop's state lives in registers and not in a future.
-    fn take_chunk<T, A: Into<To>>(
-        &self,
-        messages: &mut impl Iterator<Item = (A, T)>,
-        destinations: &mut Vec<u32>,
-        chunk: &mut Vec<T>,
-    ) {
-        let (ranks, custom) = (self.state.node.ranks, &*self.state.table.distributions);
-        destinations.resize(CHUNK, 0);
-        chunk.extend(destinations.iter_mut().zip(messages).map(|(destination, (to, message))| {
-            *destination = to.into().resolve(ranks, custom) as u32;
-            message
-        }));
-        destinations.truncate(chunk.len());
-    }
-
-    fn write_chunk<T: Send + 'static>(
-        &self,
-        handler: Handler<T>,
-        destinations: &[u32],
-        chunk: &mut Vec<T>,
-    ) -> Duties {
-        let (state, lane, target) = (&*self.state, self.lane(), self.checked_target(handler, 0));
-        let mut duties = Duties::NONE;
-        match (self.caches(target.channel), handler.codec.encoder) {
-            (Some(caches), _) => {
-                duties =
-                    caches.absorb(state, lane, target, destinations.iter().copied().zip(chunk.drain(..)));
-            }
-            (None, Encoder::Plain(bytes)) => {
-                if chunk.is_empty() || state.fits(target.channel, size_of::<T>()) {
-                    duties = state.coalescer.write_each::<T>(state, lane, target, destinations, bytes(chunk));
-                }
-            }
-            (None, Encoder::Serde(_)) => {
-                for (&destination, message) in destinations.iter().zip(&*chunk) {
-                    let target = Target { destination: destination as usize, ..target };
-                    duties |= state.write(lane, target, handler.codec, message);
-                }
-            }
-        }
-        state.discharge(duties);
-        chunk.clear();
         duties
     }
 

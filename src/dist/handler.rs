@@ -19,8 +19,6 @@ use super::{Epoch, Rank, handle_traits};
 ///
 /// It is declared first and given its code second, so that the code can send more of the same kind. The
 /// [module](super) has an example. Handlers run on many threads at once, and in no fixed order.
-///
-/// Every call that registers something panics during an epoch.
 pub struct Handler<T> {
     pub(super) id: ChannelId,
     pub(super) codec: Codec<T>,
@@ -30,6 +28,9 @@ handle_traits!(Handler<T>, id.index);
 
 impl Rank {
     /// Declares messages of any type that serde can encode. They travel as postcard.
+    ///
+    /// # Panics
+    /// During an epoch.
     #[track_caller]
     pub fn handler<T: Serialize + DeserializeOwned + Send + 'static>(&self, name: &str) -> Handler<T> {
         let id = self.declare(name, &format!("handler<{}>", type_name::<T>()), Class::OneWay);
@@ -38,6 +39,9 @@ impl Rank {
 
     /// Declares messages of plain data, which travel as their bytes. That is several times as fast, and needs all
     /// ranks to have one byte order.
+    ///
+    /// # Panics
+    /// During an epoch.
     #[track_caller]
     pub fn plain_handler<T: Pod + Send>(&self, name: &str) -> Handler<T> {
         let what = format!("plain handler<{}, {} bytes>", type_name::<T>(), size_of::<T>());
@@ -48,7 +52,7 @@ impl Rank {
     /// the epoch waits for all of that.
     ///
     /// # Panics
-    /// If `handler` has code already.
+    /// During an epoch, or if `handler` has code already.
     #[track_caller]
     pub fn on<T: Send + 'static>(
         &self,
@@ -72,6 +76,9 @@ impl Rank {
     /// });
     /// # Ok(()) }).unwrap();
     /// ```
+    ///
+    /// # Panics
+    /// During an epoch, or if `handler` has code already.
     #[track_caller]
     pub fn on_batch<T: Send + 'static>(
         &self,
@@ -91,6 +98,9 @@ impl Rank {
     /// rank.on_async(check, move |epoch, n| async move { assert_eq!(epoch.request(square, 0, n).await, n * n) });
     /// # rank.epoch(async |epoch| Ok(epoch.send(check, 0, 7).await)).await }).unwrap();
     /// ```
+    ///
+    /// # Panics
+    /// During an epoch, or if `handler` has code already.
     #[track_caller]
     pub fn on_async<T, Fut>(
         &self,
@@ -116,7 +126,7 @@ impl Rank {
     /// some thousands for each worker, at the sender and at every hop, so the handler must still tolerate duplicates.
     ///
     /// # Panics
-    /// If `handler` has a reduction already.
+    /// During an epoch, or if `handler` has a reduction already.
     #[track_caller]
     pub fn dedup<T: Hash + Eq + Send + 'static>(&self, handler: Handler<T>) {
         self.reduce(handler, |message| message, None);
@@ -133,7 +143,7 @@ impl Rank {
     /// ```
     ///
     /// # Panics
-    /// If `handler` has a reduction already.
+    /// During an epoch, or if `handler` has a reduction already.
     #[track_caller]
     pub fn combine<T: Send + 'static, K: Hash + Eq + ?Sized>(
         &self,

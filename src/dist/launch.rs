@@ -1,14 +1,16 @@
 //! Starts a rank's threads, runs its program, and takes it all down again.
 
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Barrier, OnceLock};
 use std::task::Waker;
 use std::{env, fmt, io, thread};
 
-use super::cluster::Settings;
 use super::engine::collective::{self, Purpose};
 use super::engine::courier;
 use super::engine::node::Node;
+use super::routing::Routes;
+use super::settings::Settings;
 use super::transport::{Idle, Loopback, Transport};
 use super::{Error, ErrorKind, Rank, global};
 use crate::Runtime;
@@ -128,9 +130,10 @@ fn start(settings: &Settings, transport: &mut dyn Transport) -> Result<(Arc<Node
         let cause = format!("{asked} ranks were asked for, but the job was launched with {ranks}");
         return Err(Error::new(ErrorKind::Config, None, cause));
     }
-    let sharers: Vec<_> = (0..ranks).filter(|&rank| rank == id || transport.shares_cpus_with(rank)).collect();
-    let share = (thread::available_parallelism().map_or(1, usize::from) / sharers.len()).max(1);
-    let first_core = share * sharers.partition_point(|&rank| rank < id);
+    let sharers = |among: Range<usize>| among.filter(|&rank| transport.shares_cpus_with(rank)).count();
+    let (before, after) = (sharers(0..id), sharers(id + 1..ranks));
+    let share = (thread::available_parallelism().map_or(1, usize::from) / (before + 1 + after)).max(1);
+    let first_core = share * before;
     let core = |thread: usize| first_core + thread % share;
     let pool = |name: &str, threads: Option<usize>, cores_before: usize| {
         let mut builder = Runtime::builder().thread_name(format!("rank{id}{name}"));
@@ -152,8 +155,8 @@ fn start(settings: &Settings, transport: &mut dyn Transport) -> Result<(Arc<Node
     let workers = pool("", settings.workers.or_else(suited), 0)?;
     let count = workers.workers();
     let helpers = (settings.helpers > 0).then(|| pool("-help", Some(settings.helpers), count)).transpose()?;
-    let hosts: Vec<_> = (0..ranks).map(|rank| transport.host(rank)).collect();
-    let node = Node::new(id, &hosts, settings.clone(), count, helpers.as_ref().map(Runtime::handle));
+    let routes = Routes::new(settings.routing, id, ranks, |rank| transport.host(rank));
+    let node = Node::new(id, ranks, routes, settings.clone(), count, helpers.as_ref().map(Runtime::handle));
     if share <= count + settings.helpers && transport.idle(Waker::noop()) == Idle::Poll {
         node.courier_needs_turns.get_or_init(|| ());
     }

@@ -42,18 +42,21 @@ mod launch;
 mod procedure;
 mod rank;
 mod routing;
+mod send_all;
+mod settings;
 mod stats;
 pub mod transport;
 
-pub use cluster::{Cluster, Mode};
+pub use cluster::Cluster;
 pub use distribution::{Distribution, To};
 pub use epoch::Epoch;
 pub use error::{Error, ErrorKind};
-pub use global::{Array, Counter, Loop, Map, Number, Op, Placement, Update};
+pub use global::{Array, Counter, Loop, Map, Number, Op, OpFuture, Placement, Update};
 pub use handler::Handler;
 pub use procedure::Procedure;
 pub use rank::Rank;
 pub use routing::Routing;
+pub use settings::Mode;
 pub use stats::Stats;
 
 /// Implements `Clone`, `Copy` and `Debug` for a handle, without the bounds that a derive would put on its types.

@@ -90,7 +90,8 @@ impl Rank {
 
 impl Epoch {
     /// Runs `procedure` on the rank that `to` stands for, such as the owner of an [element](super::Array::at), and
-    /// gives its result. Requests from many tasks share buffers, and a lone one leaves at once.
+    /// gives its result. Requests from many tasks share buffers, and a lone one leaves at once. It is to a rank what
+    /// an actor's `ask` is, but it needs no mailbox: each request runs as a task of its own.
     ///
     /// # Cancel safety
     /// The request is sent by the call itself. If the future is dropped, the procedure still runs, the epoch waits
@@ -98,6 +99,7 @@ impl Epoch {
     ///
     /// # Panics
     /// A panic in the procedure fails the epoch, which cancels the caller.
+    #[doc(alias = "ask")]
     #[track_caller]
     pub fn request<A: Serialize, R: DeserializeOwned>(
         &self,

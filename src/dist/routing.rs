@@ -34,31 +34,46 @@ pub enum Routing {
 impl Routing {
     /// Every topology.
     pub const ALL: &[Self] = &[Self::Direct, Self::Grid, Self::Hypercube, Self::Host];
+}
 
-    /// The next hop from `here` to each rank, given each rank's host.
-    pub(super) fn next_hops(self, here: usize, hosts: &[usize]) -> Vec<u32> {
-        let ranks = hosts.len();
-        let gateways: Vec<_> = (0..ranks).filter(|&rank| hosts[rank] == hosts[here]).collect();
-        let mut remote_seen = 0;
-        let mut next_hop = |to: usize| match self {
-            _ if to == here => here,
+/// One rank's next hop to each other. Only host-aware routes need a table, whose size grows with the job.
+pub(super) enum Routes {
+    Direct,
+    Grid { here: usize, ranks: usize, width: usize },
+    Hypercube { here: usize },
+    Listed(Vec<u32>),
+}
+
+impl Routes {
+    pub fn new(routing: Routing, here: usize, ranks: usize, host: impl Fn(usize) -> usize) -> Self {
+        match routing {
+            Routing::Direct => Self::Direct,
+            Routing::Grid => Self::Grid { here, ranks, width: (ranks - 1).isqrt() + 1 },
+            Routing::Hypercube => Self::Hypercube { here },
+            Routing::Host => Self::Listed(through_gateways(here, ranks, |rank| host(rank) == host(here))),
+        }
+    }
+
+    pub fn next_hop(&self, to: usize) -> usize {
+        match *self {
             Self::Direct => to,
-            Self::Grid => across_grid(here, to, ranks),
-            Self::Hypercube => across_cube(here, to),
-            Self::Host if hosts[to] == hosts[here] => to,
-            Self::Host => {
-                // Remote ranks are dealt out in turn, so that the gateways share the load evenly.
-                let gateway = gateways[remote_seen % gateways.len()];
-                remote_seen += 1;
-                if gateway == here { to } else { gateway }
-            }
-        };
-        (0..ranks).map(|to| next_hop(to) as u32).collect()
+            Self::Grid { here, ranks, width } => across_grid(here, to, ranks, width),
+            Self::Hypercube { here } if here == to => to,
+            Self::Hypercube { here } => across_cube(here, to),
+            Self::Listed(ref hops) => hops[to] as usize,
+        }
     }
 }
 
-fn across_grid(here: usize, to: usize, ranks: usize) -> usize {
-    let width = (ranks - 1).isqrt() + 1;
+fn through_gateways(here: usize, ranks: usize, is_near: impl Fn(usize) -> bool) -> Vec<u32> {
+    let gateways: Vec<_> = (0..ranks).filter(|&rank| is_near(rank)).collect();
+    // Remote ranks are dealt out in turn, so that the gateways share the load evenly.
+    let mut turns = gateways.into_iter().cycle();
+    let mut next_hop = |to| if is_near(to) { None } else { turns.next().filter(|&gateway| gateway != here) };
+    (0..ranks).map(|to| next_hop(to).unwrap_or(to) as u32).collect()
+}
+
+fn across_grid(here: usize, to: usize, ranks: usize, width: usize) -> usize {
     let corner = here / width * width + to % width;
     if corner == here {
         to
@@ -118,13 +133,13 @@ mod tests {
 
     /// The links of the path between every two ranks, with three ranks to a host.
     fn paths(routing: Routing, ranks: usize) -> Vec<Vec<Link>> {
-        let hosts: Vec<_> = (0..ranks).map(|rank| rank / 3).collect();
-        let tables: Vec<_> = (0..ranks).map(|rank| routing.next_hops(rank, &hosts)).collect();
+        let tables: Vec<_> =
+            (0..ranks).map(|rank| Routes::new(routing, rank, ranks, |rank| rank / 3)).collect();
         let path = |mut here: usize, to: usize| {
             let mut links = Vec::new();
             while here != to {
-                links.push((here, tables[here][to] as usize));
-                here = tables[here][to] as usize;
+                links.push((here, tables[here].next_hop(to)));
+                here = tables[here].next_hop(to);
                 assert!(links.len() <= ranks, "{routing} loops on {ranks} ranks");
             }
             links

@@ -103,6 +103,15 @@ fn an_allocation_that_fails_on_one_rank_leaves_nothing_on_the_others() {
 }
 
 #[test]
+fn another_clusters_distribution_is_an_error_of_the_allocation() {
+    let foreign = run(ranks(1), async |rank| Ok(rank.distribution("foreign", |_, _| 0)))[0];
+    run(ranks(2), async |rank| {
+        assert_error(rank.allocate::<u8>("a", 1, foreign).await, ErrorKind::Allocation, &["another cluster"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn ranks_that_allocate_different_arrays_together_are_told() {
     run(ranks(2), async |rank| {
         let outcome = rank.allocate::<u8>("uneven", 10 + rank.id() as u64, Distribution::cyclic()).await;

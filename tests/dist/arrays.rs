@@ -1,6 +1,7 @@
 //! Global arrays and the map: their operations, and the memory model.
 
 use crate::kit::{Log, Outcome, assert_error, many};
+use futures::future::try_join_all;
 use serrano::dist::{Array, Distribution, Epoch, Error, ErrorKind, Map, Op, Rank, Update};
 
 fn layouts(rank: &Rank, len: u64) -> [Distribution; 5] {
@@ -174,6 +175,34 @@ scenarios! {
         assert!(all.into_iter().eq(0..tasks * ranks), "two tasks got one ticket");
         assert_eq!(read_all(&rank, counters).await?, [1, 2, 2, 1].map(|each| each * tasks * ranks));
         Ok(())
+    }
+
+    async fn operations_that_share_a_block_each_get_their_own_answer(rank) {
+        let (len, last) = (many(90), rank.ranks() - 1);
+        let words = rank.allocate::<u64>("words", len, Distribution::on(last)).await?;
+        let triples = rank.allocate::<[u8; 3]>("triples", len, Distribution::on(last)).await?;
+        rank.epoch(async |epoch| {
+            let own = || (rank.id() as u64..len).step_by(rank.ranks());
+            let swap = |index| triples.compare_swap(&epoch, index, [0; 3], [index as u8; 3]).into_future();
+            let puts = try_join_all(own().map(|index| words.put(&epoch, index, !index).into_future()));
+            let (puts, swaps) = (puts, try_join_all(own().map(swap)));
+            assert!(swaps.await?.iter().all(|old| *old == [0; 3]));
+            puts.await?;
+            rank.barrier().await;
+            // Runs of alike operations, with others in between.
+            let both = |index| {
+                let triple = (index % 5 == 0).then(|| triples.get(&epoch, index).into_future());
+                (index, words.get(&epoch, index).into_future(), triple)
+            };
+            for (index, word, triple) in (0..len).map(both).collect::<Vec<_>>() {
+                assert_eq!(word.await?, !index);
+                if let Some(triple) = triple {
+                    assert_eq!(triple.await?, [index as u8; 3]);
+                }
+            }
+            Ok(())
+        })
+        .await
     }
 
     async fn every_kind_of_number_adds_in_its_own_way(rank) {

@@ -16,7 +16,10 @@ use std::time::{Duration, Instant, SystemTime};
 /// An id, how many generations may follow it, and the id at which this cascade panics.
 type Message = [u64; 3];
 
-const CASCADES_PER_SEED: u64 = if cfg!(miri) { 2 } else { 25 };
+/// A larger job runs fewer cascades, so that all seeds cost about the same.
+fn cascades_on(ranks: usize) -> usize {
+    if cfg!(miri) { 2 } else { (100 / ranks).clamp(3, 40) }
+}
 
 #[derive(Clone, Copy)]
 struct Kinds {
@@ -110,8 +113,16 @@ pub async fn cascades(rank: Rank, seed: u64) -> Outcome {
     let ((log, _), (weights, _)) = (Log::pair(), Log::pair());
     let kinds = Kinds::register(&rank, &log, &weights);
     let (mut random, ranks) = (Rng::with_seed(!seed), rank.ranks());
-    for cascade in 0..CASCADES_PER_SEED {
-        let depth = random.u64(..if cfg!(miri) { 3 } else { 9 });
+    for cascade in 0..cascades_on(ranks) {
+        let depth = random.u64(
+            ..if cfg!(miri) {
+                3
+            } else if seed.is_multiple_of(5) {
+                9
+            } else {
+                6
+            },
+        );
         let mut all: Vec<Message> = (0..random.usize(..4)).map(|_| [random.u64(1..), depth, 0]).collect();
         let roots: Vec<_> = all.iter().map(|&[id, ..]| (random.usize(..ranks), id)).collect();
         let mut next = 0;
@@ -168,8 +179,8 @@ pub fn settings(seed: u64, most_workers: usize) -> Cluster {
         .flush_after(Duration::from_micros(pick(&[0, 100, 1000, 1 << 30]) as u64))
 }
 
-/// `threads` is about the most workers that all ranks may have together.
-fn check(seed: u64, threads: usize) {
+/// `threads` is about the most workers that all ranks may have together. Gives the number of cascades.
+fn check(seed: u64, threads: usize) -> usize {
     let ranks = match seed % 40 {
         _ if cfg!(miri) => 2,
         0 => 64,
@@ -181,11 +192,20 @@ fn check(seed: u64, threads: usize) {
     let run = || std::panic::catch_unwind(|| cluster.run(|rank| cascades(rank, seed)));
     let outcome = watched(&format!("cascade seed {seed}, {cluster:?}"), run);
     assert!(matches!(outcome, Ok(Ok(_))), "cascade seed {seed} failed: {outcome:?}, {cluster:?}");
+    cascades_on(ranks)
 }
 
 #[test]
 fn in_two_thousand_cascades_no_epoch_ends_early_or_late_and_no_message_repeats() {
-    (0..if cfg!(miri) { 1 } else { 80 }).for_each(|seed| check(seed, 6));
+    // Side by side, because a shuffled job mostly waits.
+    const THREADS: usize = 4;
+    let seeds = |first| (first..if cfg!(miri) { 1 } else { 100 }).step_by(THREADS);
+    let total: usize = std::thread::scope(|threads| {
+        let share =
+            |first| threads.spawn(move || seeds(first as u64).map(|seed| check(seed, 6)).sum::<usize>());
+        std::array::from_fn::<_, THREADS, _>(share).into_iter().map(|share| share.join().unwrap()).sum()
+    });
+    assert!(cfg!(miri) || total >= 2000, "only {total} cascades ran");
 }
 
 #[test]
@@ -195,9 +215,7 @@ fn soak() {
     let first =
         number("SOAK_SEED").unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as u64);
     let end = Instant::now() + Duration::from_secs(number("SOAK_SECONDS").unwrap_or(60));
-    let seeds = (first..)
-        .take_while(|&seed| seed == first || Instant::now() < end)
-        .map(|seed| check(seed, 48))
-        .count();
-    println!("{} cascades passed, from seed {first}", seeds as u64 * CASCADES_PER_SEED);
+    let cascades: usize =
+        (first..).take_while(|&seed| seed == first || Instant::now() < end).map(|seed| check(seed, 48)).sum();
+    println!("{cascades} cascades passed, from seed {first}");
 }

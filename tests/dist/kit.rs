@@ -29,9 +29,13 @@ macro_rules! scenarios {
             $(#[test]
             fn $name() {
                 let counts: &[usize] = if cfg!(miri) { &[2] } else { &[1, 2, 3, 5, 8, 4, 7, 6] };
-                for (cluster, &ranks) in crate::kit::variety().into_iter().zip(counts) {
-                    crate::kit::run(cluster.ranks(ranks).ranks_per_host(2), super::$name);
-                }
+                // Side by side, because a shuffled job mostly waits.
+                std::thread::scope(|threads| {
+                    for (cluster, &ranks) in crate::kit::variety().into_iter().zip(counts) {
+                        let job = move || crate::kit::run(cluster.ranks(ranks).ranks_per_host(2), super::$name);
+                        std::thread::Builder::new().name(stringify!($name).into()).spawn_scoped(threads, job).unwrap();
+                    }
+                });
             })*
         }
     };

@@ -5,6 +5,7 @@
 #[macro_use]
 mod kit;
 
+mod api;
 mod array_faults;
 mod arrays;
 mod cascade;

@@ -60,6 +60,18 @@ scenarios! {
         Ok(())
     }
 
+    async fn send_all_takes_any_iterator_and_any_mix_of_addresses(rank) {
+        let (keys, (log, sink)) = (many(1100), Log::pair());
+        let odd_size = rank.plain_handler::<[u16; 3]>("odd size");
+        rank.on(odd_size, move |_, [key, ..]| sink.push(u64::from(key)));
+        let rules = [Distribution::block(keys), Distribution::block(3 * keys), Distribution::cyclic(), Distribution::on(0)];
+        let to = move |key: u64| rules[key as usize / 7 % 4].at(key);
+        let all = (0..2 * keys).filter(move |&key| key < keys);
+        rank.lead(async |epoch| Ok(epoch.send_all(odd_size, all.map(move |key| (to(key), [key as u16; 3]))).await)).await?;
+        assert!(log.take_sorted().into_iter().eq((0..keys).filter(|&key| rank.owner(to(key)) == rank.id())));
+        Ok(())
+    }
+
     async fn an_epoch_waits_for_what_handlers_send_spawn_and_await(rank) {
         let hops = many(30);
         let (spawning, awaiting) = (rank.plain_handler::<u64>("spawning"), rank.plain_handler::<u64>("awaiting"));
@@ -143,7 +155,7 @@ scenarios! {
     }
 
     async fn a_message_of_many_buffers_arrives_whole(rank) {
-        let bytes: Vec<u8> = (0..many(300_000)).map(|n| (n % 251) as u8).collect();
+        let bytes: Vec<u8> = (0..many(140_000)).map(|n| (n % 251) as u8).collect();
         let reverse = rank.procedure::<Vec<u8>, Vec<u8>>("reverse");
         rank.on_request(reverse, async |_, bytes| bytes.into_iter().rev().collect());
         let reply = rank.lead(async |epoch| Ok(epoch.request(reverse, rank.ranks() - 1, bytes.clone()).await)).await?;

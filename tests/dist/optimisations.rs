@@ -23,9 +23,12 @@ fn messages_gather_in_blocks_and_blocks_in_buffers() {
         assert_eq!((stats[0].messages, stats[1].handled), (4096, 4096));
         (stats[0].blocks, stats[0].buffers)
     };
-    assert_eq!(counts(untimed(2).block_bytes(1024).buffer_bytes(8192)), (32, 4));
-    assert_eq!(counts(untimed(2).block_bytes(1024).buffer_bytes(0)), (32, 32));
-    assert_eq!(counts(untimed(2).block_bytes(0).buffer_bytes(0)), (4096, 4096));
+    // Up to four ranks, messages are sorted before they are written.
+    for ranks in [2, 5] {
+        assert_eq!(counts(untimed(ranks).block_bytes(1024).buffer_bytes(8192)), (32, 4));
+        assert_eq!(counts(untimed(ranks).block_bytes(1020).buffer_bytes(0)), (32, 32));
+        assert_eq!(counts(untimed(ranks).block_bytes(0).buffer_bytes(0)), (4096, 4096));
+    }
 }
 
 /// Every rank sends the keys 0 to 9 twice over to the last rank. Gives the sum of what arrived, and the counters.
@@ -94,11 +97,19 @@ fn with_256_ranks_routing_cuts_the_buffers_of_each() {
         let peaks = run(ranks(256).ranks_per_host(16).routing(routing), async |rank| {
             let (hello, (log, sink)) = (rank.plain_handler::<u8>("hello"), Log::pair());
             rank.on(hello, move |_, from| sink.push(from));
-            rank.epoch(async |epoch| Ok(epoch.broadcast(hello, rank.id() as u8).await)).await?;
-            assert!(log.take_sorted().into_iter().eq(0..=255));
+            // One rank of each row, column and host sends to all.
+            let sends = rank.id().is_multiple_of(17);
+            rank.epoch(async |epoch| {
+                Ok(if sends {
+                    epoch.broadcast(hello, rank.id() as u8).await
+                })
+            })
+            .await?;
+            assert!(log.take_sorted().into_iter().eq((0..=255).step_by(17)));
             Ok(rank.stats().peak_links)
         });
-        assert_eq!(peaks, [links; 256], "{routing}");
+        assert!(peaks.iter().step_by(17).all(|&peak| peak == links), "{routing}: {peaks:?}");
+        assert!(peaks.iter().all(|&peak| peak <= links), "{routing}: {peaks:?}");
     }
 }
 

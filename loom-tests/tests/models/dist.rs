@@ -4,6 +4,8 @@
 
 #[path = "../../../src/dist/engine/coalesce.rs"]
 mod coalesce;
+#[path = "../../../src/dist/engine/deal.rs"]
+mod deal;
 #[path = "../../../src/dist/engine/ledger.rs"]
 mod ledger;
 #[path = "../../../src/dist/engine/waiters.rs"]

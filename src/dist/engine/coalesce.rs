@@ -8,9 +8,13 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use super::deal::{HANDS, deal};
 use super::ledger::{Admission, Ledger};
 use super::wire::{Block, HEADER_BYTES};
 use crate::primitives::{Mutex, Padded};
+
+/// Messages are sorted before they are written if there are at least this many, of at most this many bytes each.
+const WORTH_DEALING: (usize, usize) = (32, 32);
 
 /// Where full buffers go. Its methods are called under our locks, so they only queue.
 pub(crate) trait Outlet {
@@ -105,6 +109,8 @@ struct Lane {
     blocks: Vec<Vec<Filling>>,
     /// The blocks written since the last flush. The ledger counts the lane while there are any (L2).
     open: Vec<(usize, usize)>,
+    /// Room to sort messages in.
+    dealt: Vec<u8>,
 }
 
 #[derive(Clone, Default)]
@@ -116,7 +122,12 @@ struct Filling {
 
 impl Coalescer {
     pub fn new(sizes: Sizes) -> Self {
-        let lane = |index| Lane { flush_soon: sizes.flush_soon(index), blocks: Vec::new(), open: Vec::new() };
+        let lane = |index| Lane {
+            flush_soon: sizes.flush_soon(index),
+            blocks: Vec::new(),
+            open: Vec::new(),
+            dealt: Vec::new(),
+        };
         let lanes = (0..sizes.lanes).map(|index| Padded(Mutex::new(lane(index)))).collect();
         Self { sizes, lanes, buffers: Mutex::new(BTreeMap::new()) }
     }
@@ -143,11 +154,61 @@ impl Coalescer {
         destinations: &[u32],
         bytes: &[u8],
     ) -> Duties {
-        let mut lane = self.lanes[lane].lock();
+        let (lane, size, room) = (&mut *self.lanes[lane].lock(), size_of::<T>(), destinations.len());
+        let mut messages =
+            destinations.iter().map(|&destination| destination as usize).zip(bytes.chunks_exact(size));
         let mut duties = Duties::NONE;
-        for (&destination, message) in destinations.iter().zip(bytes.chunks_exact(size_of::<T>())) {
-            let target = Target { destination: destination as usize, ..target };
-            duties |= self.append(outlet, &mut lane, target, 1, [message]);
+        if self.sizes.ranks <= HANDS && room >= WORTH_DEALING.0 && size <= WORTH_DEALING.1 {
+            let mut dealt = mem::take(&mut lane.dealt);
+            dealt.resize(dealt.len().max(self.sizes.ranks * bytes.len()), 0);
+            let slots = &mut dealt[..];
+            let counts =
+                deal(messages, room, |slot, message| slots[slot * size..][..size].copy_from_slice(message));
+            for (destination, (hand, count)) in dealt.chunks(bytes.len()).zip(counts).enumerate() {
+                duties |= self.append_run(
+                    outlet,
+                    lane,
+                    Target { destination, ..target },
+                    size,
+                    &hand[..count * size],
+                );
+            }
+            lane.dealt = dealt;
+            return duties;
+        }
+        loop {
+            // Most messages neither open their block nor fill it.
+            let row = lane.blocks.get_mut(target.channel).map_or(&mut [][..], |row| row);
+            let full = self.sizes.block_bytes.saturating_sub(size);
+            let unusual = messages.find(|&(destination, message)| match row.get_mut(destination) {
+                Some(block) if block.open && block.bytes.len() < full => {
+                    block.bytes.extend_from_slice(&message[..size_of::<T>()]);
+                    block.count += 1;
+                    false
+                }
+                _ => true,
+            });
+            let Some((destination, message)) = unusual else { return duties };
+            duties |= self.append_run(outlet, lane, Target { destination, ..target }, size, message);
+        }
+    }
+
+    /// Appends messages of `size` bytes each, and cuts them into blocks as if they had come one by one.
+    fn append_run(
+        &self,
+        outlet: &impl Outlet,
+        lane: &mut Lane,
+        target: Target,
+        size: usize,
+        mut run: &[u8],
+    ) -> Duties {
+        let mut duties = Duties::NONE;
+        while !run.is_empty() {
+            let block = lane.blocks.get(target.channel).and_then(|row| row.get(target.destination));
+            let free = self.sizes.block_bytes.saturating_sub(block.map_or(0, |block| block.bytes.len()));
+            let (piece, rest) = run.split_at(run.len().min(free.max(1).next_multiple_of(size)));
+            duties |= self.append(outlet, lane, target, piece.len() / size, [piece]);
+            run = rest;
         }
         duties
     }

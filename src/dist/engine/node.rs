@@ -8,14 +8,16 @@ use std::time::Instant;
 use super::codec;
 use super::collective::{self, Collectives};
 use super::state::EpochState;
+use super::stop::Stop;
 use super::table::Table;
 use super::wire::{HEADER_BYTES, Header, Kind};
-use crate::dist::cluster::Settings;
+use crate::RuntimeHandle;
 use crate::dist::global::Memory;
+use crate::dist::routing::Routes;
+use crate::dist::settings::Settings;
 use crate::dist::stats::Gauges;
 use crate::dist::{Error, ErrorKind};
 use crate::primitives::Mutex;
-use crate::{Canceller, RuntimeHandle};
 
 /// Used buffers are kept for reuse, up to this many, so that steady traffic stays out of the allocator.
 const MOST_SPARES: usize = 32;
@@ -24,7 +26,7 @@ pub(crate) struct Node {
     pub id: usize,
     pub ranks: usize,
     pub settings: Settings,
-    pub next_hops: Vec<u32>,
+    pub routes: Routes,
     pub workers: usize,
     /// One for each worker, then one for each helper, then one for all other threads.
     pub lanes: usize,
@@ -67,7 +69,8 @@ impl Node {
     /// The calling thread is the rank's communication thread.
     pub fn new(
         id: usize,
-        hosts: &[usize],
+        ranks: usize,
+        routes: Routes,
         settings: Settings,
         workers: usize,
         helpers: Option<RuntimeHandle>,
@@ -75,13 +78,13 @@ impl Node {
         let table = Arc::new(Table::new(settings.shared_part()));
         Self {
             id,
-            ranks: hosts.len(),
-            next_hops: settings.routing.next_hops(id, hosts),
+            ranks,
+            routes,
             workers,
             lanes: workers + settings.helpers + 1,
             helpers,
             gauges: Gauges::default(),
-            collectives: Collectives::new(id, hosts.len()),
+            collectives: Collectives::new(id, ranks),
             memory: Memory::default(),
             stop: Stop::default(),
             phase: Mutex::new(Phase { table, ..Phase::default() }),
@@ -269,49 +272,5 @@ impl Node {
         drop(phase);
         self.collectives.close();
         self.memory.clear();
-    }
-}
-
-/// The first failure of a job or an epoch, and the means to cancel its scopes.
-#[derive(Default)]
-pub(crate) struct Stop {
-    cause: OnceLock<Error>,
-    cancellers: Mutex<Vec<Canceller>>,
-}
-
-impl Stop {
-    #[inline]
-    pub fn cause(&self) -> Option<&Error> {
-        self.cause.get()
-    }
-
-    /// Records `cause` if it is the first, and the caller must then [`cancel`](Self::cancel). No thread sees a cause,
-    /// or returns from here, before `announce` has run.
-    pub fn raise(&self, cause: Error, announce: impl FnOnce(&Error)) -> bool {
-        let mut first = false;
-        self.cause.get_or_init(|| {
-            announce(&cause);
-            first = true;
-            cause
-        });
-        first
-    }
-
-    pub fn cancel(&self) {
-        let cancellers = mem::take(&mut *self.cancellers.lock());
-        cancellers.iter().for_each(Canceller::cancel);
-    }
-
-    /// Runs `work` as a finish, and gives `None` if a failure cancelled it.
-    pub async fn run<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let outcome = crate::cancellable(|canceller| async {
-            self.cancellers.lock().push(canceller);
-            if self.cause().is_some() {
-                self.cancel();
-                std::future::pending::<()>().await;
-            }
-            work.await
-        });
-        outcome.await
     }
 }

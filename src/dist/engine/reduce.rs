@@ -4,6 +4,7 @@
 //! whoever works on a cache takes it out of its cell, and a sender that finds the cell empty goes without.
 
 use std::any::Any;
+use std::mem;
 use std::sync::Arc;
 
 use crossbeam_utils::atomic::AtomicCell;
@@ -49,7 +50,7 @@ pub(crate) struct Rule<T> {
 
 impl<T: Send + 'static> Reduction for Rule<T> {
     fn caches(self: Arc<Self>, lanes: usize) -> Box<dyn Caches> {
-        let cell = || AtomicCell::new(Some(Box::new(Cache { slots: Vec::new(), waiting: Vec::new() })));
+        let cell = || AtomicCell::new(Some(Box::new(Cache { places: Vec::new(), entries: Vec::new() })));
         Box::new(TypedCaches { rule: self, lanes: (0..lanes).map(|_| Padded(cell())).collect() })
     }
 }
@@ -62,10 +63,18 @@ pub(crate) struct TypedCaches<T> {
 type Cell<T> = AtomicCell<Option<Box<Cache<T>>>>;
 
 struct Cache<T> {
-    /// A message and its destination. Allocated on first use.
-    slots: Vec<Option<(u32, T)>>,
-    /// The slots whose messages are still to be sent. The ledger counts the cache while there are any (L2).
-    waiting: Vec<u32>,
+    /// For each slot, zero or the position of its entry from one up. Allocated on first use, and small, because an
+    /// epoch that sends one message pays for all of it.
+    places: Vec<u16>,
+    /// Under a rule that merges, these are still to be sent. The ledger counts the cache while there are any (L2).
+    entries: Vec<Entry<T>>,
+}
+
+struct Entry<T> {
+    slot: u16,
+    destination: u32,
+    /// `None` while it is being merged.
+    message: Option<T>,
 }
 
 impl<T: Send + 'static> TypedCaches<T> {
@@ -86,41 +95,45 @@ impl<T: Send + 'static> TypedCaches<T> {
             messages.into_iter().for_each(|(destination, message)| duties |= write(destination, &message));
             return duties;
         };
-        cache.slots.resize_with(1 << SLOT_BITS, || None);
+        let Cache { places, entries } = &mut *cache;
+        if places.is_empty() {
+            *places = vec![0; 1 << SLOT_BITS];
+        }
         let mut absorbed = 0;
         // A panic here loses other senders' messages, so it must fail the epoch even if this sender catches it.
         state.guard(|| {
             for (destination, message) in messages {
                 let hash = (rule.hash)(&message) ^ u64::from(destination);
-                let index = (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize;
-                let old = cache.slots[index].take();
-                let hit =
-                    old.as_ref().is_some_and(|old| old.0 == destination && (rule.same)(&old.1, &message));
-                absorbed += usize::from(hit);
-                let kept = match (&rule.merge, old) {
-                    (None, _) => {
-                        if !hit {
-                            duties |= write(destination, &message);
+                let slot = (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as u16;
+                let place = &mut places[usize::from(slot)];
+                if *place == 0 {
+                    if rule.merge.is_some() && entries.is_empty() {
+                        duties |= state.begin_wait(lane, target.urgent);
+                        if duties.has(Duties::REFUSED) {
+                            return;
                         }
-                        message
                     }
-                    (Some(merge), Some((_, old))) if hit => merge(old, message),
-                    (Some(_), Some((elsewhere, evicted))) => {
+                    entries.push(Entry { slot, destination, message: None });
+                    *place = entries.len() as u16;
+                }
+                let entry = &mut entries[usize::from(*place) - 1];
+                let (old, elsewhere) =
+                    (entry.message.take(), mem::replace(&mut entry.destination, destination));
+                let hit =
+                    elsewhere == destination && old.as_ref().is_some_and(|old| (rule.same)(old, &message));
+                absorbed += usize::from(hit);
+                entry.message = Some(match (&rule.merge, old) {
+                    (Some(merge), Some(old)) if hit => merge(old, message),
+                    (Some(_), Some(evicted)) => {
                         duties |= write(elsewhere, &evicted);
                         message
                     }
-                    (Some(_), None) => {
-                        if cache.waiting.is_empty() {
-                            duties |= state.begin_wait(lane, target.urgent);
-                            if duties.has(Duties::REFUSED) {
-                                return;
-                            }
-                        }
-                        cache.waiting.push(index as u32);
+                    (None, _) if !hit => {
+                        duties |= write(destination, &message);
                         message
                     }
-                };
-                cache.slots[index] = Some((destination, kept));
+                    _ => message,
+                });
             }
         });
         self.lanes[lane].store(Some(cache));
@@ -152,15 +165,17 @@ impl<T: Send + 'static> Caches for TypedCaches<T> {
         }
         let Some(mut cache) = self.lanes[lane].take() else { return false };
         let mut duties = Duties::NONE;
-        if !cache.waiting.is_empty() {
-            let Cache { slots, waiting } = &mut *cache;
+        if !cache.entries.is_empty() {
+            let Cache { places, entries } = &mut *cache;
+            entries.iter().for_each(|entry| places[usize::from(entry.slot)] = 0);
             state.guard(|| {
-                for (destination, message) in
-                    waiting.drain(..).filter_map(|index| slots[index as usize].take())
-                {
-                    let destination = destination as usize;
-                    let target = Target { channel: self.rule.channel, destination, urgent: false };
-                    duties |= state.write(lane, target, self.rule.codec, &message);
+                for Entry { destination, message, .. } in entries.drain(..) {
+                    let target = Target {
+                        channel: self.rule.channel,
+                        destination: destination as usize,
+                        urgent: false,
+                    };
+                    message.inspect(|message| duties |= state.write(lane, target, self.rule.codec, message));
                 }
             });
             state.ledger.end_wait();

@@ -8,12 +8,13 @@ use std::task::{Context, Poll, Waker};
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::payload::Payload;
 use super::wire::Reader;
 use crate::dist::Error;
 use crate::primitives::{Mutex, Padded};
 
-/// A reply's bytes. Those of one array element need no allocation.
-pub(crate) type Payload = SmallVec<[u8; 16]>;
+/// Tasks that are woken for each hold of a shard's lock.
+const WAKES: usize = 32;
 
 const MOST_SHARDS: usize = 256;
 
@@ -35,6 +36,7 @@ impl Token {
     }
 
     /// What precedes a reply of `length` bytes in its block.
+    #[inline]
     pub fn reply_header(self, length: usize) -> [u8; 16] {
         bytemuck::cast([self.0.to_le(), (length as u64).to_le()])
     }
@@ -75,21 +77,49 @@ impl Replies {
             Some((Token(token), reader.take(length.try_into().ok()?)?))
         }
         const UNASKED: &str = "a reply answers no request";
-        for reply in Reader(block).repeat(read, "a reply is cut short") {
-            let (token, bytes) = reply?;
-            let answer = Slot::Answered(Payload::from_slice(bytes));
-            let mut shard = self.shards.get(token.shard()).ok_or(UNASKED)?.lock();
-            match mem::replace(shard.get_mut(token.slot()).ok_or(UNASKED)?, answer) {
-                Slot::Waiting(Some(waker)) => {
-                    drop(shard);
-                    waker.wake();
+        const CUT_SHORT: &str = "a reply is cut short";
+        let mut reader = Reader(block);
+        let mut wakers = SmallVec::<[Waker; WAKES]>::new();
+        // A block's replies are mostly for one shard, whose lock is kept until there are tasks enough to wake.
+        while let Some([first]) = Reader(reader.0).words() {
+            let index = Token(first).shard();
+            let mut shard = self.shards.get(index).ok_or(UNASKED)?.lock();
+            let outcome = loop {
+                let mut ahead = Reader(reader.0);
+                let Some((token, bytes)) = read(&mut ahead) else {
+                    break if reader.0.is_empty() { Ok(()) } else { Err(CUT_SHORT) };
+                };
+                if token.shard() != index || wakers.len() == WAKES {
+                    break Ok(());
                 }
-                Slot::Abandoned => drop(shard.remove(token.slot())),
-                Slot::Waiting(None) => {}
-                Slot::Answered(_) => return Err(UNASKED),
-            }
+                reader = ahead;
+                match shard.get_mut(token.slot()) {
+                    Some(Slot::Abandoned) => drop(shard.remove(token.slot())),
+                    Some(Slot::Answered(_)) | None => break Err(UNASKED),
+                    Some(slot) => {
+                        if let Slot::Waiting(Some(waker)) =
+                            mem::replace(slot, Slot::Answered(Payload::new(bytes)))
+                        {
+                            wakers.push(waker);
+                        }
+                    }
+                }
+            };
+            drop(shard);
+            wakers.drain(..).for_each(Waker::wake);
+            outcome?;
         }
-        Ok(())
+        if reader.0.is_empty() { Ok(()) } else { Err(CUT_SHORT) }
+    }
+
+    fn abandon(&self, token: Token) {
+        let mut shard = self.shards[token.shard()].lock();
+        let old = mem::replace(&mut shard[token.slot()], Slot::Abandoned);
+        if !matches!(old, Slot::Waiting(_)) {
+            shard.remove(token.slot());
+        }
+        // `old` may hold a waker, which is dropped only after the lock.
+        drop(shard);
     }
 
     /// Wakes whoever still waits after the epoch has failed, which can only be from outside it.
@@ -123,6 +153,7 @@ pub(crate) struct Reply<'a> {
 impl Future for Reply<'_> {
     type Output = Result<Payload, Error>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let replies = self.replies.expect("a reply was polled after it had arrived");
         // A later poll nearly always finds the reply, and so needs no waker.
@@ -151,14 +182,10 @@ impl Future for Reply<'_> {
 }
 
 impl Drop for Reply<'_> {
+    #[inline]
     fn drop(&mut self) {
-        let Some(replies) = self.replies else { return };
-        let mut shard = replies.shards[self.token.shard()].lock();
-        let old = mem::replace(&mut shard[self.token.slot()], Slot::Abandoned);
-        if !matches!(old, Slot::Waiting(_)) {
-            shard.remove(self.token.slot());
+        if let Some(replies) = self.replies {
+            replies.abandon(self.token);
         }
-        // `old` may hold a waker, which is dropped only after the lock.
-        drop(shard);
     }
 }

@@ -2,19 +2,19 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
 use std::{any, slice};
 
 use super::coalesce::{Buffer, Coalescer, Duties, Outlet, Sizes, Target};
 use super::codec::{self, Codec, Encoder};
-use super::credit::{Credits, Pinned};
+use super::credit::Credits;
 use super::inbox::{Inbox, Pool};
 use super::ledger::Ledger;
-use super::node::{Node, Stop};
+use super::node::Node;
 use super::reduce::Caches;
 use super::replies::{Replies, Token};
+use super::stop::Stop;
 use super::table::{REPLY, Table};
 use super::waiters::Waiters;
 use super::wire::{HEADER_BYTES, Header, Kind};
@@ -38,10 +38,10 @@ pub(crate) struct EpochState {
     pub ended: OnceLock<()>,
     /// Set when the body has dropped a collective call, which fails the epoch once the body ends.
     pub dropped_call: OnceLock<()>,
-    credits: Mutex<Credits>,
+    pub(super) credits: Mutex<Credits>,
     /// A hint that some link is full, so that senders need not lock `credits` to learn that none is.
-    congested: AtomicBool,
-    room: Waiters,
+    pub(super) congested: AtomicBool,
+    pub(super) room: Waiters,
 }
 
 thread_local! {
@@ -83,7 +83,7 @@ impl EpochState {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write<T>(&self, lane: usize, target: Target, codec: Codec<T>, message: &T) -> Duties {
         match codec.encoder {
             // Slicing tells the compiler the length, which the function pointer hides.
@@ -118,7 +118,7 @@ impl EpochState {
     }
 
     /// Writes one message. Its size is that of the last part; the others are our own headers.
-    #[inline]
+    #[inline(always)]
     pub fn write_parts<const N: usize>(&self, lane: usize, target: Target, parts: [&[u8]; N]) -> Duties {
         if !self.fits(target.channel, parts[N - 1].len()) {
             return Duties::NONE;
@@ -229,89 +229,12 @@ impl EpochState {
         }
     }
 
-    fn with_credits<R>(&self, change: impl FnOnce(&mut Credits) -> R) -> R {
-        let mut credits = self.credits.lock();
-        let result = change(&mut credits);
-        if self.is_congested() != (credits.full_links > 0) {
-            self.congested.store(credits.full_links > 0, Relaxed);
-        }
-        self.node.gauges.peak_backlog_bytes.raise_to(credits.backlog);
-        result
-    }
-
-    fn check_backlog(&self) {
-        let (backlog, most) = (self.credits.lock().backlog, self.node.settings.max_backlog_bytes);
-        if backlog > most {
-            let what = "messages that cannot wait for credit (sent by handlers, or held for a superstep)";
-            let remedy = "send less in one epoch, or raise `Cluster::max_backlog_bytes`";
-            let cause = format!("{what} reached {backlog} bytes, past the limit of {most}; {remedy}");
-            self.fail_here(ErrorKind::Backlog, cause);
-        }
-    }
-
-    #[inline]
-    pub fn is_congested(&self) -> bool {
-        self.congested.load(Relaxed)
-    }
-
     /// Whether a task that could go on for long should yield: arrivals are waiting, or it is to be cancelled.
     pub fn wants_a_turn(&self) -> bool {
         self.failure().is_some() || self.inbox.has_jobs()
     }
 
-    pub fn has_room(&self, destination: usize) -> bool {
-        self.credits.lock().has_room(self.next_hop(destination)) || self.ended.get().is_some()
-    }
-
-    /// Waits until the link towards `destination` has less than a window outstanding.
-    pub async fn room(&self, destination: usize) {
-        self.room.until(|| self.has_room(destination).then_some(())).await;
-    }
-
-    pub fn pin(&self, from: usize, bytes: usize) -> Pinned {
-        self.credits.lock().pin(from, bytes)
-    }
-
-    pub fn release(&self, from: usize, bytes: usize, pinned: Pinned) {
-        if let Some(bytes) = self.with_credits(|credits| credits.release(from, bytes, pinned)) {
-            self.grant(from, bytes);
-        }
-    }
-
-    /// Called by the communication thread, now and then.
-    pub fn lend_to_stalled_links(&self, now: Instant) {
-        for (from, bytes) in self.with_credits(|credits| credits.lend(now)) {
-            self.check_backlog();
-            self.grant(from, bytes);
-        }
-    }
-
-    fn grant(&self, to: usize, bytes: usize) {
-        if to == self.node.id {
-            return self.regain(to, bytes);
-        }
-        self.node.send(to, self.header(Kind::Credit, bytes as u64).frame(&[]));
-    }
-
-    fn regain(&self, hop: usize, bytes: usize) {
-        self.with_credits(|credits| credits.regain(hop, bytes));
-        self.room.wake();
-    }
-
-    /// Keeps a frame of one-way messages for the next superstep.
-    pub fn hold(&self, frame: Vec<u8>) {
-        self.with_credits(|credits| credits.backlog += frame.len());
-        self.inbox.hold(frame);
-        self.check_backlog();
-    }
-
-    /// Follows a call that took `bytes` of held frames into the inbox.
-    pub fn released_held(&self, bytes: usize) {
-        self.with_credits(|credits| credits.backlog -= bytes);
-        self.inbox.announce();
-    }
-
-    fn header(&self, kind: Kind, value: u64) -> Header {
+    pub(super) fn header(&self, kind: Kind, value: u64) -> Header {
         Header { kind, epoch: self.number, step: 0, value }
     }
 
@@ -339,7 +262,7 @@ impl EpochState {
         }
     }
 
-    fn fail_here(&self, kind: ErrorKind, cause: String) {
+    pub(super) fn fail_here(&self, kind: ErrorKind, cause: String) {
         self.fail(Error::new(kind, self.node.id, cause));
     }
 
@@ -380,7 +303,7 @@ impl Outlet for EpochState {
     }
 
     fn next_hop(&self, destination: usize) -> usize {
-        self.node.next_hops[destination] as usize
+        self.node.routes.next_hop(destination)
     }
 
     fn spare(&self) -> Vec<u8> {

@@ -1,15 +1,16 @@
 //! Allocating and freeing arrays, by all ranks together or from one task.
 
 use std::any::type_name;
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::array::{Array, Shape};
+use super::Array;
+use super::layout::{Layout, share};
 use super::memory::freed;
-use super::part::{Layout, Part, Word};
-use crate::dist::distribution::{Rule, block_len};
+use super::part::{Part, Word};
+use super::shape::Shape;
+use crate::dist::distribution::Rule;
 use crate::dist::engine::node::Node;
 use crate::dist::{Distribution, Epoch, Error, ErrorKind, Rank};
 use crate::primitives::Mutex;
@@ -80,6 +81,9 @@ impl Epoch {
     /// # }).unwrap();
     /// ```
     ///
+    /// # Errors
+    /// As for [`Rank::allocate`].
+    ///
     /// # Cancel safety
     /// If the future is dropped, the array may stay allocated until the job ends.
     ///
@@ -144,6 +148,9 @@ fn build_part(
             return Err(format!("it has {len} elements, and its block distribution only {keys} keys"));
         }
         Rule::On { rank } if rank >= node.ranks => return Err(format!("there is no rank {rank} to hold it")),
+        Rule::Custom { index } if index >= node.table().distributions.len() => {
+            return Err("its distribution was registered on another cluster".into());
+        }
         _ => {}
     }
     let layout = match share(distribution, 0..len, node.id, node.ranks) {
@@ -171,29 +178,6 @@ fn reserve(node: &Node, count: u64, each: usize) -> Result<usize, String> {
         (usize::try_from(wanted).map_err(|_| refused(wanted))?, node.settings.max_array_bytes);
     node.memory.reserve(bytes, limit).map(|()| bytes).map_err(|used| {
         format!("{bytes} bytes, with {used} in use, are past the {limit} of `Cluster::max_array_bytes`")
-    })
-}
-
-/// The `keys` that `rank` owns, where a formula gives them.
-pub(super) fn share(
-    distribution: Distribution,
-    keys: Range<u64>,
-    rank: usize,
-    ranks: usize,
-) -> Option<Layout> {
-    let clamp = |key: u64| key.clamp(keys.start, keys.end);
-    let (rank, stride) = (rank as u64, ranks as u64);
-    Some(match distribution.0 {
-        Rule::Block { len } => {
-            let each = block_len(len, ranks);
-            Layout::Run(clamp(each.saturating_mul(rank))..clamp(each.saturating_mul(rank + 1)))
-        }
-        Rule::On { rank: owner } => Layout::Run(if owner as u64 == rank { keys } else { 0..0 }),
-        Rule::Cyclic => {
-            let first = clamp(keys.start.saturating_add((rank + stride - keys.start % stride) % stride));
-            Layout::Strided { first, stride, count: (keys.end - first).div_ceil(stride) }
-        }
-        Rule::Hashed | Rule::Custom { .. } => return None,
     })
 }
 

@@ -1,23 +1,21 @@
 //! The handle of a global array, and the operations that it offers.
 
-use std::any::type_name;
 use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytemuck::Pod;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::memory::freed;
+use super::issue::Single;
 use super::number::{Number, tag};
-use super::op::Op;
-use super::part::{Part, UpdateFn, Word};
-use super::plan::{Indices, Operands, Plan};
-use super::record::Action;
-use crate::dist::{Distribution, Epoch, Error, Rank, To, handle_traits};
+use super::plan::{Indices, Plan};
+use super::record::{Action, Head};
+use super::shape::Shape;
+use super::{Op, Update};
+use crate::dist::{Distribution, Epoch, To, handle_traits};
 
-/// An array of plain data that is spread over the ranks, from [`Rank::allocate`] or [`Epoch::allocate`]. The handle
+/// An array of plain data that is spread over the ranks, from [`Rank::allocate`](crate::dist::Rank::allocate) or [`Epoch::allocate`]. The handle
 /// is `Copy`, and can travel in any message that serde encodes.
 ///
 /// Each operation gives an [`Op`], which is awaited or sent one-way.
@@ -47,78 +45,6 @@ pub struct Array<T> {
 }
 
 handle_traits!(Array<T>, shape);
-
-/// An array without its type.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Shape {
-    pub id: u64,
-    pub len: u64,
-    pub distribution: Distribution,
-    pub element_bytes: usize,
-}
-
-impl Shape {
-    pub fn of<T>(id: u64, len: u64, distribution: Distribution) -> Self {
-        const { assert!(size_of::<T>() > 0 && size_of::<T>() <= 1 << 20, "an element takes from 1 byte to 1 MiB") };
-        const { assert!(align_of::<T>() <= align_of::<Word>(), "an element is aligned no more than a `u128`") };
-        Self { id, len, distribution, element_bytes: size_of::<T>() }
-    }
-}
-
-/// A change of your own to an element of type `T`, given an argument of type `A`. From [`Rank::update`].
-pub struct Update<T, A> {
-    index: u16,
-    types: PhantomData<fn(T, A) -> T>,
-}
-
-handle_traits!(Update<T, A>, index);
-
-impl Rank {
-    /// Registers an update, which [`Array::update`] then applies atomically with one message. `new_value` takes an
-    /// element and an argument. It must be pure, because it runs again if the element changes meanwhile.
-    ///
-    /// ```
-    /// # use serrano::dist::{Cluster, Distribution};
-    /// # Cluster::new().ranks(3).run(async |rank| {
-    /// let best = rank.allocate::<u64>("best", 1, Distribution::on(0)).await?;
-    /// let raise = rank.update("raise", u64::max);
-    /// rank.epoch(async |epoch| best.update(&epoch, raise, 0, rank.id() as u64).send().await).await?;
-    /// assert_eq!(rank.epoch(async |epoch| best.get(&epoch, 0).await).await?, 2);
-    /// # Ok(()) }).unwrap();
-    /// ```
-    ///
-    /// # Panics
-    /// During an epoch, or past 65,536 updates.
-    #[track_caller]
-    pub fn update<T: Pod, A: Pod>(
-        &self,
-        name: &str,
-        new_value: impl Fn(T, A) -> T + Send + Sync + 'static,
-    ) -> Update<T, A> {
-        let index =
-            self.node.table().updates.len().try_into().expect("too many updates; pass one an argument");
-        let apply = Arc::new(move |elements: &mut [u8], arguments: &[u8]| {
-            for (position, element) in elements.chunks_exact_mut(size_of::<T>()).enumerate() {
-                let argument = one(&arguments[position * size_of::<A>()..][..size_of::<A>()]);
-                let new = new_value(one(element), argument);
-                element.copy_from_slice(bytemuck::bytes_of(&new));
-            }
-        });
-        self.node.register(|table| {
-            table.record(format!("update<{}, {}> `{name}`", type_name::<T>(), type_name::<A>()));
-            table.updates.push(UpdateFn {
-                element_bytes: size_of::<T>(),
-                argument_bytes: size_of::<A>(),
-                apply,
-            });
-        });
-        Update { index, types: PhantomData }
-    }
-}
-
-fn one<T: Pod>(bytes: &[u8]) -> T {
-    bytemuck::pod_read_unaligned(bytes)
-}
 
 impl<T> Array<T> {
     pub(super) fn new(shape: Shape) -> Self {
@@ -150,13 +76,14 @@ impl<T: Pod> Array<T> {
     /// Reads an element.
     #[inline]
     pub fn get(self, epoch: &Epoch, index: u64) -> Op<'_, T> {
-        Op::fetching_one(epoch, self.single::<()>(Action::Read, index, &()))
+        self.fetching(epoch, Action::Read, index, &[])
     }
 
     /// Writes an element.
     #[inline]
     pub fn put(self, epoch: &Epoch, index: u64, value: T) -> Op<'_, ()> {
-        Op::new(epoch, self.single(Action::Write, index, &value))
+        let head = Head::new(self.shape.id, Action::Write, size_of::<T>());
+        Op::one(epoch, Single { shape: self.shape, head, index }, bytemuck::bytes_of(&value), |_| ())
     }
 
     /// Adds to an element, and gives its previous value.
@@ -165,19 +92,19 @@ impl<T: Pod> Array<T> {
     where
         T: Number,
     {
-        Op::fetching_one(epoch, self.single(Action::Add(tag::<T>()), index, &amount))
+        self.fetching(epoch, Action::Add(tag::<T>()), index, bytemuck::bytes_of(&amount))
     }
 
     /// Writes `new` if the element has the same bytes as `expected`, and gives its previous value either way.
     #[inline]
     pub fn compare_swap(self, epoch: &Epoch, index: u64, expected: T, new: T) -> Op<'_, T> {
-        Op::fetching_one(epoch, self.single(Action::CompareSwap, index, &[expected, new]))
+        self.fetching(epoch, Action::CompareSwap, index, bytemuck::bytes_of(&[expected, new]))
     }
 
     /// Applies an update of your own to an element, and gives its previous value.
     #[inline]
     pub fn update<A: Pod>(self, epoch: &Epoch, update: Update<T, A>, index: u64, argument: A) -> Op<'_, T> {
-        Op::fetching_one(epoch, self.single(Action::Update(update.index), index, &argument))
+        self.fetching(epoch, Action::Update(update.index), index, bytemuck::bytes_of(&argument))
     }
 
     /// Reads a range, whoever owns it.
@@ -188,7 +115,7 @@ impl<T: Pod> Array<T> {
 
     /// Writes `values` from index `start` on.
     pub fn put_range<'a>(self, epoch: &'a Epoch, start: u64, values: &'a [T]) -> Op<'a, ()> {
-        Op::new(
+        Op::many(
             epoch,
             self.many(Action::Write, Indices::Run { start, count: values.len() as u64 }, Some(values)),
         )
@@ -236,65 +163,21 @@ impl<T: Pod> Array<T> {
         self.paired(epoch, Action::Update(update.index), indices, arguments)
     }
 
-    /// Lends this rank's elements to `code` as a slice, in the order of [`local_indices`](Self::local_indices). That
-    /// is safe between epochs, when no operation can reach them.
-    ///
-    /// ```
-    /// # use serrano::dist::{Cluster, Distribution};
-    /// # Cluster::new().ranks(2).run(async |rank| {
-    /// let squares = rank.allocate::<u64>("squares", 10, Distribution::block(10)).await?;
-    /// let indices = squares.local_indices(&rank)?;
-    /// squares.with_local(&rank, |own| own.iter_mut().zip(indices).for_each(|(square, n)| *square = n * n))?;
-    /// assert_eq!(rank.epoch(async |epoch| squares.get(&epoch, 9).await).await?, 81);
-    /// # Ok(()) }).unwrap();
-    /// ```
-    ///
-    /// # Errors
-    /// If the array has been freed.
-    ///
-    /// # Panics
-    /// During an epoch, or if the elements are lent out already.
-    #[track_caller]
-    pub fn with_local<R>(self, rank: &Rank, code: impl FnOnce(&mut [T]) -> R) -> Result<R, Error> {
-        assert!(
-            !rank.node.in_epoch(),
-            "`with_local` was called in an epoch; call it between epochs, or use `get_range`"
-        );
-        let part = self.part(rank)?;
-        let elements = part.elements.lock().take();
-        assert!(elements.is_some(), "array `{}` is lent out already; use the slice that you have", part.name);
-        let mut loan = Loan { part: &part, elements };
-        Ok(code(bytemuck::cast_slice_mut(part.bytes_of(&mut loan.elements).expect("just taken"))))
-    }
-
-    /// The indices that this rank owns, in rising order.
-    ///
-    /// # Errors
-    /// If the array has been freed.
-    pub fn local_indices(self, rank: &Rank) -> Result<impl Iterator<Item = u64> + Send + use<T>, Error> {
-        let layout = self.part(rank)?.layout.clone();
-        Ok((0..layout.len()).map(move |offset| layout.index(offset)))
-    }
-
-    fn part(self, rank: &Rank) -> Result<Arc<Part>, Error> {
-        rank.node.memory.part(self.shape.id).ok_or_else(|| freed(&rank.node, self.shape.id, rank.id()))
-    }
-
-    #[inline]
-    fn single<A: Pod>(self, action: Action, index: u64, operand: &A) -> Plan<'static> {
-        Plan::new(
-            self.shape,
-            action,
-            Indices::One(index),
-            Operands::copied(bytemuck::bytes_of(operand)),
-            size_of::<A>(),
-        )
+    #[inline(always)]
+    fn fetching<'a>(self, epoch: &'a Epoch, action: Action, index: u64, operand: &[u8]) -> Op<'a, T> {
+        let head = Head { fetch: true, ..Head::new(self.shape.id, action, operand.len()) };
+        Op::one(epoch, Single { shape: self.shape, head, index }, operand, bytemuck::pod_read_unaligned)
     }
 
     fn many<'a, A: Pod>(self, action: Action, indices: Indices<'a>, operands: Option<&'a [A]>) -> Plan<'a> {
         let (bytes, each) =
             operands.map_or((&[][..], 0), |operands| (bytemuck::cast_slice(operands), size_of::<A>()));
-        Plan::new(self.shape, action, indices, Operands::Many(Cow::Borrowed(bytes)), each)
+        Plan {
+            shape: self.shape,
+            head: Head::new(self.shape.id, action, each),
+            indices,
+            operands: Cow::Borrowed(bytes),
+        }
     }
 
     #[track_caller]
@@ -307,36 +190,7 @@ impl<T: Pod> Array<T> {
     ) -> Op<'a, ()> {
         let (wanted, given) = (indices.len(), operands.len());
         assert!(wanted == given, "{wanted} indices were given {given} values; pass one value for each index");
-        Op::new(epoch, self.many(action, Indices::List(Cow::Borrowed(indices)), Some(operands)))
-    }
-}
-
-/// Puts the elements back, even after a panic.
-struct Loan<'a> {
-    part: &'a Part,
-    elements: Option<Vec<Word>>,
-}
-
-impl Drop for Loan<'_> {
-    fn drop(&mut self) {
-        *self.part.elements.lock() = self.elements.take();
-    }
-}
-
-impl Serialize for Shape {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.id, self.len, self.distribution, self.element_bytes).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Shape {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Deserialize::deserialize(deserializer)? {
-            (id @ 1.., len, distribution, element_bytes @ 1..=0x10_0000) => {
-                Ok(Self { id, len, distribution, element_bytes })
-            }
-            _ => Err(serde::de::Error::custom("not an array")),
-        }
+        Op::many(epoch, self.many(action, Indices::List(Cow::Borrowed(indices)), Some(operands)))
     }
 }
 

@@ -80,6 +80,9 @@ impl Rank {
 
 impl Counter {
     /// The count on `rank` so far.
+    ///
+    /// # Panics
+    /// If the counter was registered on another cluster.
     #[track_caller]
     pub fn value(self, rank: &Rank) -> u64 {
         self.tally(rank).0.lock().value
@@ -87,6 +90,10 @@ impl Counter {
 
     /// A promise that is kept when the count on `rank` reaches `count`, and broken if the job ends first. Await it,
     /// or make it an input of a data-driven task.
+    ///
+    /// # Panics
+    /// If the counter was registered on another cluster.
+    #[must_use = "nothing waits until the promise is awaited"]
     #[track_caller]
     pub fn reaches(self, rank: &Rank, count: u64) -> Shared<()> {
         let (promise, reached) = crate::promise();

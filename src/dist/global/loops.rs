@@ -7,8 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::allocate::share;
-use super::part::Layout;
+use super::layout::{Layout, share};
 use crate::dist::distribution::block_len;
 use crate::dist::engine::node::Node;
 use crate::dist::{Distribution, Epoch, Error, Procedure, Rank, handle_traits};

@@ -75,7 +75,12 @@ where
     /// # Panics
     /// As for any use of an [`Epoch`].
     #[track_caller]
-    pub fn insert(&self, epoch: &Epoch, key: K, value: V) -> impl Future<Output = ()> + Send {
+    pub fn insert<'e>(
+        &self,
+        epoch: &'e Epoch,
+        key: K,
+        value: V,
+    ) -> impl Future<Output = ()> + Send + use<'e, K, V> {
         epoch.send(self.insert, To::hashed(&key), (key, value))
     }
 
@@ -88,7 +93,12 @@ where
     /// # Panics
     /// As for any use of an [`Epoch`].
     #[track_caller]
-    pub fn update(&self, epoch: &Epoch, key: K, value: V) -> impl Future<Output = ()> + Send {
+    pub fn update<'e>(
+        &self,
+        epoch: &'e Epoch,
+        key: K,
+        value: V,
+    ) -> impl Future<Output = ()> + Send + use<'e, K, V> {
         epoch.send(self.update, To::hashed(&key), (key, value))
     }
 
@@ -100,7 +110,11 @@ where
     /// # Panics
     /// As for any use of an [`Epoch`].
     #[track_caller]
-    pub fn get(&self, epoch: &Epoch, key: K) -> impl Future<Output = Option<V>> + Send {
+    pub fn get<'e>(
+        &self,
+        epoch: &'e Epoch,
+        key: K,
+    ) -> impl Future<Output = Option<V>> + Send + use<'e, K, V> {
         epoch.request(self.get, To::hashed(&key), key)
     }
 

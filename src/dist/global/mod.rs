@@ -1,22 +1,28 @@
 //! The global address space: arrays, loops and a map that span all ranks.
 //!
-//! An operation (`op`) is cut into one `record` for each owner. Records travel in the same blocks as messages, and
+//! An operation (`op`) is cut into one `record` for each owner (`plan`, `issue`). Records travel in the same blocks as messages, and
 //! the owner applies them to its `part` of the array (`serve`).
 
 mod allocate;
 mod array;
 mod counter;
+mod issue;
+mod layout;
+mod local;
 mod loops;
 mod map;
 mod memory;
 mod number;
 mod op;
+mod op_future;
 mod part;
 mod plan;
 mod record;
 mod serve;
+mod shape;
+mod update;
 
-pub use array::{Array, Update};
+pub use array::Array;
 pub use counter::Counter;
 pub(super) use counter::Tally;
 pub use loops::{Loop, Placement};
@@ -24,7 +30,9 @@ pub use map::Map;
 pub(super) use memory::{Memory, install};
 pub use number::Number;
 pub use op::Op;
+pub use op_future::OpFuture;
 pub(super) use part::UpdateFn;
+pub use update::Update;
 
 /// Evaluates `$body` with `$size` as a constant where it is a common one, so that copies need no call.
 macro_rules! with_size {

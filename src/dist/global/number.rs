@@ -3,8 +3,12 @@
 use bytemuck::Pod;
 
 mod sealed {
+    /// Only this crate can name it, and so call `tag`.
+    #[derive(Debug)]
+    pub struct Key;
+
     pub trait Sealed {
-        const TAG: u16;
+        fn tag(_: Key) -> u16;
     }
 }
 
@@ -13,14 +17,16 @@ mod sealed {
 pub trait Number: Pod + sealed::Sealed {}
 
 pub(super) fn tag<T: Number>() -> u16 {
-    T::TAG
+    T::tag(sealed::Key)
 }
 
 macro_rules! numbers {
     ($($tag:literal: $($number:ty),+;)+) => {
         $($(
             impl sealed::Sealed for $number {
-                const TAG: u16 = $tag;
+                fn tag(_: sealed::Key) -> u16 {
+                    $tag
+                }
             }
 
             impl Number for $number {}

@@ -1,6 +1,6 @@
 //! One rank's elements of one array, and the operations on them.
 //!
-//! A lock guards the elements, and is taken once for a run of records. That makes each operation on an element atomic,
+//! A lock guards the elements, and is taken once for a record. That makes each operation on an element atomic,
 //! whatever the element's size.
 
 use std::ops::Range;
@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::layout::Layout;
 use super::number::with_addition;
 use super::record::{Action, Record};
 use super::with_size;
-use crate::dist::distribution::divide;
-use crate::primitives::{Mutex, MutexGuard};
+use crate::primitives::Mutex;
 
 /// Storage is made of these, so that it is aligned for any element.
 pub(super) type Word = u128;
@@ -27,47 +27,6 @@ pub(crate) struct UpdateFn {
 
 type UpdateRun = dyn Fn(&mut [u8], &[u8]) + Send + Sync;
 
-/// Which indices a rank owns. Their order is that of its elements.
-#[derive(Clone)]
-pub(super) enum Layout {
-    Run(Range<u64>),
-    /// `count` indices, from `first` in steps of `stride`.
-    Strided {
-        first: u64,
-        stride: u64,
-        count: u64,
-    },
-    Listed(Arc<Vec<u64>>),
-}
-
-impl Layout {
-    pub fn len(&self) -> u64 {
-        match self {
-            Self::Run(run) => run.end - run.start,
-            Self::Strided { count, .. } => *count,
-            Self::Listed(indices) => indices.len() as u64,
-        }
-    }
-
-    pub fn index(&self, offset: u64) -> u64 {
-        match self {
-            Self::Run(run) => run.start + offset,
-            Self::Strided { first, stride, .. } => first + offset * stride,
-            Self::Listed(indices) => indices[offset as usize],
-        }
-    }
-
-    /// Past the last element for most indices that this rank does not own.
-    #[inline(always)]
-    fn offset(&self, index: u64) -> u64 {
-        match self {
-            Self::Run(run) => index.wrapping_sub(run.start),
-            Self::Strided { stride, .. } => divide(index, *stride).0,
-            Self::Listed(indices) => indices.binary_search(&index).map_or(u64::MAX, |offset| offset as u64),
-        }
-    }
-}
-
 pub(super) struct Part {
     pub name: String,
     pub layout: Layout,
@@ -77,8 +36,6 @@ pub(super) struct Part {
     /// `None` while the program has them as a slice.
     pub elements: Mutex<Option<Vec<Word>>>,
 }
-
-pub(super) type Held<'p> = Option<MutexGuard<'p, Option<Vec<Word>>>>;
 
 type Applied = Result<(), &'static str>;
 
@@ -90,14 +47,7 @@ const UPDATE_BATCH: usize = 256;
 
 impl Part {
     /// Applies `record`, and appends the elements' previous values to `fetched` if it asks for them.
-    /// The lock stays in `held` where it can, for the next record.
-    pub fn apply<'p>(
-        &'p self,
-        held: &mut Held<'p>,
-        record: &Record<'_>,
-        updates: &[UpdateFn],
-        fetched: &mut Vec<u8>,
-    ) -> Applied {
+    pub fn apply(&self, record: &Record<'_>, updates: &[UpdateFn], fetched: &mut Vec<u8>) -> Applied {
         let (head, size) = (&record.head, self.element_bytes);
         let operand_bytes = match head.action {
             Action::Read => 0,
@@ -119,10 +69,10 @@ impl Part {
         }
         let fetched = &mut fetched[start..];
         if let Action::Update(index) = head.action {
-            *held = None;
             return self.update(record, &updates[usize::from(index)], fetched);
         }
-        let bytes = self.bytes_of(held.get_or_insert_with(|| self.elements.lock()))?;
+        let mut elements = self.elements.lock();
+        let bytes = self.bytes_of(&mut elements)?;
         match head.action {
             Action::Read | Action::Write if head.run => self.copy_run(bytes, record, fetched),
             Action::Read => with_size!(size => self.each(bytes, record, size, 0, fetched, |_, _| ())),
@@ -137,21 +87,6 @@ impl Part {
             }),
             Action::Update(_) => unreachable!("applied above"),
         }
-    }
-
-    /// Reads the first element of each record in one tight loop. Applying a record takes so many instructions that
-    /// the processor would otherwise wait out their cache misses one by one.
-    pub fn prefetch<'p>(&'p self, held: &mut Held<'p>, records: &[Record<'_>]) -> Applied {
-        let bytes = self.bytes_of(held.get_or_insert_with(|| self.elements.lock()))?;
-        let firsts = records.iter().filter_map(|record| record.indices.first());
-        let start = |&index| {
-            (self.layout.offset(u64::from_le_bytes(index)) as usize).wrapping_mul(self.element_bytes)
-        };
-        let starts: SmallVec<[usize; 128]> = firsts.map(start).collect();
-        std::hint::black_box(
-            starts.iter().fold(0, |all, &start| all | bytes.get(start).copied().unwrap_or(0)),
-        );
-        Ok(())
     }
 
     #[inline(always)]
@@ -185,23 +120,25 @@ impl Part {
         fetched: &mut [u8],
         change: impl Fn(&mut [u8], &[u8]),
     ) -> Applied {
-        let (operands, listed) =
-            (record.operands, record.indices.iter().map(|&index| u64::from_le_bytes(index)));
-        let change = |position: usize, element: &mut [u8]| {
-            change(element, &operands[position * operand_bytes..][..operand_bytes]);
-        };
+        let listed = record.indices.iter().map(|&index| u64::from_le_bytes(index));
+        let operands = (record.operands, operand_bytes);
         // These loops wait for memory, and the shorter they are the more cache misses overlap.
         match self.layout {
             Layout::Run(Range { start, .. }) if !record.head.run => {
-                walk(bytes, size, listed.map(|index| index.wrapping_sub(start)), fetched, change)
+                walk(bytes, size, listed.map(|index| index.wrapping_sub(start)), operands, fetched, change)
             }
-            Layout::Strided { stride, .. } if !record.head.run && stride.is_power_of_two() => {
-                walk(bytes, size, listed.map(|index| index >> stride.trailing_zeros()), fetched, change)
-            }
+            Layout::Strided { stride, .. } if !record.head.run && stride.is_power_of_two() => walk(
+                bytes,
+                size,
+                listed.map(|index| index >> stride.trailing_zeros()),
+                operands,
+                fetched,
+                change,
+            ),
             _ => {
                 let offsets =
                     (0..record.head.count).map(|position| self.layout.offset(record.index(position)));
-                walk(bytes, size, offsets, fetched, change)
+                walk(bytes, size, offsets, operands, fetched, change)
             }
         }
     }
@@ -282,28 +219,33 @@ fn walk(
     bytes: &mut [u8],
     size: usize,
     offsets: impl Iterator<Item = u64>,
+    (operands, width): (&[u8], usize),
     fetched: &mut [u8],
-    change: impl Fn(usize, &mut [u8]),
+    change: impl Fn(&mut [u8], &[u8]),
 ) -> Applied {
-    let elements = (bytes.len() / size) as u64;
-    if fetched.is_empty() {
-        for (position, offset) in offsets.enumerate() {
-            if offset >= elements {
-                return Err(NOT_OWNED);
-            }
-            change(position, &mut bytes[offset as usize * size..][..size]);
-        }
-    } else {
+    if !fetched.is_empty() {
         for (position, (offset, old)) in offsets.zip(fetched.chunks_exact_mut(size)).enumerate() {
-            if offset >= elements {
-                return Err(NOT_OWNED);
-            }
-            let element = &mut bytes[offset as usize * size..][..size];
+            let element = element(bytes, offset, size).ok_or(NOT_OWNED)?;
             old.copy_from_slice(element);
-            change(position, element);
+            change(element, &operands[position * width..][..width]);
+        }
+    } else if width > 0 {
+        for (offset, operand) in offsets.zip(operands.chunks_exact(width)) {
+            change(element(bytes, offset, size).ok_or(NOT_OWNED)?, operand);
         }
     }
     Ok(())
+}
+
+/// Takes one comparison where `size` is a common constant.
+#[inline(always)]
+fn element(bytes: &mut [u8], offset: u64, size: usize) -> Option<&mut [u8]> {
+    let offset = usize::try_from(offset).ok()?;
+    Some(match size {
+        8 => bytes.as_chunks_mut::<8>().0.get_mut(offset)?,
+        4 => bytes.as_chunks_mut::<4>().0.get_mut(offset)?,
+        _ => bytes.chunks_exact_mut(size).nth(offset)?,
+    })
 }
 
 #[derive(Default)]

@@ -1,51 +1,28 @@
-//! The caller's side of an array operation: checks it, cuts it up by owner, and puts the replies together.
+//! An operation on many elements: cuts it up by owner, and puts the replies together.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::array::Shape;
-use super::memory::freed;
-use super::record::{Action, Head, Record};
-use super::{serve, with_size};
+use super::issue::{apply_here, check, send, unpack};
+use super::record::{Head, Record};
+use super::shape::Shape;
+use super::with_size;
 use crate::dist::distribution::{Rule, block_len, divide};
 use crate::dist::engine::coalesce::Duties;
+use crate::dist::engine::deal::{HANDS, deal};
 use crate::dist::engine::replies::Reply;
 use crate::dist::{Epoch, Error, ErrorKind, Mode};
 
 /// About how large one owner's record, or its reply, is allowed to be.
 const RECORD_BYTES: usize = 32 << 10;
 
+/// Records of one operation whose replies may be outstanding, so that replies take a bounded amount of memory.
+const MOST_UNANSWERED: usize = 64;
+
 pub(super) enum Indices<'a> {
-    One(u64),
     Run { start: u64, count: u64 },
     List(Cow<'a, [u64]>),
-}
-
-pub(super) enum Operands<'a> {
-    /// The operand of most single operations needs no allocation.
-    Small([u8; 16], usize),
-    Many(Cow<'a, [u8]>),
-}
-
-impl Operands<'_> {
-    #[inline]
-    pub fn copied(bytes: &[u8]) -> Self {
-        let mut small = [0; 16];
-        match small.get_mut(..bytes.len()) {
-            Some(room) => room.copy_from_slice(bytes),
-            None => return Self::Many(Cow::Owned(bytes.to_vec())),
-        }
-        Self::Small(small, bytes.len())
-    }
-
-    #[inline]
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Small(bytes, length) => &bytes[..*length],
-            Self::Many(bytes) => bytes,
-        }
-    }
 }
 
 pub(super) struct Plan<'a> {
@@ -53,7 +30,7 @@ pub(super) struct Plan<'a> {
     /// Its `run`, `token` and `count` are set for each record.
     pub head: Head,
     pub indices: Indices<'a>,
-    operands: Operands<'a>,
+    pub operands: Cow<'a, [u8]>,
 }
 
 /// Which of an operation's elements one record covers.
@@ -65,150 +42,43 @@ enum Positions {
 
 /// An operation on many elements that is under way.
 #[derive(Default)]
-pub(super) struct Progress<'e> {
+struct Progress<'e> {
     next: usize,
     /// Where fetched values go, if the operation is awaited.
-    pub fetched: Option<&'e mut [u8]>,
+    fetched: Option<&'e mut [u8]>,
     /// The owners that the last step sent to.
-    pub sent_to: Vec<usize>,
+    sent_to: Vec<usize>,
     replies: VecDeque<(usize, Positions, Reply<'e>)>,
     by_owner: Vec<Vec<u32>>,
+    dealt: Vec<u32>,
     indices: Vec<[u8; 8]>,
     operands: Vec<u8>,
     local: Vec<u8>,
 }
 
-impl<'a> Plan<'a> {
-    #[inline]
-    pub fn new(
-        shape: Shape,
-        action: Action,
-        indices: Indices<'a>,
-        operands: Operands<'a>,
-        operand_bytes: usize,
-    ) -> Self {
-        let (array, counter, token) = (shape.id, None, None);
-        let head = Head { array, action, run: false, fetch: false, counter, token, count: 1, operand_bytes };
-        Self { shape, head, indices, operands }
-    }
-
+impl Plan<'_> {
     pub fn into_owned(self) -> Plan<'static> {
         let indices = match self.indices {
-            Indices::One(index) => Indices::One(index),
             Indices::Run { start, count } => Indices::Run { start, count },
             Indices::List(list) => Indices::List(Cow::Owned(list.into_owned())),
         };
-        Plan {
-            shape: self.shape,
-            head: self.head,
-            indices,
-            operands: Operands::copied(self.operands.bytes()),
-        }
+        Plan { shape: self.shape, head: self.head, indices, operands: Cow::Owned(self.operands.into_owned()) }
     }
 
     /// Finds every error that can be found before anything is sent.
-    #[inline]
     pub fn check(&self, epoch: &Epoch) -> Result<(), Error> {
-        let (node, len) = (&*epoch.state.node, self.shape.len);
-        if epoch.state.ended.get().is_some() {
-            epoch.state.refuse();
-            epoch.state.failure().cloned().map_or(Ok(()), Err)?;
-        }
-        if !node.memory.is_live(self.shape.id) {
-            return Err(freed(node, self.shape.id, node.id));
-        }
+        let len = self.shape.len;
         let outside = match &self.indices {
-            Indices::One(index) => Some(*index).filter(|&index| index >= len),
             Indices::Run { start, count } => {
                 (*start > len || *count > len - start).then_some(len.max(*start))
             }
             Indices::List(list) => list.iter().copied().find(|&index| index >= len),
         };
-        outside.map_or(Ok(()), |index| Err(self.out_of_range(epoch, index)))
+        check(epoch, self.shape, outside)
     }
 
-    #[cold]
-    fn out_of_range(&self, epoch: &Epoch, index: u64) -> Error {
-        let node = &epoch.state.node;
-        let (array, len) = (node.memory.describe(self.shape.id), self.shape.len);
-        node.error(
-            ErrorKind::OutOfRange,
-            format!("index {index} is outside {array}, which has {len} elements"),
-        )
-    }
-
-    #[inline]
-    pub fn owner(&self, epoch: &Epoch, index: u64) -> usize {
-        epoch.resolve(self.shape.distribution.at(index))
-    }
-
-    /// The record of an operation on one element.
-    #[inline]
-    pub fn single<'r>(&'r self, index: &'r [[u8; 8]; 1], token: Option<u64>) -> Record<'r> {
-        let head = Head { token, fetch: self.head.fetch && token.is_some(), ..self.head };
-        Record { head, indices: index, operands: self.operands.bytes() }
-    }
-
-    /// Writes `record` into the block for `owner`.
-    #[inline]
-    pub fn send(&self, epoch: &Epoch, owner: usize, record: &Record<'_>) -> Duties {
-        let (state, head) = (&*epoch.state, &record.head);
-        let channels = state.node.memory.channels();
-        // A task may be waiting for the counter, so the record must not be held for a superstep.
-        let channel =
-            if head.token.is_some() || head.counter.is_some() { channels.awaited } else { channels.one_way };
-        let (header, length) = head.encode();
-        let (lane, target) = (epoch.lane(), epoch.target(channel, owner));
-        // The commonest records are 40 bytes, and a copy of a known size needs no call.
-        let duties = match (length, record.indices, record.operands) {
-            (32, [index], []) => state.coalescer.write(state, lane, target, 1, [&header, index, &[]]),
-            (24, [index], operand @ &[_, _, _, _, _, _, _, _]) => {
-                state.coalescer.write(state, lane, target, 1, [&header[..24], index, operand])
-            }
-            (_, indices, operands) => state.coalescer.write(
-                state,
-                lane,
-                target,
-                1,
-                [&header[..length], indices.as_flattened(), operands],
-            ),
-        };
-        state.discharge(duties);
-        duties
-    }
-
-    /// Applies `record` to this rank's own part, with no message.
-    pub fn apply_here(&self, epoch: &Epoch, record: &Record<'_>, fetched: &mut Vec<u8>) -> Result<(), Error> {
-        let node = &*epoch.state.node;
-        let part = node.memory.part(self.shape.id).ok_or_else(|| freed(node, self.shape.id, node.id))?;
-        serve::apply(epoch, Some(&part), &mut None, record, fetched)
-            .map_err(|cause| Error::corrupt(node.id, node.id, cause))
-    }
-
-    /// The fetched values in a reply from `owner` to a record of `count` elements.
-    #[inline]
-    pub fn unpack<'r>(
-        &self,
-        epoch: &Epoch,
-        owner: usize,
-        count: usize,
-        reply: &'r [u8],
-    ) -> Result<&'r [u8], Error> {
-        let node = &*epoch.state.node;
-        let expected = if self.head.fetch { count * self.shape.element_bytes } else { 0 };
-        match reply.split_last() {
-            Some((&serve::DONE, values)) if values.len() == expected => Ok(values),
-            Some((&serve::DONE, _)) | None => {
-                Err(Error::corrupt(node.id, owner, "a reply has the wrong size"))
-            }
-            Some(_) => Err(freed(node, self.shape.id, owner)),
-        }
-    }
-
-    #[inline]
     pub fn count(&self) -> usize {
         match &self.indices {
-            Indices::One(_) => 1,
             Indices::Run { count, .. } => *count as usize,
             Indices::List(list) => list.len(),
         }
@@ -221,8 +91,29 @@ impl<'a> Plan<'a> {
         node.error(ErrorKind::Allocation, format!("the system has no room for {count} elements of {array}"))
     }
 
+    /// Sends all the records, and never waits.
+    pub fn post(&self, epoch: &Epoch) -> Result<(), Error> {
+        self.check(epoch)?;
+        let mut progress = Progress::default();
+        while self.step(epoch, &mut progress)?.is_some() {}
+        Ok(())
+    }
+
+    /// Sends the records of a checked operation. It is awaited if there is somewhere for `fetched` values to go, be
+    /// it empty.
+    pub async fn issue(&self, epoch: &Epoch, fetched: Option<&mut [u8]>) -> Result<(), Error> {
+        let mut progress = Progress { fetched, ..Progress::default() };
+        while let Some(duties) = self.step(epoch, &mut progress)? {
+            if epoch.should_pause(duties) || epoch.state.wants_a_turn() {
+                epoch.pause(std::mem::take(&mut progress.sent_to)).await;
+            }
+            self.collect(epoch, &mut progress, MOST_UNANSWERED).await?;
+        }
+        self.collect(epoch, &mut progress, 0).await
+    }
+
     /// Sends the next few records, or gives `None` when all have been sent.
-    pub fn step<'e>(&self, epoch: &'e Epoch, progress: &mut Progress<'e>) -> Result<Option<Duties>, Error> {
+    fn step<'e>(&self, epoch: &'e Epoch, progress: &mut Progress<'e>) -> Result<Option<Duties>, Error> {
         let (base, ranks) = (progress.next, epoch.state.node.ranks);
         let left = self.count() - base;
         if left == 0 {
@@ -233,7 +124,12 @@ impl<'a> Plan<'a> {
         if let Some((start, together)) = self.run_on_one_owner(base, ranks) {
             progress.next += left.min(most).min(together.try_into().unwrap_or(usize::MAX));
             return self
-                .emit(epoch, self.owner(epoch, start), Positions::Run(base..progress.next), progress)
+                .emit(
+                    epoch,
+                    epoch.resolve(self.shape.distribution.at(start)),
+                    Positions::Run(base..progress.next),
+                    progress,
+                )
                 .map(Some);
         }
         progress.next += left.min(most * ranks.min(16));
@@ -245,16 +141,21 @@ impl<'a> Plan<'a> {
                 let each = block_len(len, ranks);
                 sort(
                     &mut by_owner,
+                    &mut progress.dealt,
                     list[base..progress.next].iter().map(|&index| divide(index, each).0 as usize),
                 );
             }
             (Indices::List(list), Rule::Cyclic) => {
                 let list = list[base..progress.next].iter();
-                sort(&mut by_owner, list.map(|&index| divide(index, ranks as u64).1 as usize));
+                sort(
+                    &mut by_owner,
+                    &mut progress.dealt,
+                    list.map(|&index| divide(index, ranks as u64).1 as usize),
+                );
             }
             _ => {
                 let owner = |position| distribution.at(self.index(position)).resolve(ranks, custom);
-                sort(&mut by_owner, (base..progress.next).map(owner));
+                sort(&mut by_owner, &mut progress.dealt, (base..progress.next).map(owner));
             }
         }
         let mut duties = Duties::NONE;
@@ -270,7 +171,7 @@ impl<'a> Plan<'a> {
     #[inline(always)]
     fn index(&self, position: usize) -> u64 {
         match &self.indices {
-            Indices::One(start) | Indices::Run { start, .. } => start + position as u64,
+            Indices::Run { start, .. } => start + position as u64,
             Indices::List(list) => list[position],
         }
     }
@@ -297,7 +198,7 @@ impl<'a> Plan<'a> {
     ) -> Result<Duties, Error> {
         let Progress { indices, operands, local, fetched, .. } = progress;
         let awaited = fetched.is_some();
-        let (all, width) = (self.operands.bytes(), self.head.operand_bytes);
+        let (all, width) = (&*self.operands, self.head.operand_bytes);
         indices.clear();
         let operands = match &positions {
             Positions::Run(run) => {
@@ -305,8 +206,17 @@ impl<'a> Plan<'a> {
                 &all[run.start * width..run.end * width]
             }
             Positions::List(base, offsets) => {
-                indices
-                    .extend(offsets.iter().map(|&offset| self.index(base + offset as usize).to_le_bytes()));
+                match &self.indices {
+                    Indices::List(list) => {
+                        let list = &list[*base..];
+                        indices.extend(offsets.iter().map(|&offset| list[offset as usize].to_le_bytes()));
+                    }
+                    _ => {
+                        let first = self.index(*base);
+                        indices
+                            .extend(offsets.iter().map(|&offset| (first + u64::from(offset)).to_le_bytes()));
+                    }
+                }
                 operands.resize(offsets.len() * width, 0);
                 let all = &all[base * width..];
                 if width > 0 {
@@ -323,30 +233,26 @@ impl<'a> Plan<'a> {
         let node = &*epoch.state.node;
         if owner == node.id && (awaited || node.settings.mode == Mode::Asynchronous) {
             local.clear();
-            self.apply_here(epoch, &record, local)?;
+            apply_here(epoch, &record, local)?;
             positions.place(local, fetched.as_deref_mut().unwrap_or_default(), self.shape.element_bytes);
             return Ok(Duties::NONE);
         }
         let reply = awaited.then(|| epoch.state.replies.expect(epoch.lane()));
         record.head.token = reply.as_ref().map(|reply| reply.token.0);
-        let duties = self.send(epoch, owner, &record);
+        let duties = send(epoch, owner, &record);
         progress.sent_to.push(owner);
         progress.replies.extend(reply.map(|reply| (owner, positions, reply)));
         Ok(duties)
     }
 
     /// Takes in replies until at most `keep` are outstanding.
-    pub async fn collect(
-        &self,
-        epoch: &Epoch,
-        progress: &mut Progress<'_>,
-        keep: usize,
-    ) -> Result<(), Error> {
+    async fn collect(&self, epoch: &Epoch, progress: &mut Progress<'_>, keep: usize) -> Result<(), Error> {
         while progress.replies.len() > keep
             && let Some((owner, positions, reply)) = progress.replies.pop_front()
         {
             let reply = reply.await?;
-            let values = self.unpack(epoch, owner, positions.len(), &reply)?;
+            let expected = if self.head.fetch { positions.len() * self.shape.element_bytes } else { 0 };
+            let values = unpack(epoch, self.shape.id, owner, expected, &reply)?;
             positions.place(
                 values,
                 progress.fetched.as_deref_mut().unwrap_or_default(),
@@ -359,9 +265,16 @@ impl<'a> Plan<'a> {
 
 /// Lists, for each owner, where it comes in `owners`.
 #[inline(never)]
-fn sort(by_owner: &mut [Vec<u32>], owners: impl Iterator<Item = usize>) {
-    for (offset, owner) in owners.enumerate() {
-        by_owner[owner].push(offset as u32);
+fn sort(by_owner: &mut [Vec<u32>], dealt: &mut Vec<u32>, owners: impl ExactSizeIterator<Item = usize>) {
+    let (room, offsets) = (owners.len(), owners.enumerate().map(|(offset, owner)| (owner, offset as u32)));
+    if by_owner.len() > HANDS {
+        return offsets.for_each(|(owner, offset)| by_owner[owner].push(offset));
+    }
+    dealt.resize(by_owner.len() * room, 0);
+    let slots = &mut dealt[..];
+    let counts = deal(offsets, room, |slot, offset| slots[slot] = offset);
+    for ((list, hand), count) in by_owner.iter_mut().zip(dealt.chunks(room)).zip(counts) {
+        list.extend_from_slice(&hand[..count]);
     }
 }
 

@@ -1,6 +1,8 @@
 //! The bytes of an array operation on one owner: three words of header, a reply token if one is wanted, the
 //! indices, and an operand for each index.
 
+use super::with_size;
+use crate::dist::engine::replies::Token;
 use crate::dist::engine::wire::{Reader, halves};
 
 /// What happens to each element.
@@ -37,9 +39,14 @@ const COUNTED: u64 = 1 << 10;
 const ANSWERED: u64 = 1 << 11;
 
 impl Head {
-    /// The header, and how many of its bytes are used.
     #[inline]
-    pub fn encode(&self) -> ([u8; 32], usize) {
+    pub fn new(array: u64, action: Action, operand_bytes: usize) -> Self {
+        Self { array, action, run: false, fetch: false, counter: None, token: None, count: 1, operand_bytes }
+    }
+
+    /// The header as it travels, without the token.
+    #[inline(always)]
+    pub fn words(self) -> [u64; 3] {
         let (code, detail) = match self.action {
             Action::Read => (0, 0),
             Action::Write => (1, 0),
@@ -51,9 +58,7 @@ impl Head {
         let flags = flag(self.run, RUN) | flag(self.fetch, FETCH) | flag(self.token.is_some(), ANSWERED);
         let counter = self.counter.map_or(0, |counter| COUNTED | u64::from(counter) << 32);
         let sizes = self.count as u64 | (self.operand_bytes as u64) << 32;
-        let words =
-            [self.array, code | flags | u64::from(detail) << 16 | counter, sizes, self.token.unwrap_or(0)];
-        (bytemuck::cast(words.map(u64::to_le)), if self.token.is_some() { 32 } else { 24 })
+        [self.array.to_le(), (code | flags | u64::from(detail) << 16 | counter).to_le(), sizes.to_le()]
     }
 }
 
@@ -67,7 +72,7 @@ pub(crate) struct Record<'a> {
 
 impl<'a> Record<'a> {
     #[inline]
-    fn read(reader: &mut Reader<'a>) -> Option<Self> {
+    pub fn read(reader: &mut Reader<'a>) -> Option<Self> {
         let [array, bits, sizes] = reader.words()?;
         let [count, operand_bytes] = halves(sizes);
         let detail = (bits >> 16) as u16;
@@ -101,7 +106,51 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The records of a block. An error ends them.
-pub(crate) fn records(block: &[u8]) -> impl Iterator<Item = Result<Record<'_>, &'static str>> {
-    Reader(block).repeat(Record::read, "an array operation is cut short or unknown")
+/// Room to join operations on single elements that differ only in their token, index and operand.
+#[derive(Default)]
+pub(super) struct Alike {
+    tokens: Vec<Token>,
+    indices: Vec<[u8; 8]>,
+    operands: Vec<u8>,
+}
+
+impl Alike {
+    /// One record for `first`, which was read from `bytes`, and those like it that come next in `rest`, up to `most`
+    /// in all. Also gives the tokens of all that want a reply.
+    pub fn join<'a>(
+        &'a mut self,
+        first: Record<'a>,
+        bytes: &[u8],
+        rest: &mut Reader<'_>,
+        most: usize,
+    ) -> (Record<'a>, &'a [Token]) {
+        let Head { run, count, token, operand_bytes: width, .. } = first.head;
+        self.tokens.clear();
+        self.tokens.extend(token.map(Token));
+        let candidates = rest.0.chunks_exact(bytes.len()).take(if count == 1 && !run {
+            most.saturating_sub(1)
+        } else {
+            0
+        });
+        let more = candidates.take_while(|next| next[..24] == bytes[..24]).count();
+        if more == 0 {
+            return (first, &self.tokens);
+        }
+        let others = rest.take(more * bytes.len()).expect("just counted").chunks_exact(bytes.len());
+        let word = |record: &[u8], at: usize| *record[at..].first_chunk().expect("laid out as the first");
+        if token.is_some() {
+            self.tokens.extend(others.clone().map(|record| Token(u64::from_le_bytes(word(record, 24)))));
+        }
+        let operand_at = bytes.len() - width;
+        self.indices.clear();
+        self.indices.push(first.indices[0]);
+        self.indices.extend(others.clone().map(|record| word(record, operand_at - 8)));
+        self.operands.clear();
+        self.operands.extend_from_slice(first.operands);
+        if width > 0 {
+            with_size!(width => others.for_each(|record| self.operands.extend_from_slice(&record[operand_at..][..width])));
+        }
+        let head = Head { count: 1 + more, ..first.head };
+        (Record { head, indices: &self.indices, operands: &self.operands }, &self.tokens)
+    }
 }

@@ -18,7 +18,7 @@ pub use loopback::Loopback;
 pub use mpi;
 #[cfg(feature = "mpi")]
 pub use over_mpi::Mpi;
-pub use shuffled::Shuffled;
+pub(super) use shuffled::Shuffled;
 
 /// One rank's end of a network that moves owned byte buffers.
 ///

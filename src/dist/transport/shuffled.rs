@@ -9,13 +9,8 @@ use super::{Idle, Transport};
 use crate::dist::Error;
 use crate::dist::distribution::mix;
 
-/// For tests: delays and reorders what another transport receives.
-///
-/// Half of all buffers pass at once. The rest wait for up to 2 ms, short waits being the most likely. The seed
-/// fixes the sequence of delays, though not the scheduling of threads.
-/// [`Cluster::shuffle`](crate::dist::Cluster::shuffle) applies it for you.
-#[derive(Debug)]
-pub struct Shuffled<T> {
+/// Delays and reorders what another transport receives, for [`Cluster::shuffle`](crate::dist::Cluster::shuffle).
+pub(crate) struct Shuffled<T> {
     inner: T,
     seed: u64,
     arrivals: u64,
@@ -24,7 +19,6 @@ pub struct Shuffled<T> {
 }
 
 impl<T: Transport> Shuffled<T> {
-    /// Wraps `inner`.
     pub fn new(inner: T, seed: u64) -> Self {
         Self { seed: mix(mix(seed) ^ inner.rank() as u64), inner, arrivals: 0, delayed: BTreeMap::new() }
     }
