@@ -84,6 +84,21 @@ fn the_trace_is_json_with_a_track_for_each_worker_and_its_steals() {
 }
 
 #[test]
+fn a_stolen_continuation_is_a_steal_and_a_resumed_one_is_not() {
+    let rt = Runtime::builder().workers(2).policy(Policy::WorkFirst).build().unwrap();
+    let steals = |graph: Graph| graph.to_chrome_trace().matches(r#""name":"steal""#).count();
+    watched("the steals", || {
+        for _ in 0..10 {
+            let [forked, joined] = &[(); 2].map(|()| Gate::after(2));
+            let graph = graph_on(&rt, |cx| cx.join(async { joined.meet() }, async { joined.meet() }));
+            assert_eq!(steals(graph), 1, "one branch");
+            let graph = graph_on(&rt, async |cx| (cx.fork(async { forked.meet() }).await, forked.meet()));
+            assert_eq!(steals(graph), 1, "the parent or the child");
+        }
+    });
+}
+
+#[test]
 #[ignore = "needs Graphviz"]
 fn graphviz_reads_the_dot_and_shows_labels_as_they_are() {
     let lay_out = |name, graph: &Graph| {

@@ -9,8 +9,9 @@ mod text;
 mod timeline;
 mod trace;
 
-use super::graph::Dag;
+use super::graph::{Dag, index};
 use super::log::{NONE, Slice};
+use crate::task::Start;
 
 /// Written into every format, and raised when one changes in a way that a reader could trip over.
 const FORMAT_VERSION: u32 = 1;
@@ -22,19 +23,30 @@ impl Dag {
         let mut slices: Vec<(Slice, bool)> = self.slices.iter().map(|&slice| (slice, false)).collect();
         // Each worker's are in order already, so this only merges them.
         slices.sort_by_key(|(slice, _)| slice.start);
-        let mut has_forked = vec![false; self.steps.len()];
-        let parents = self.tasks.iter().map(|task| self.step(task.first).after).filter(|&step| step != NONE);
-        parents.for_each(|step| has_forked[step as usize] = true);
-        // Who ran each step last.
-        let mut workers = vec![None; self.steps.len()];
-        for (slice, is_stolen) in &mut slices {
-            let after = self.step(slice.step).after;
-            if after != NONE && has_forked[after as usize] {
-                let before = workers[slice.step as usize].or(workers[after as usize]);
-                *is_stolen = before
-                    .is_some_and(|before| before != NONE && slice.worker != NONE && before != slice.worker);
+        let mut ends = vec![0; self.tasks.len()];
+        slices.iter().for_each(|(slice, _)| ends[self.step(slice.step).task as usize] = slice.end);
+        // A parent that goes on after its forked child has ended was resumed, not stolen.
+        let mut stealable_until = vec![0; self.steps.len()];
+        for (task, end) in self.tasks.iter().zip(ends) {
+            let Some(parent) = index(self.step(task.first).after) else { continue };
+            stealable_until[task.first as usize] = u64::MAX;
+            if task.how == Start::Fork {
+                stealable_until[self.steps[parent].next as usize] = end;
             }
-            workers[slice.step as usize] = Some(slice.worker);
+        }
+        // Who ran each step last.
+        let mut workers = vec![NONE; self.steps.len()];
+        for (slice, is_stolen) in &mut slices {
+            let (step, until) = (slice.step as usize, stealable_until[slice.step as usize]);
+            let is_child = until == u64::MAX;
+            if slice.start < until {
+                let before = workers[if is_child { self.steps[step].after as usize } else { step }];
+                *is_stolen = before != NONE && slice.worker != NONE && before != slice.worker;
+                if is_child || *is_stolen {
+                    stealable_until[step] = 0;
+                }
+            }
+            workers[step] = slice.worker;
         }
         slices
     }
