@@ -46,6 +46,11 @@
 //! | `analysis` | the module `analysis`: work, span, races and deadlocks |
 //! | `dist`, `mpi` | the module `dist`: ranks and messages, in one process or over MPI |
 //! | `loom` | `serrano::model`, under `--cfg loom` or `--cfg serrano_loom` |
+//!
+//! # Stability
+//!
+//! Every documented item follows semantic versioning, whichever feature adds it. Hidden items, the text of
+//! messages and any order of tasks that no page promises do not. Only a minor release may need a newer Rust.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
 // The unit tests need real threads, so `loom-tests`, which compiles this source too, has none.

@@ -22,7 +22,7 @@ pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
 /// for, so a loop of waits might otherwise never suspend again. A future calls it at most once, since another
 /// executor may poll it on regardless.
 #[inline]
-fn heed_cancellation(waker: &Waker) -> Poll<()> {
+pub(crate) fn heed_cancellation(waker: &Waker) -> Poll<()> {
     if is_cancelled() {
         waker.wake_by_ref();
         return Poll::Pending;

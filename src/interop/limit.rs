@@ -2,13 +2,13 @@
 
 use super::TaskLocal;
 use crate::coordinate::line::{Line, Ticket};
-use crate::coordinate::wake_all;
+use crate::coordinate::{heed_cancellation, wake_all};
 use crate::primitives::Mutex;
 use crate::scope::{Cx, Handle};
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
 /// The limits under which the running task, or any of its ancestors, was started.
 static INSIDE: TaskLocal<Vec<Limit>> = TaskLocal::new();
@@ -142,7 +142,7 @@ impl<'env> Cx<'env> {
     ///
     /// # Cancel safety
     /// Dropped while it waits for a slot, it drops `task` unstarted and loses no slot. A task that has started
-    /// belongs to the finish.
+    /// belongs to the finish. A cancelled caller is destroyed here, even if a slot is free.
     ///
     /// # Panics
     /// A panic in the task frees its slot and cancels the finish, which raises it. If the task ran in its
@@ -155,6 +155,7 @@ impl<'env> Cx<'env> {
             cx: self,
             limit: limit.clone(),
             task: Some(Box::pin(task)),
+            is_unpolled: true,
             ticket: None,
             stand_in: None,
         }
@@ -180,6 +181,7 @@ struct SpawnLimited<'env> {
     limit: Limit,
     /// Boxed and without its type, so that a function can recurse through this future.
     task: Option<Pin<Box<dyn Future<Output = ()> + Send + 'env>>>,
+    is_unpolled: bool,
     ticket: Option<Ticket>,
     /// The task, if it runs in the caller's stead. A nested poll would overflow the stack in a deep recursion.
     stand_in: Option<Handle<()>>,
@@ -190,9 +192,12 @@ impl Future for SpawnLimited<'_> {
 
     #[track_caller]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let SpawnLimited { cx, limit, task, ticket, stand_in } = self.get_mut();
+        let SpawnLimited { cx, limit, task, is_unpolled, ticket, stand_in } = self.get_mut();
         if task.is_some() {
             cx.region.check("spawn_limited");
+            if std::mem::take(is_unpolled) {
+                ready!(heed_cancellation(context.waker()));
+            }
             let must_not_wait = ticket.is_none() && limit.encloses_caller();
             let slot =
                 if must_not_wait { limit.try_take() } else { limit.take_or_queue(ticket, context.waker()) };

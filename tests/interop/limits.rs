@@ -178,6 +178,21 @@ fn panics_and_cancellation_free_their_slots() {
 }
 
 #[test]
+fn a_cancelled_producer_stops_even_though_its_tasks_have_freed_their_slots() {
+    each_runtime(|runtime| {
+        let limit = &Limit::new(2);
+        let ended = runtime.run(|_| {
+            cancellable(async |all| {
+                all.cancel();
+                spawn_limited(limit, async {}).await;
+                unreachable!("it would produce for ever");
+            })
+        });
+        assert_eq!((ended, limit.in_flight()), (None, 0));
+    });
+}
+
+#[test]
 fn misuse_names_the_remedy() {
     assert!(panic_message(|| Limit::new(0)).contains("at least 1"));
     let limit = Limit::new(1);
