@@ -183,7 +183,7 @@ pub(crate) fn place_count() -> Option<usize> {
 
 /// How many finishes enclose the running code.
 pub(crate) fn finish_depth() -> usize {
-    std::iter::successors(Ambient::get().scope.get(), |scope| scope.parent).count()
+    Ambient::get().scope.get().map_or(0, ScopePtr::depth)
 }
 
 /// Whether this thread is one of any pool's.

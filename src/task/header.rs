@@ -108,11 +108,19 @@ impl Task {
     #[inline(always)]
     pub(super) unsafe fn drop_reference(self) {
         if self.state.drop_reference() {
-            self.contents.write();
-            self.joiner_slot.write();
-            // SAFETY: it was the last one. The scheduler's went first, so the task is done and has no handle.
-            unsafe { (self.vtable.free)(self) }
+            // SAFETY: it was the last one.
+            unsafe { self.free() }
         }
+    }
+
+    /// # Safety
+    /// The caller gave up the last reference.
+    #[inline(always)]
+    pub(super) unsafe fn free(self) {
+        self.contents.write();
+        self.joiner_slot.write();
+        // SAFETY: the scheduler's went before, so the task is done and has no handle.
+        unsafe { (self.vtable.free)(self) }
     }
 
     /// # Safety

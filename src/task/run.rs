@@ -213,7 +213,7 @@ unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
     }
 }
 
-/// The way for a task that was woken, is cancelled, or has to do with a context.
+/// The way for a task that has a wake to consume, is cancelled, or has to do with a context.
 ///
 /// # Safety
 /// The caller has the right to run the task.

@@ -63,6 +63,8 @@ pub(super) struct Ledger {
     pub(super) listings: usize,
     /// Where this scope is in its parent's members, or for a root among the pool's roots.
     pub(super) key: Option<usize>,
+    /// How many scopes enclose this one, itself included, once somebody has asked.
+    depth: Option<usize>,
     pub(super) failure: Option<Failure>,
     /// Takes failures in place of `failure`, so that they cancel nothing.
     pub(super) collector: Option<super::Collector>,
@@ -237,6 +239,19 @@ impl ScopePtr {
     /// This scope and its ancestors, for a caller that holds a unit or has `retain_with_ancestors`.
     pub(super) fn upwards(self) -> impl Iterator<Item = ScopePtr> {
         std::iter::successors(Some(self), |scope| scope.parent)
+    }
+
+    /// How many scopes `upwards` gives. It is remembered, so that asking at each level of a recursion stays linear.
+    pub(super) fn depth(self) -> usize {
+        let mut depth = 0;
+        for scope in self.upwards() {
+            let known = scope.annex().and_then(|annex| annex.ledger.lock().depth);
+            depth += known.unwrap_or(1);
+            if known.is_some() {
+                break;
+            }
+        }
+        *self.ledger().depth.insert(depth)
     }
 
     /// Keeps the scope open, unless it has closed.

@@ -4,7 +4,7 @@ use crate::primitives::atomic::{AtomicUsize, Ordering::*};
 
 /// Queued, running or done, so a wake must not queue it.
 const ACTIVE: usize = 1;
-/// Woken since its last poll began.
+/// Woken while it was queued or running, and not polled since.
 const NOTIFIED: usize = 1 << 1;
 /// The future is gone, and the outcome is in its place.
 const DONE: usize = 1 << 2;
@@ -42,7 +42,7 @@ impl Snapshot {
         self.0 & NOTIFIED != 0
     }
 
-    /// Neither woken nor cancelled, as a task is that has never been polled.
+    /// Whether a poll can begin without `begin_poll`, and is not cancelled by its join.
     #[inline(always)]
     pub(super) fn is_undisturbed(self) -> bool {
         self.0 & (NOTIFIED | CANCEL) == 0
@@ -84,6 +84,16 @@ impl Snapshot {
     }
 }
 
+/// What is left to do for a waker that was used up.
+#[must_use]
+pub(super) enum Woken {
+    /// It won the right to run the task. The scheduler's reference remains.
+    ToQueue,
+    /// It had the last reference to a task that is done.
+    ToFree,
+    Already,
+}
+
 pub(super) struct State(AtomicUsize);
 
 impl State {
@@ -121,7 +131,24 @@ impl State {
     /// Whether the caller has won the right to run, and so must queue the task.
     #[must_use]
     pub(super) fn wake(&self) -> bool {
-        self.0.fetch_or(ACTIVE | NOTIFIED, AcqRel) & ACTIVE == 0
+        self.wake_less(0) & ACTIVE == 0
+    }
+
+    /// Like `wake`, and gives up a reference in the same step.
+    pub(super) fn wake_and_let_go(&self) -> Woken {
+        match self.wake_less(REFERENCE) {
+            before if before & ACTIVE == 0 => Woken::ToQueue,
+            before if before < 2 * REFERENCE => Woken::ToFree,
+            _ => Woken::Already,
+        }
+    }
+
+    /// It writes even if no flag changes, which releases what the caller wrote. Returns the state before.
+    fn wake_less(&self, references: usize) -> usize {
+        let woken = |state: usize| state | if state & ACTIVE == 0 { ACTIVE } else { NOTIFIED };
+        let (Ok(before) | Err(before)) =
+            self.0.fetch_update(AcqRel, Relaxed, |state| Some(woken(state) - references));
+        before
     }
 
     /// Like `wake`, and the task is destroyed instead of polled.

@@ -5,6 +5,7 @@
 use super::failure::note_unwinding;
 use super::header::Task;
 use super::run::Runnable;
+use super::state::Woken;
 use crate::primitives::explorer::{self, Step};
 use std::mem::ManuallyDrop;
 use std::ptr::{self, NonNull};
@@ -26,10 +27,16 @@ unsafe fn clone(data: *const ()) -> RawWaker {
 }
 
 unsafe fn wake(data: *const ()) {
-    // SAFETY: called through the vtable, with a waker to consume.
+    note_unwinding();
+    explorer::tell(Step::Wake(data.addr()));
+    // SAFETY: called through the vtable, with a waker to consume. `ToQueue` says that we set `ACTIVE` (T2).
     unsafe {
-        wake_by_ref(data);
-        drop(data);
+        let task = task_of(data);
+        match task.state.wake_and_let_go() {
+            Woken::ToQueue => Runnable::new(task).resume(),
+            Woken::ToFree => task.free(),
+            Woken::Already => {}
+        }
     }
 }
 
