@@ -1,9 +1,9 @@
 //! The `seq` clause: where a condition holds, the parent runs the body itself and no task is made.
 
 use super::{Cx, Fork, Handle, Join};
-use crate::task::{Ended, InPlace, Joinable, Unstarted};
+use crate::task::{InOrder, InPlace, Joinable, Unstarted};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 impl<'env> Cx<'env> {
     /// [`fork`](Cx::fork), unless `seq` holds: then the caller runs `task` to its end as a plain call, and no
@@ -117,11 +117,7 @@ impl<'env> Cx<'env> {
         A: Future<Output: Send + 'env> + Send + 'env,
         B: Future<Output: Send + 'env> + Send + 'env,
     {
-        if seq {
-            JoinSeq::Seq { cx: self, a: InPlace::new(a), first: None, b: InPlace::new(b) }
-        } else {
-            JoinSeq::Parallel(self.join(a, b))
-        }
+        if seq { JoinSeq::Seq(self, InOrder::new(a, b)) } else { JoinSeq::Parallel(self.join(a, b)) }
     }
 }
 
@@ -142,7 +138,7 @@ impl<F: Future<Output = ()>> Future for ForkSeq<'_, F> {
             ForkSeq::Parallel(fork) => Pin::new(fork).poll(waker),
             ForkSeq::Seq(cx, body) => {
                 cx.region.check("fork_seq");
-                body.poll(waker).map(drop)
+                body.poll(waker)
             }
         }
     }
@@ -175,11 +171,9 @@ impl<'env, F: Future<Output: Send + 'env> + Send + 'env> Future for FutureSeq<'e
 }
 
 enum JoinSeq<'env, A: Future, B: Future> {
-    Seq { cx: Cx<'env>, a: InPlace<A>, first: Option<(A::Output, Ended)>, b: InPlace<B> },
+    Seq(Cx<'env>, InOrder<A, B>),
     Parallel(Join<A, B>),
 }
-
-impl<A: Future, B: Future> Unpin for JoinSeq<'_, A, B> {}
 
 impl<A: Future, B: Future> Future for JoinSeq<'_, A, B> {
     type Output = (A::Output, B::Output);
@@ -187,21 +181,12 @@ impl<A: Future, B: Future> Future for JoinSeq<'_, A, B> {
     #[inline(always)]
     #[track_caller]
     fn poll(self: Pin<&mut Self>, waker: &mut Context<'_>) -> Poll<Self::Output> {
-        let (cx, a, first, b) = match self.get_mut() {
-            JoinSeq::Parallel(join) => return Pin::new(join).poll(waker),
-            JoinSeq::Seq { cx, a, first, b } => (cx, a, first, b),
-        };
-        cx.region.check("join_seq");
-        let value = match first.take() {
-            Some(value) => value,
-            None => ready!(a.poll(waker)),
-        };
-        let Poll::Ready(second) = b.poll(waker) else {
-            *first = Some(value);
-            return Poll::Pending;
-        };
-        value.1.join();
-        second.1.join();
-        Poll::Ready((value.0, second.0))
+        match self.get_mut() {
+            JoinSeq::Parallel(join) => Pin::new(join).poll(waker),
+            JoinSeq::Seq(cx, bodies) => {
+                cx.region.check("join_seq");
+                bodies.poll(waker)
+            }
+        }
     }
 }

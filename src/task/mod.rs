@@ -44,6 +44,7 @@ mod frame;
 mod handle;
 mod header;
 pub(crate) mod held;
+mod in_order;
 mod join;
 mod lane;
 mod lend;
@@ -79,6 +80,7 @@ pub(crate) use finish::RawFinish;
 pub(crate) use fork::{ForkRule, RawFork};
 pub(crate) use frame::{Joinable, Unstarted};
 pub(crate) use handle::RawHandle;
+pub(crate) use in_order::InOrder;
 pub(crate) use join::RawJoin;
 pub(crate) use lane::Lane;
 pub(crate) use lend::{Lent, RawLend};
@@ -88,7 +90,7 @@ pub(crate) use run::{Runnable, TaskId};
 pub(crate) use runner::{Runner, Turn};
 pub(crate) use scope::ScopeRef;
 pub(crate) use seat::{Routing, Seat};
-pub(crate) use seq::{Ended, InPlace};
+pub(crate) use seq::InPlace;
 #[cfg(feature = "tracing")]
 pub(crate) use spans::Spans;
 

@@ -24,19 +24,6 @@ unsafe impl<F: Future> Send for InPlace<F> {}
 unsafe impl<F: Future> Sync for InPlace<F> {}
 impl<F: Future> Unpin for InPlace<F> {}
 
-/// The context of a body that has ended.
-pub(crate) struct Ended(Option<Context>);
-
-impl Ended {
-    /// Tells the parent's hooks that it has the body's result.
-    #[inline(always)]
-    pub(crate) fn join(self) {
-        if let Some(context) = self.0 {
-            context.joined();
-        }
-    }
-}
-
 #[inline(always)]
 fn context_of(frame: Task) -> *mut Option<Context> {
     // SAFETY: this only finds a field of an allocated frame.
@@ -68,23 +55,19 @@ impl<F: Future> InPlace<F> {
         let frame = self.frame();
         // SAFETY: the frame is ours, `new` wrote the context, and the future stays there until it is dropped.
         unsafe {
-            let future = Pin::new_unchecked(&mut *Joinable::<F>::future(frame));
-            if Ambient::get().context.get().is_none() & (*context_of(frame)).is_none() {
-                future.poll(cx)
-            } else {
-                poll_in_context(future, &mut *context_of(frame), cx)
-            }
+            poll_body(Pin::new_unchecked(&mut *Joinable::<F>::future(frame)), &mut *context_of(frame), cx)
         }
     }
 
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn poll(&mut self, cx: &mut task::Context<'_>) -> Poll<(F::Output, Ended)> {
+    pub(crate) fn poll(&mut self, cx: &mut task::Context<'_>) -> Poll<F::Output> {
         let frame = self.frame();
         let value = ready!(self.poll_in_frame(cx));
         self.frame = None;
         // SAFETY: the frame was ours.
-        Poll::Ready((value, Ended(unsafe { Self::destroy(frame) })))
+        unsafe { Self::destroy(frame) };
+        Poll::Ready(value)
     }
 
     /// Like `poll`, with the value or the panic kept behind a handle, as a task's would be.
@@ -112,21 +95,36 @@ impl<F: Future> InPlace<F> {
     /// # Safety
     /// The frame came from `new`, and is not used again.
     #[inline(always)]
-    unsafe fn destroy(frame: Task) -> Option<Context> {
+    unsafe fn destroy(frame: Task) {
         // SAFETY: so it holds a future and a context.
         unsafe {
             let _free = alloc::FreeOnDrop::new(frame.0.cast::<Joinable<F>>());
-            let context = context_of(frame).read();
-            drop_body(Joinable::<F>::future(frame), &context);
-            context
+            drop_body(Joinable::<F>::future(frame), &context_of(frame).read());
         }
     }
 
     #[cold]
     #[inline(never)]
     fn abandon(&mut self) {
-        // SAFETY: the frame was ours.
-        drop(self.frame.take().map(|frame| unsafe { Self::destroy(frame) }));
+        if let Some(frame) = self.frame.take() {
+            // SAFETY: the frame was ours.
+            unsafe { Self::destroy(frame) }
+        }
+    }
+}
+
+/// `context` starts as `None`, and gets the body's own if its parent has one.
+#[inline(always)]
+#[track_caller]
+pub(super) fn poll_body<F: Future>(
+    future: Pin<&mut F>,
+    context: &mut Option<Context>,
+    cx: &mut task::Context<'_>,
+) -> Poll<F::Output> {
+    if Ambient::get().context.get().is_none() & context.is_none() {
+        future.poll(cx)
+    } else {
+        poll_in_context(future, context, cx)
     }
 }
 
@@ -150,7 +148,7 @@ fn poll_in_context<F: Future>(
 /// # Safety
 /// The caller owns `future`, and does not use it again.
 #[inline(always)]
-unsafe fn drop_body<F>(future: *mut F, context: &Option<Context>) {
+pub(super) unsafe fn drop_body<F>(future: *mut F, context: &Option<Context>) {
     #[cold]
     #[inline(never)]
     fn in_context(context: Context, drop_future: impl FnOnce()) {

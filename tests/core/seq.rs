@@ -117,3 +117,24 @@ fn the_handle_of_a_body_that_the_parent_ran_works_like_any_other() {
         });
     });
 }
+
+#[test]
+fn a_join_in_order_drops_everything_once_wherever_it_is_given_up() {
+    each_policy(1, |rt| {
+        for polls in 0..4 {
+            let drops = DropCounter::new();
+            let body = || {
+                let value = drops.token();
+                drops.track(async { (serrano::yield_now().await, value).1 })
+            };
+            let (a, b) = (body(), body());
+            rt.run(async |_| {
+                let mut join = std::pin::pin!(join_seq(true, a, b));
+                for poll in 1..=polls {
+                    assert_eq!(futures::poll!(&mut join).is_ready(), poll == 3);
+                }
+            });
+            assert_eq!((drops.made(), drops.dropped()), (4, 4));
+        }
+    });
+}
