@@ -13,6 +13,11 @@ use std::time::Duration;
 /// How long inline work may go on before its worker looks around.
 const TICK: Duration = Duration::from_millis(1);
 
+/// While every worker is in a long leaf, or has no core, ticks go unanswered. After this many the timer slows down,
+/// by a tick for each as many again.
+const UNANSWERED_TICKS: u32 = 8;
+const SLOWEST_TICK: Duration = Duration::from_millis(32);
+
 /// Inline polls get a quarter of the stack, up to this. Deeper nests would gain nothing.
 const MAX_INLINE_STACK: usize = 512 << 10;
 
@@ -125,12 +130,19 @@ impl Pool {
     fn tick_until_stopped(&self) {
         // Lanes that had a forked child waiting at the last tick.
         let mut waiting = vec![false; self.config.workers];
+        let mut unanswered = 0_u32;
         while !self.stopped.load(Acquire) {
             if self.threads.awake.load(Relaxed) == 0 {
                 self.threads.ticker.park();
+                unanswered = 0;
                 continue;
             }
+            if unanswered >= UNANSWERED_TICKS {
+                self.threads.ticker.park_for((TICK * (unanswered / UNANSWERED_TICKS)).min(SLOWEST_TICK));
+            }
             std::thread::sleep(TICK);
+            let is_answered = self.lanes().any(|lane| !lane.must_give_way() || lane.has_forked());
+            unanswered = if is_answered { 0 } else { unanswered.saturating_add(1) };
             let lanes = self.places.iter().enumerate().flat_map(|(index, place)| {
                 place.lanes.iter().map(move |lane| (index, place.lanes.len() > 1, lane))
             });

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Looks at every queue this often before sleeping. With the pauses, that is some tens of microseconds.
-const SEARCH_ROUNDS: usize = if MODELLED || cfg!(miri) { 1 } else { 48 };
+const SEARCH_ROUNDS: usize = if MODELLED || cfg!(miri) { 1 } else { NATIVE_SEARCH_ROUNDS };
+const NATIVE_SEARCH_ROUNDS: usize = if cfg!(debug_assertions) { 12 } else { 48 };
 
 /// A yield this slow has given a whole time slice to a busy thread. Work that arrives meanwhile must wait that
 /// out, whereas it would wake a sleeper at once. So for a while the worker sleeps early, and does not yield.

@@ -40,8 +40,8 @@ pub(super) unsafe fn make_task<F: Future>(
     progress: Poll<Outcome<F::Output>>,
 ) -> Option<Runnable> {
     match progress {
-        // SAFETY: as above.
         Poll::Pending => {
+            // SAFETY: as above.
             Some(unsafe { start_branch(here, branch, vtable, here.scope.get()?, Context::current()) })
         }
         Poll::Ready(mut outcome) => {

@@ -30,6 +30,22 @@ fn wake_against_suspend() {
     });
 }
 
+/// Whoever lets go last frees the frame, after everything that the other did to it.
+#[test]
+fn dropped_waker_against_completion() {
+    check(2, &["the task ended"], || {
+        let runtime = asleep(workers(1));
+        beside_the_pool(&runtime, |cx| {
+            cx.spawn(poll_fn(|cx| {
+                let waker = cx.waker().clone();
+                loom::thread::spawn(move || drop(waker));
+                Poll::Ready(())
+            }));
+        });
+        saw("the task ended");
+    });
+}
+
 #[test]
 fn put_against_get() {
     check(2, &["the value was there", "the reader suspended"], || {
