@@ -27,9 +27,6 @@ use std::task::{self, Poll, ready};
 /// });
 /// assert_eq!(REQUEST.try_with(|id| *id), None);
 /// ```
-///
-/// While any task-local is set, [`join`](crate::join) makes a task of each branch, which costs many times as much
-/// as its usual way. Split such work less finely.
 pub struct TaskLocal<T> {
     /// The key is this field's address. Being a cell, it also keeps a `const`, which has no one address, from
     /// being borrowed for `'static`.

@@ -121,6 +121,7 @@ impl<'a> Worker<'a> {
         }
         // With nothing else due, `next` would go on taking the newest, which the runner does in a tighter loop.
         if matches!(turn, Turn::Over) && self.runner.is_in_a_scope() && !self.waits.prefers_oldest() {
+            self.waits.note(false, || self.runner.queued());
             turn = self.aging.with_turns_left(|turns| self.runner.run_siblings(turns));
         }
         self.waits.note(matches!(turn, Turn::Suspended(_)), || self.runner.queued());

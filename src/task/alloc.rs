@@ -4,13 +4,14 @@
 
 use super::ambient::Ambient;
 use super::chunk::{self, GRAIN};
-use crate::primitives::MODELLED;
+use crate::primitives::{MODELLED, explorer};
 use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-/// Checking tools see a use after free only if each frame is an allocation of its own.
-const POOLED: bool = !(cfg!(debug_assertions) || cfg!(miri) || MODELLED);
+/// Checking tools see a use after free only if each frame is an allocation of its own. And a model's threads have
+/// no destructors that could empty their lists.
+const POOLED: bool = !(cfg!(debug_assertions) || cfg!(miri) || MODELLED || explorer::AVAILABLE);
 
 const CLASSES: usize = 32;
 

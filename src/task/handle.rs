@@ -23,7 +23,7 @@ pub(crate) struct RawHandle<T> {
 
 // SAFETY: a handle reaches only the atomic state, a waker and the `T`.
 unsafe impl<T: Send> Send for RawHandle<T> {}
-// SAFETY: through a shared reference, only the atomic state.
+// SAFETY: through a shared reference, only the atomic state and the context, which only the handle's owner takes.
 unsafe impl<T: Send> Sync for RawHandle<T> {}
 impl<T> Unpin for RawHandle<T> {}
 
@@ -105,6 +105,7 @@ impl<T> Drop for RawHandle<T> {
 /// Each of these is safe for a caller that has exclusive use of the task's handle.
 impl Task {
     /// Polls the task inline, if it is near the top of this worker's queue. Returns whether it is then gone.
+    /// The poller must suit `Runnable::run`.
     #[inline(always)]
     pub(super) unsafe fn run_if_recent(self, here: &Ambient, poller: Poller) -> bool {
         if here.scope.get() != Some(self.scope) {

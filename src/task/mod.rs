@@ -18,7 +18,8 @@
 //!
 //! **Tasks**
 //! - T1: a frame lasts while its reference count is not zero. The scheduler holds one reference until the task
-//!   is done, its handle holds one, and so does each cloned waker.
+//!   is done, its handle holds one, and so does each cloned waker. A poller that has every reference frees the
+//!   frame as the future ends, without setting `DONE`.
 //! - T2: whoever sets `ACTIVE` owns the right to run the task, which a `Runnable` passes on. Only that owner
 //!   touches the future and the header's cells, until it clears `ACTIVE` or sets `DONE`.
 //! - T3: after `DONE`, the outcome belongs to the handle if there is one, and else to whoever set `DONE`.

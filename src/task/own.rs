@@ -2,8 +2,8 @@
 //! asks.
 //!
 //! The second branch of a join on the native stack is *latent*: it is on offer, but not yet a task. Its header has
-//! only a vtable and a scope, and it holds no unit. Whoever takes it makes it a task. Latent branches nest as the
-//! native frames do, so the newest is always that of the innermost join.
+//! only a vtable, a scope and perhaps an uncounted context, and it holds no unit. Whoever takes it makes it a task.
+//! Latent branches nest as the native frames do, so the newest is always that of the innermost join.
 //!
 //! Models: `thief_against_owner_of_a_branch`, `stolen_branch_woken_onto_its_owner`.
 
@@ -167,7 +167,8 @@ impl<'a> Own<'a> {
     ///
     /// # Safety
     /// The frame is private, matches `vtable`, and holds a `Send` future that may become a task of `scope` (R2).
-    /// The caller calls `withdraw` before it leaves `scope`, and after any inner join has.
+    /// The caller calls `withdraw` before it leaves `scope`, and after any inner join has. If the vtable has
+    /// `shares_context`, then `share_context` has returned true for this frame.
     #[inline(always)]
     pub(super) unsafe fn offer(self, branch: Task, vtable: &'static VTable, scope: ScopePtr) -> usize {
         let (index, header) = (self.latent.bottom(), branch.0.as_ptr());

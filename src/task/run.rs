@@ -81,7 +81,7 @@ impl Runnable {
     ///
     /// # Safety
     /// Its scope is the ambient one. Any poller but `Anybody` has exclusive use of the handle, and a delivery has
-    /// room for the task's value.
+    /// room for the value of a task that is no join's branch.
     #[inline(always)]
     pub(super) unsafe fn run(self, here: &Ambient, poller: Poller) -> Ran {
         let task = self.0;
@@ -206,7 +206,8 @@ impl Runnable {
 /// As for `Runnable::run`.
 #[inline(always)]
 unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
-    // SAFETY: passed on. A poll that unwinds leaves the future in its frame.
+    // SAFETY: passed on. A poll that unwinds leaves the future in its frame. The one exception is a finding of
+    // loom's, which `catch` passes on.
     unsafe {
         catch(|| (task.vtable.poll)(task, delivery))
             .unwrap_or_else(|failure| (task.vtable.stop)(task, Stop::Failed(failure)))
