@@ -4,12 +4,22 @@ use crate::support::*;
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
-/// The flag is relaxed, so only the wake itself can make it visible.
 #[test]
 fn wake_against_suspend() {
-    check(2, &["never suspended", "suspended once", "suspended twice"], || {
+    two_wakes_against_a_task(Waker::wake);
+}
+
+/// Whoever lets go last frees the frame, after everything that the other did to it.
+#[test]
+fn dropped_waker_against_completion() {
+    two_wakes_against_a_task(|waker| waker.wake_by_ref());
+}
+
+/// The flag is relaxed, so only the wake itself can make it visible.
+fn two_wakes_against_a_task(last_wake: fn(Waker)) {
+    check(2, &["never suspended", "suspended once", "suspended twice"], move || {
         let (runtime, flag) = (asleep(workers(1)), Arc::new(AtomicUsize::new(0)));
         let mut sender = Some(flag.clone());
         on_a_worker(&runtime, |_| {
@@ -20,29 +30,13 @@ fn wake_against_suspend() {
                         flag.store(1, Relaxed);
                         waker.wake_by_ref();
                         flag.store(2, Relaxed);
-                        waker.wake();
+                        last_wake(waker);
                     });
                 }
                 if flag.load(Relaxed) == 2 { Poll::Ready(()) } else { Poll::Pending }
             })
         });
         saw(["never suspended", "suspended once", "suspended twice"][runtime.stats().suspensions as usize]);
-    });
-}
-
-/// Whoever lets go last frees the frame, after everything that the other did to it.
-#[test]
-fn dropped_waker_against_completion() {
-    check(2, &["the task ended"], || {
-        let runtime = asleep(workers(1));
-        beside_the_pool(&runtime, |cx| {
-            cx.spawn(poll_fn(|cx| {
-                let waker = cx.waker().clone();
-                loom::thread::spawn(move || drop(waker));
-                Poll::Ready(())
-            }));
-        });
-        saw("the task ended");
     });
 }
 
