@@ -49,8 +49,8 @@
 //!
 //! # Stability
 //!
-//! Every documented item follows semantic versioning, whichever feature adds it. Hidden items, the text of
-//! messages and any order of tasks that no page promises do not. Only a minor release may need a newer Rust.
+//! A program that uses the documented items keeps working in later releases, whichever feature adds them. That
+//! does not cover hidden items, the text of messages, or any order of tasks that no page promises.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
 // The unit tests need real threads, so `loom-tests`, which compiles this source too, has none.
