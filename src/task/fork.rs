@@ -24,8 +24,8 @@ pub(crate) struct ForkRule {
     pub(crate) in_place: bool,
     /// With this many fresh tasks queued, the child goes first.
     pub(crate) queue_limit: usize,
-    /// After this many forks in a row that grew the queue, with no steal among them, the parent lets the worker
-    /// run them all. That is cheaper than stepping aside for each.
+    /// After this many forks in a row that grew the queue, the parent lets the worker run them all, unless
+    /// thieves are keeping up. That is cheaper than stepping aside for each.
     pub(crate) streak_limit: usize,
 }
 
@@ -57,15 +57,16 @@ impl Seat {
         }
         let streak = if history.queued.replace(queued) < queued { history.streak.get() + 1 } else { 0 };
         history.streak.set(streak);
-        if streak < rule.streak_limit { First::Parent } else { self.end_streak() }
+        if streak < rule.streak_limit { First::Parent } else { self.end_streak(queued) }
     }
 
     #[cold]
-    fn end_streak(&self) -> First {
+    fn end_streak(&self, queued: usize) -> First {
         self.fork_history.streak.set(0);
         let robberies = self.lane.thieves.robberies.load(Relaxed);
         let robbed = self.fork_history.robberies.replace(robberies) != robberies;
-        if robbed { First::Parent } else { First::AllChildren }
+        let thieves_keep_up = robbed && queued < self.fork_rule.queue_limit / 2;
+        if thieves_keep_up { First::Parent } else { First::AllChildren }
     }
 
     /// Starts `child`, a task of the ambient scope. `Pending` asks the parent to step aside.
