@@ -81,19 +81,29 @@ fn a_waiting_task_keeps_its_thread_and_nothing_else_runs_there() {
     let here = || std::thread::current().id();
     for workers in [1, 2, 8] {
         each_capped_at(100, workers, |rt| {
-            let threads = &Mutex::new(Vec::new());
-            let child = move || async move {
+            let (threads, gates) = (&Mutex::new(Vec::new()), &[Gate::new(), Gate::new()]);
+            let child = move |round: usize| async move {
                 let before = here();
-                woken_from_outside().await;
+                gates[round].wait().await;
                 assert_eq!(here(), before);
                 threads.lock().unwrap().push(before);
             };
-            Depth::Task.run(rt, async move |cx| {
-                let before = here();
-                finish(async { (0..10).for_each(|_| cx.spawn(child())) }).await;
-                cx.future(child()).await;
-                assert_eq!(here(), before);
-                assert!(!threads.lock().unwrap().contains(&before));
+            std::thread::scope(|outside| {
+                // A wake that came before the suspension would leave nothing to wait for. First the root, the parent
+                // and ten children suspend, and then the parent and one more.
+                outside.spawn(move || {
+                    for (gate, suspensions) in gates.iter().zip([12, 14]) {
+                        eventually(|| rt.stats().suspensions >= suspensions);
+                        gate.open();
+                    }
+                });
+                Depth::Task.run(rt, async move |cx| {
+                    let before = here();
+                    finish(async { (0..10).for_each(|_| cx.spawn(child(0))) }).await;
+                    cx.future(child(1)).await;
+                    assert_eq!(here(), before);
+                    assert!(!threads.lock().unwrap().contains(&before));
+                });
             });
         });
     }
