@@ -7,6 +7,7 @@ use super::DefaultPool;
 use super::ambient::Ambient;
 use super::failure::{Outcome, Stop, catch, contain};
 use super::link::Link;
+use super::no_pool::NoPool;
 use super::observe::FinishWatch;
 use super::visit::Visit;
 use super::waker::is_already_woken;
@@ -148,7 +149,8 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
             match self.phase {
                 Phase::Unpolled => ManuallyDrop::drop(&mut self.stage.body),
                 Phase::Suspended => {
-                    let visit = Visit::resume(&mut link, P::scheduler);
+                    // The body is pinned, so nothing may unwind before it has been dropped.
+                    let visit = Visit::resume(&mut link, NoPool::scheduler);
                     visit.scope.cancel();
                     contain(|| ManuallyDrop::drop(&mut self.stage.body));
                     visit.leave(&mut link);

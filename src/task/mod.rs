@@ -51,6 +51,7 @@ mod lane;
 mod lend;
 mod link;
 mod members;
+mod no_pool;
 pub(crate) mod observe;
 mod own;
 mod region;

@@ -219,7 +219,14 @@ impl ScopePtr {
     /// Keeps the memory. The caller holds a unit, or the lock of a list that has the scope as a member.
     pub(super) fn retain(self) -> ScopeRef {
         self.ensure_annex();
-        self.references.fetch_add(1, Relaxed);
+        self.add_reference()
+    }
+
+    fn add_reference(self) -> ScopeRef {
+        // As for `Arc`: leaked references must not wrap the count around.
+        if self.references.fetch_add(1, Relaxed) > u32::MAX / 2 {
+            std::process::abort();
+        }
         ScopeRef(self)
     }
 
@@ -354,10 +361,7 @@ impl ScopeRef {
 
 impl Clone for ScopeRef {
     fn clone(&self) -> ScopeRef {
-        if self.0.references.fetch_add(1, Relaxed) > u32::MAX / 2 {
-            std::process::abort();
-        }
-        ScopeRef(self.0)
+        self.0.add_reference()
     }
 }
 

@@ -170,3 +170,42 @@ fn a_worker_s_wrapper_may_panic_when_the_last_job_lets_go_of_the_pool() {
         assert_eq!((ended.unwrap_err().kind(), drops.dropped()), (serrano::ErrorKind::Shutdown, 1));
     });
 }
+
+/// Each future is suspended on one runtime and dropped outside all, where the default pool either cannot start or has
+/// no reason to.
+#[test]
+fn no_destructor_starts_a_pool_or_skips_a_pinned_drop() {
+    fn spawn_a_chain(links: usize, drops: DropCounter) {
+        let token = drops.token();
+        let next =
+            OnDrop::new(move || (0..links.min(1)).for_each(|_| spawn_a_chain(links - 1, drops.clone())));
+        spawn(async move { unreachable!("a cancelled task ran: {:p} {:p}", &token, &next) });
+    }
+    for workers in ["auto", "2"] {
+        in_own_process(&[("SERRANO_WORKERS", workers)], || {
+            let (runtime, drops) = (Runtime::builder().workers(1).build().unwrap(), DropCounter::new());
+            let body = || {
+                let drops = drops.clone();
+                drops.clone().track(async move {
+                    let _spawner = OnDrop::new(|| {
+                        assert_eq!(serrano::sync::join(|| 1, || 2), (1, 2));
+                        spawn_a_chain(100_000, drops.clone());
+                    });
+                    std::future::pending::<()>().await;
+                })
+            };
+            let mut futures = [
+                finish(body()).boxed(),
+                finish(finish(body())).boxed(),
+                serrano::cancellable(|_| body()).map(drop).boxed(),
+                serrano::finish_search::<(), _>(|_| body()).map(drop).boxed(),
+            ];
+            runtime.run(async |_| futures.iter_mut().for_each(|each| assert!(each.now_or_never().is_none())));
+            let threads = cfg!(target_os = "linux").then(os_threads);
+            drop(futures);
+            assert_eq!(drops.made(), 4 * 100_002);
+            drops.assert_all_dropped();
+            assert_eq!(cfg!(target_os = "linux").then(os_threads), threads);
+        });
+    }
+}
