@@ -1,4 +1,4 @@
-//! Selects `primitives::model` for this package alone, so that no other crate sees the flag.
+//! Selects `primitives::loom` for this package alone, so that no other crate sees the flag.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -67,37 +67,42 @@ macro_rules! opaque_debug {
     };
 }
 
+mod actor;
 #[cfg(feature = "analysis")]
 pub mod analysis;
-mod coordinate;
+#[cfg(doctest)]
+mod compile_fail;
+mod dataflow;
 #[cfg(feature = "dist")]
 pub mod dist;
 mod error;
-#[cfg(doctest)]
-mod escapes;
-mod interop;
+mod isolation;
+mod loops;
 #[cfg(all(feature = "loom", any(loom, serrano_loom)))]
 mod model;
-#[forbid(unsafe_code)]
-mod parallel;
+mod phaser;
 mod primitives;
+#[allow(unsafe_code)]
+mod raw;
 mod runtime;
 mod scheduler;
-mod scope;
 pub mod sync;
-#[allow(unsafe_code)]
-mod task;
-mod unwind;
+mod tasks;
+mod unblock;
+mod wait;
 
-pub use coordinate::*;
+pub use actor::{Actor, Address, Control, Inbox, Pause, Reply, start, start_with};
+pub use dataflow::*;
 pub use error::{Error, ErrorKind};
-pub use interop::*;
-pub use parallel::*;
-pub use runtime::{Builder, Runtime, RuntimeHandle, Submission, run};
+pub use isolation::{Claim, Isolated, Objects, Section, isolated, isolated_global};
+pub use loops::*;
+pub use phaser::{Mode, Phaser, PhaserAccumulator, finish_phased, next_all};
+pub use runtime::{Builder, Runtime, RuntimeHandle, Submission};
 pub use scheduler::{Policy, Stats, Waiting, WorkerThread};
-pub use scope::*;
 #[cfg(feature = "macros")]
 pub use serrano_macros::{main, task, test};
+pub use tasks::*;
+pub use unblock::{UnblockPool, unblock};
 #[cfg(all(feature = "loom", any(loom, serrano_loom)))]
 pub use {loom, model::model};
 

@@ -2,7 +2,7 @@
 
 use super::capture::{Tracer, pending};
 use super::diagnose;
-use crate::task::observe;
+use crate::raw::observe;
 use std::fmt::Display;
 use std::panic::Location;
 

@@ -4,8 +4,8 @@
 //! order. An edge is written when its target begins. A task or a finish has the number of its first step.
 
 use super::EdgeKind;
-use crate::task::Start;
-use crate::task::observe::Site;
+use crate::raw::Start;
+use crate::raw::observe::Site;
 
 /// In place of the number of a step, task or finish.
 pub(super) const NONE: u32 = u32::MAX;

@@ -2,7 +2,7 @@
 
 use super::graph::Dag;
 use super::{Cost, Graph, Step};
-use crate::task::observe::Site;
+use crate::raw::observe::Site;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::fmt;

@@ -52,7 +52,7 @@ pub use simulate::{Schedule, Simulation, Slot};
 pub use threads::{ThreadCounts, Threads};
 pub use tracked::{Tracked, TrackedSlice};
 
-use crate::task::observe::Site;
+use crate::raw::observe::Site;
 
 /// Whether `site` lies in this crate. A task that the crate starts is then known by the line that led to it.
 fn is_ours(site: Site) -> bool {

@@ -2,8 +2,8 @@
 
 use super::capture::{Session, Tracer};
 use super::{Graph, Metrics};
-use crate::task::Context;
-use crate::task::observe::Site;
+use crate::raw::Context;
+use crate::raw::observe::Site;
 use crate::{Cx, Runtime};
 use std::panic::Location;
 use std::sync::Arc;
@@ -107,7 +107,7 @@ impl<'r> Recorder<'r> {
         F: Future<Output: Send + 'env> + Send + 'env,
     {
         assert!(
-            !crate::task::is_worker(),
+            !crate::raw::is_worker(),
             "a recording was started on a serrano worker, which it would block; \
              start it outside, in place of the `run` that encloses this task"
         );

@@ -1,15 +1,15 @@
 //! Synchronisation, threads and queues behind one face.
 //!
-//! `native` is what ships. `model` has the same items on loom, and only the `loom-tests` crate selects it.
+//! `native` is what ships. `loom` has the same items on loom, and only the `loom-tests` crate selects it.
 
 pub(crate) mod explorer;
 #[cfg(serrano_core_model)]
-mod model;
+mod loom;
 #[cfg(not(serrano_core_model))]
 mod native;
 
 #[cfg(serrano_core_model)]
-pub(crate) use model::*;
+pub(crate) use self::loom::*;
 #[cfg(not(serrano_core_model))]
 pub(crate) use native::*;
 

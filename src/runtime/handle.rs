@@ -2,8 +2,8 @@
 
 use super::conclude_job;
 use crate::error::Error;
+use crate::raw::{Root, Scheduler, Unstarted};
 use crate::scheduler::Pool;
-use crate::task::{Root, Scheduler, Unstarted};
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;

@@ -1,7 +1,11 @@
 //! Runtimes: building one, running jobs on it, and shutting it down.
 
 mod builder;
+mod futures_spawn;
 mod handle;
+#[cfg(feature = "tokio")]
+mod tokio;
+mod unwind_safe;
 
 pub use builder::Builder;
 #[cfg(feature = "analysis")]
@@ -9,15 +13,14 @@ pub(crate) use builder::from_environment;
 pub use handle::{RuntimeHandle, Submission};
 
 use crate::error::Error;
+use crate::raw::{self, Outcome, PoolId, Scheduler, Stop};
 use crate::scheduler::{Policy, Stats};
-use crate::scope::Cx;
-use crate::task::{self, Outcome, PoolId, Scheduler, Stop};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 /// A fixed pool of workers.
 ///
-/// Most programs need none of their own: [`run`] and [`finish`](crate::finish) use a default pool, which starts
+/// Most programs need none of their own: [`run`](crate::run) and [`finish`](crate::finish) use a default pool, which starts
 /// on first use.
 ///
 /// ```
@@ -38,57 +41,13 @@ use std::sync::{Arc, OnceLock};
 ///
 /// [`ErrorKind::Shutdown`]: crate::ErrorKind::Shutdown
 pub struct Runtime {
-    handle: RuntimeHandle,
+    pub(crate) handle: RuntimeHandle,
 }
 
 impl Runtime {
     /// Settings for a new runtime.
     pub fn builder() -> Builder {
         Builder::default()
-    }
-
-    /// Runs the future that `root` makes, and blocks until it and every task under it are gone.
-    ///
-    /// Its tasks may borrow whatever outlives this call, through the [`Cx`]. The closure is called on this
-    /// thread, and the future is polled on the workers.
-    ///
-    /// # Panics
-    /// Raises the first panic of any task, once all have stopped. Also panics with any error that
-    /// [`try_run`](Runtime::try_run) would return, and on a worker of any runtime, which it would block.
-    #[track_caller]
-    pub fn run<'env, F>(&self, root: impl FnOnce(Cx<'env>) -> F) -> F::Output
-    where
-        F: Future<Output: Send + 'env> + Send + 'env,
-    {
-        match self.try_run(root) {
-            Ok(value) => value,
-            Err(error) => panic!("{error}"),
-        }
-    }
-
-    /// Like [`run`](Runtime::run), with a failure of the pool as an error.
-    ///
-    /// ```
-    /// use serrano::{ErrorKind, Runtime, Waiting};
-    ///
-    /// let one_thread = Runtime::builder().waiting(Waiting::Blocking { max_threads: 1 }).build()?;
-    /// let waited = one_thread.try_run(async |cx| cx.future(async {}).await);
-    /// assert_eq!(waited.unwrap_err().kind(), ErrorKind::MaxThreads);
-    /// # Ok::<(), serrano::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// Only a [blocking](crate::Waiting::Blocking) runtime fails: when it runs out of threads, or cannot start one.
-    ///
-    /// # Panics
-    /// Raises the first panic of any task, once all have stopped. Also panics on a worker of any runtime.
-    #[track_caller]
-    pub fn try_run<'env, F>(&self, root: impl FnOnce(Cx<'env>) -> F) -> Result<F::Output, Error>
-    where
-        F: Future<Output: Send + 'env> + Send + 'env,
-    {
-        refuse_worker();
-        conclude_job(task::block_on_root(self.handle.scheduler(), |region| root(Cx::new(region))))
     }
 
     /// Starts `future` as a job of its own, to be awaited from any executor. See [`RuntimeHandle::submit`].
@@ -104,7 +63,7 @@ impl Runtime {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         // Not through the handle's call: in a debug build each one copies the future on the stack.
-        Submission(task::Root::submit(self.handle.scheduler(), task::Unstarted::new(future)))
+        Submission(raw::Root::submit(self.handle.scheduler(), raw::Unstarted::new(future)))
     }
 
     /// A cloneable way to submit jobs, which does not keep the runtime running.
@@ -140,7 +99,7 @@ impl Drop for Runtime {
     fn drop(&mut self) {
         let pool = &self.handle.pool;
         pool.shut_down();
-        if !task::is_inside(PoolId::of(&**pool)) {
+        if !raw::is_inside(PoolId::of(&**pool)) {
             pool.join_threads();
         }
     }
@@ -152,39 +111,8 @@ impl fmt::Debug for Runtime {
     }
 }
 
-/// [`Runtime::run`] on the default pool.
-///
-/// ```
-/// let mut rows = vec![vec![3, 1, 2], vec![9, 8, 7]];
-/// serrano::run(|cx| {
-///     rows.iter_mut().for_each(|row| cx.spawn(async { row.sort() }));
-///     async {}
-/// });
-/// assert_eq!(rows, [[1, 2, 3], [7, 8, 9]]);
-/// ```
-///
-/// # Panics
-/// As [`Runtime::run`] does, and if the default pool cannot be [built](Builder::build).
 #[track_caller]
-pub fn run<'env, F>(root: impl FnOnce(Cx<'env>) -> F) -> F::Output
-where
-    F: Future<Output: Send + 'env> + Send + 'env,
-{
-    refuse_worker();
-    default_runtime().run(root)
-}
-
-#[track_caller]
-fn refuse_worker() {
-    assert!(
-        !task::is_worker(),
-        "`run` was called on a serrano worker, which it would block; \
-         use `serrano::finish(..).await`, or `runtime.submit(..).await` for another runtime"
-    );
-}
-
-#[track_caller]
-fn default_runtime() -> &'static Runtime {
+pub(crate) fn default_runtime() -> &'static Runtime {
     static DEFAULT: OnceLock<Result<Runtime, Error>> = OnceLock::new();
     match DEFAULT.get_or_init(|| Runtime::builder().build()) {
         Ok(runtime) => runtime,
@@ -195,7 +123,7 @@ fn default_runtime() -> &'static Runtime {
 /// Names the default pool for the core.
 pub(crate) enum Global {}
 
-impl task::DefaultPool for Global {
+impl raw::DefaultPool for Global {
     fn scheduler() -> Arc<dyn Scheduler> {
         default_runtime().handle.scheduler()
     }
@@ -203,7 +131,7 @@ impl task::DefaultPool for Global {
 
 /// A job's panic goes on in its caller. Anything else that stopped it is an error.
 #[track_caller]
-fn conclude_job<T>(outcome: Outcome<T>) -> Result<T, Error> {
+pub(crate) fn conclude_job<T>(outcome: Outcome<T>) -> Result<T, Error> {
     match outcome {
         Ok(value) => Ok(value),
         Err(Stop::Cancelled) => Err(Error::cancelled()),

@@ -7,7 +7,7 @@ use super::pool::{Place, Pool};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
 use crate::primitives::{Mutex, Parker};
-use crate::task::{Runnable, Runner, Seat, TaskId, Turn};
+use crate::raw::{Runnable, Runner, Seat, TaskId, Turn};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -5,7 +5,7 @@
 //! oldest task is a large subtree, and starting many of those would cost memory without bound. So each time an
 //! old task leaves new ones behind, the wait grows: memory then grows as the square root of time at worst.
 
-use crate::task::JobId;
+use crate::raw::JobId;
 use std::time::{Duration, Instant};
 
 /// Turns between checks, at first.

@@ -8,10 +8,10 @@ mod pool;
 mod stats;
 mod threads;
 mod worker;
-mod wrap;
+mod wrappers;
 
 pub use policy::{Policy, Waiting};
 pub(crate) use pool::{Config, Pool};
 pub use stats::Stats;
-pub use wrap::WorkerThread;
-pub(crate) use wrap::Wrappers;
+pub use wrappers::WorkerThread;
+pub(crate) use wrappers::Wrappers;

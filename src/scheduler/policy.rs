@@ -1,7 +1,7 @@
 //! The scheduling policies, and the two ways of waiting.
 
 use crate::error::{Error, ErrorKind};
-use crate::task::{ForkRule, Routing};
+use crate::raw::{ForkRule, Routing};
 use std::fmt;
 use std::str::FromStr;
 

@@ -8,8 +8,8 @@ use crate::error::Error;
 use crate::primitives::atomic::{AtomicBool, Ordering::*, fence};
 use crate::primitives::queue::SharedQueue;
 use crate::primitives::{Mutex, Padded, system};
-use crate::task::observe::Observer;
-use crate::task::{Arrival, Failure, Lane, Runnable, Scheduler, ScopeRef, Seat};
+use crate::raw::observe::Observer;
+use crate::raw::{Arrival, Failure, Lane, Runnable, Scheduler, ScopeRef, Seat};
 use slab::Slab;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -184,12 +184,13 @@ impl Pool {
             peak_threads: self.blocking.as_ref().map_or(self.config.workers, Blocking::threads),
             ..Stats::default()
         };
-        for counts in self.lanes().map(|lane| lane.counts()) {
-            stats.tasks += counts.tasks;
-            stats.steals += counts.steals;
-            stats.suspensions += counts.suspensions;
-            stats.help_first += counts.help_first;
-            stats.work_first += counts.work_first;
+        for counts in self.lanes().map(|lane| &lane.counters) {
+            let (help_first, work_first) = (counts.help_first.get(), counts.work_first.get());
+            stats.tasks += counts.tasks.get() + help_first + work_first;
+            stats.steals += counts.steals.get();
+            stats.suspensions += counts.suspensions.get();
+            stats.help_first += help_first;
+            stats.work_first += work_first;
         }
         stats
     }

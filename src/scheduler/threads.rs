@@ -1,11 +1,11 @@
 //! A pool's threads: starting and joining them, and the ticker that makes inline work give way.
 
 use super::pool::{Config, Pool};
-use super::{Waiting, wrap};
+use super::{Waiting, wrappers};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
 use crate::primitives::{MODELLED, Mutex, Parker, system, thread};
-use crate::task::{Arrival, Scheduler, Seat};
+use crate::raw::{Arrival, Scheduler, Seat};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -56,7 +56,7 @@ impl Config {
 impl Pool {
     /// Starts every thread. If one fails to, the others are joined.
     pub(crate) fn start(config: Config) -> Result<Arc<Pool>, Error> {
-        crate::task::track_panic_order();
+        crate::raw::track_panic_order();
         let (pool, seats) = Pool::new(config);
         let pool = Arc::new(pool);
         let started = pool.start_workers(seats).and_then(|()| pool.start_ticker());
@@ -79,7 +79,7 @@ impl Pool {
                         format!("could not pin worker {index} to a core: {cause}"),
                     )
                 });
-                wrap::main(pool, index, Some(seat), move |started| _ = report.send(pinned.and(started)));
+                wrappers::main(pool, index, Some(seat), move |started| _ = report.send(pinned.and(started)));
             })?;
         }
         drop(report);
@@ -90,7 +90,7 @@ impl Pool {
     pub(super) fn start_spare(self: &Arc<Self>, index: usize) -> Result<(), Error> {
         let (report, reports) = mpsc::channel();
         self.spawn(&index.to_string(), Some(self.config.stack_size), move |pool| {
-            wrap::main(pool, index, None, move |started| _ = report.send(started));
+            wrappers::main(pool, index, None, move |started| _ = report.send(started));
         })?;
         if MODELLED || self.config.wrappers.is_empty() { Ok(()) } else { reports.iter().collect() }
     }

@@ -5,7 +5,7 @@ use super::fairness::{Aging, Slices, Waits};
 use super::pool::{Place, Pool};
 use crate::primitives::atomic::Ordering::Acquire;
 use crate::primitives::{MODELLED, Parker};
-use crate::task::{Runnable, Runner, Seat, TaskId, Turn};
+use crate::raw::{Runnable, Runner, Seat, TaskId, Turn};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

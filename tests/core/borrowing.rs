@@ -1,4 +1,4 @@
-//! Tasks borrow what outlives `run`, and what `lend` owns. `src/escapes.rs` has what must not compile.
+//! Tasks borrow what outlives `run`, and what `lend` owns. `src/compile_fail.rs` has what must not compile.
 
 #[path = "../../examples/quicksort/sort.rs"]
 mod sort;

@@ -1,4 +1,4 @@
-//! The compiler refuses each program in `src/escapes.rs` for the stated reason, and for no other.
+//! The compiler refuses each program in `src/compile_fail.rs` for the stated reason, and for no other.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ fn errors(body: &str) -> Vec<String> {
 #[test]
 #[cfg_attr(miri, ignore = "starts processes")]
 fn each_escape_is_refused_for_its_reason() {
-    let page = include_str!("../../src/escapes.rs").replace("//! ", "");
+    let page = include_str!("../../src/compile_fail.rs").replace("//! ", "");
     let mut wrong = Vec::new();
     let mut cases = 0;
     for block in page.split("```").filter_map(|block| block.strip_prefix("compile_fail")) {

@@ -1,8 +1,6 @@
 //! A chunk is freed once, after every use of its frames. Other models allocate each frame by itself.
 
-#[path = "../../../src/task/chunk.rs"]
-mod chunk;
-
+use super::chunk;
 use crate::support::*;
 
 #[test]

@@ -6,11 +6,11 @@ extern crate serrano_modelled as serrano;
 #[allow(unused_imports, unused_macros)]
 #[path = "../../../src/primitives/mod.rs"]
 mod primitives;
+mod raw;
 mod support;
 
 mod blocking;
 mod cancellation;
-mod chunks;
 mod dist;
 mod finishes;
 mod forks;
@@ -21,7 +21,6 @@ mod joins;
 mod mailboxes;
 mod phasers;
 mod promises;
-mod queues;
 mod shutdown;
 mod sleep;
 mod wakes;

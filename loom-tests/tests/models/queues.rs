@@ -1,19 +1,8 @@
 //! A worker's stack of tasks, by itself: every entry goes to exactly one of its owner and the thieves.
 
-#[path = "../../../src/task/split.rs"]
-mod split;
-
-/// All that the stack needs of a task is its address.
-mod header {
-    pub struct Header(pub crate::support::Plain);
-
-    #[derive(Clone, Copy)]
-    pub struct Task(pub std::ptr::NonNull<Header>);
-}
-
+use super::deque::{BASE, Split};
+use super::task::{Header, Task};
 use crate::support::*;
-use header::{Header, Task};
-use split::{BASE, Split};
 use std::ptr::NonNull;
 use std::sync::Arc;
 

@@ -7,7 +7,7 @@ use super::session::{Session, raise};
 use crate::analysis::EdgeKind;
 use crate::analysis::log::{Link, NONE};
 use crate::primitives::Mutex;
-use crate::task::observe::Beacon;
+use crate::raw::observe::Beacon;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 

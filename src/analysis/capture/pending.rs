@@ -1,6 +1,6 @@
 //! What the step on this thread has done and not yet told its tracer: its time and its work.
 
-use crate::task::observe::Site;
+use crate::raw::observe::Site;
 use std::cell::{Cell, RefCell};
 
 /// What a recording wants of the step on this thread.

@@ -7,7 +7,7 @@
 use super::Tracer;
 use super::pending::{self, Detail};
 use crate::analysis::log::{CellId, NONE, Run};
-use crate::task::observe::Site;
+use crate::raw::observe::Site;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

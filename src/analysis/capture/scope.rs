@@ -2,7 +2,7 @@
 
 use super::gather::Gather;
 use super::session::Session;
-use crate::task::observe::Site;
+use crate::raw::observe::Site;
 use std::sync::Arc;
 
 /// Its tasks keep it until they end. What nobody has taken when the last lets go passes to its parent.

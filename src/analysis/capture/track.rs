@@ -7,8 +7,8 @@ use super::session::Session;
 use super::{pending, probe};
 use crate::analysis::log::{Charge, Delivery, Link, LockSet, NONE, Name, Opened, Run, Slice, Started};
 use crate::analysis::{Cost, EdgeKind, users_line};
-use crate::task::Start;
-use crate::task::observe::{Beacon, Carrier, Event, Site};
+use crate::raw::Start;
+use crate::raw::observe::{Beacon, Carrier, Event, Site};
 use std::sync::Arc;
 
 /// After this many children in a row, a task puts each so many more in a batch.

@@ -2,7 +2,7 @@
 
 use super::register::{Id, Live, Register};
 use crate::analysis::observer::Observers;
-use crate::task::observe::wakers_if_suspended;
+use crate::raw::observe::wakers_if_suspended;
 use crate::{Runtime, RuntimeHandle};
 use std::any::Any;
 use std::collections::BTreeMap;

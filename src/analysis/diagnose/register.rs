@@ -4,8 +4,8 @@
 //! then a timer, a socket or some other foreign future has it, and may yet wake the task.
 
 use crate::primitives::Mutex;
-use crate::task::Start;
-use crate::task::observe::{self, Carrier, Site};
+use crate::raw::Start;
+use crate::raw::observe::{self, Carrier, Site};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

@@ -2,8 +2,8 @@
 
 use super::register::{Debt, Id, Live, Register, Target, Wait};
 use crate::analysis::is_ours;
-use crate::task::Start;
-use crate::task::observe::Carrier;
+use crate::raw::Start;
+use crate::raw::observe::Carrier;
 use std::fmt;
 use std::panic::Location;
 

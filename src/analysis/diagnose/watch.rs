@@ -3,8 +3,8 @@
 use super::Office;
 use super::register::{Debt, Id, Live, Register, Target, Wait};
 use crate::analysis::users_line;
-use crate::task::observe::{self, Awaited, Beacon, Event, Site};
-use crate::task::{Context, Hook, Start};
+use crate::raw::observe::{self, Awaited, Beacon, Event, Site};
+use crate::raw::{Context, Hook, Start};
 use std::any::Any;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

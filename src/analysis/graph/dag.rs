@@ -6,8 +6,8 @@
 use super::{Adjacency, EdgeKind};
 use crate::analysis::Cost;
 use crate::analysis::log::{Began, Charge, Delivery, Link, LockSet, Log, NONE, Run, Slice};
-use crate::task::Start;
-use crate::task::observe::Site;
+use crate::raw::Start;
+use crate::raw::observe::Site;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::sync::OnceLock;

@@ -11,7 +11,7 @@ mod trace;
 
 use super::graph::{Dag, index};
 use super::log::{NONE, Slice};
-use crate::task::Start;
+use crate::raw::Start;
 
 /// Written into every format, and raised when one changes in a way that a reader could trip over.
 const FORMAT_VERSION: u32 = 1;

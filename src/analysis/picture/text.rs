@@ -1,7 +1,7 @@
 //! Keeps any label plain text in each format, and words numbers.
 
 use crate::analysis::Cost;
-use crate::task::observe::Site;
+use crate::raw::observe::Site;
 use std::fmt::{self, Display, Write};
 
 /// Text for an HTML element, or for a quoted attribute.

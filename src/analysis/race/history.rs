@@ -5,7 +5,7 @@
 
 use super::reach::Reach;
 use crate::analysis::log::{LockSet, NONE};
-use crate::task::observe::Site;
+use crate::raw::observe::Site;
 use rustc_hash::FxHashMap;
 
 /// The history of a location that nobody has touched.

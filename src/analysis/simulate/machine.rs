@@ -4,7 +4,7 @@ use super::plan::Plan;
 use super::{Schedule, Simulation, Slot};
 use crate::Policy;
 use crate::analysis::log::NONE;
-use crate::task::ForkRule;
+use crate::raw::ForkRule;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 

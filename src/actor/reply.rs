@@ -1,0 +1,92 @@
+//! The answer to a request. Unlike a promise's value, it moves to its one reader.
+
+use crate::error::{Error, ErrorKind};
+use crate::primitives::Mutex;
+use crate::raw::observe::{self, Awaited, Beacon, Carrier, Event};
+use crate::wait::wake_all;
+use std::panic::Location;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+
+/// The right to answer one [`ask`](crate::Address::ask). It may be kept for later, or passed to another task or
+/// actor. Dropping it unsent gives the asker an error, so none waits for ever.
+#[must_use = "dropping a reply unsent gives the asker an error"]
+pub struct Reply<R> {
+    exchange: Arc<Exchange<R>>,
+    value: Option<R>,
+}
+
+pub(super) struct Answer<R> {
+    exchange: Arc<Exchange<R>>,
+    asked_at: &'static Location<'static>,
+}
+
+struct Exchange<R> {
+    slot: Mutex<Slot<R>>,
+    beacon: Beacon,
+}
+
+struct Slot<R> {
+    is_settled: bool,
+    value: Option<R>,
+    asker: Option<Waker>,
+}
+
+pub(super) fn pair<R>(asked_at: &'static Location<'static>) -> (Reply<R>, Answer<R>) {
+    let slot = Mutex::new(Slot { is_settled: false, value: None, asker: None });
+    let exchange = Arc::new(Exchange { slot, beacon: Beacon::new() });
+    (Reply { exchange: exchange.clone(), value: None }, Answer { exchange, asked_at })
+}
+
+impl<R> Reply<R> {
+    /// Answers the request. If the asker has given up, `value` is dropped.
+    pub fn send(mut self, value: R) {
+        self.value = Some(value);
+    }
+}
+
+impl<R> Drop for Reply<R> {
+    /// Every request is settled here, with a value or without.
+    fn drop(&mut self) {
+        self.exchange.beacon.release(Carrier::Actor);
+        let mut slot = self.exchange.slot.lock();
+        (slot.is_settled, slot.value) = (true, self.value.take());
+        let asker = slot.asker.take();
+        drop(slot);
+        wake_all(asker);
+    }
+}
+
+opaque_debug!(Reply<R>);
+
+impl<R> Answer<R> {
+    /// Every asker suspends here.
+    pub(super) fn poll(&self, actor: &Beacon, waker: &Waker) -> Poll<Result<R, Error>> {
+        let mut kept = Some(waker.clone());
+        let mut slot = self.exchange.slot.lock();
+        if !slot.is_settled {
+            std::mem::swap(&mut slot.asker, &mut kept);
+            drop(slot);
+            let key = observe::key_of(&self.exchange.beacon);
+            observe::notice(|| Event::Wait { key, on: Awaited::Reply(actor), waker, site: self.asked_at });
+            return Poll::Pending;
+        }
+        let value = slot.value.take();
+        drop(slot);
+        self.exchange.beacon.acquire(Carrier::Actor);
+        Poll::Ready(value.ok_or_else(|| {
+            let message = format!(
+                "the request made at {} got no answer: the actor exited, or dropped the reply",
+                self.asked_at
+            );
+            Error::new(ErrorKind::BrokenPromise, message)
+        }))
+    }
+}
+
+impl<R> Drop for Answer<R> {
+    #[inline]
+    fn drop(&mut self) {
+        self.exchange.beacon.stop_waiting();
+    }
+}

@@ -1,0 +1,168 @@
+//! Lets one call take a plain or an async body, told apart by what the body returns.
+
+use super::consumer::ForEach;
+use super::space::Split;
+use super::splitter::Loop;
+use super::{Site, drive};
+use crate::tasks::{Cx, Search};
+use std::panic::Location;
+use std::sync::Arc;
+
+/// What the body of a [`forall`](Cx::forall) returns: `()`, or a `Send` future of `()`.
+///
+/// `Kind` tells the two apart, and is always inferred. No other type can implement this.
+#[diagnostic::on_unimplemented(
+    message = "a loop's body returns `{Self}`, but must return `()` or a `Send` future of `()`",
+    note = "end the body with `;`, or use `map`, `map_reduce` or `try_forall` to keep its values"
+)]
+pub trait Iteration<Kind>: Launch<Kind> {}
+
+impl<Kind, R: Launch<Kind>> Iteration<Kind> for R {}
+
+/// What the body of a [`try_forall`](Cx::try_forall) returns: `Result<(), E>`, or a `Send` future of that.
+///
+/// `Kind` tells the two apart, and is always inferred. No other type can implement this.
+#[diagnostic::on_unimplemented(
+    message = "a fallible loop's body returns `{Self}`, but must return `Result<(), E>` or a `Send` future of that"
+)]
+pub trait TryIteration<E, Kind>: TryLaunch<E, Kind> {}
+
+impl<E, Kind, R: TryLaunch<E, Kind>> TryIteration<E, Kind> for R {}
+
+#[derive(Debug)]
+pub enum Plain {}
+
+#[derive(Debug)]
+pub enum Async {}
+
+/// Where a loop was started. Other crates cannot make one, so they cannot call the methods below.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'env> {
+    cx: Cx<'env>,
+    site: Site,
+}
+
+impl<'env> Origin<'env> {
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn caller(cx: Cx<'env>) -> Self {
+        Origin { cx, site: Location::caller() }
+    }
+}
+
+pub trait Launch<Kind>: Sized {
+    /// A future that runs the loop, perhaps leaving some of it to tasks of the enclosing finish.
+    fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
+    where
+        Self: 'env,
+        P: Split + 'env,
+        F: Fn(P::Item) -> Self + Send + Sync + 'env;
+}
+
+impl Launch<Plain> for () {
+    #[inline]
+    fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
+    where
+        Self: 'env,
+        P: Split + 'env,
+        F: Fn(P::Item) + Send + Sync + 'env,
+    {
+        drive::run(from.cx, Loop::new(from.site, &items, ForEach(body)), items)
+    }
+}
+
+/// Names the type `!`, which a body that always panics returns.
+pub trait Returns {
+    type Output;
+}
+
+impl<T> Returns for fn() -> T {
+    type Output = T;
+}
+
+impl Launch<Plain> for <fn() -> ! as Returns>::Output {
+    fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
+    where
+        Self: 'env,
+        P: Split + 'env,
+        F: Fn(P::Item) -> Self + Send + Sync + 'env,
+    {
+        <() as Launch<Plain>>::launch(from, items, move |item| body(item))
+    }
+}
+
+impl<R: Future<Output = ()> + Send> Launch<Async> for R {
+    fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
+    where
+        Self: 'env,
+        P: Split + 'env,
+        F: Fn(P::Item) -> R + Send + Sync + 'env,
+    {
+        let all = drive::fan_out(from.cx, from.site, Arc::new(body), items);
+        async move { from.cx.spawn(all) }
+    }
+}
+
+pub trait TryLaunch<E, Kind>: Sized {
+    /// Like `Launch::launch`, with the first error put to `errors`.
+    fn try_launch<'env, P, F>(
+        from: Origin<'env>,
+        items: P,
+        body: F,
+        errors: Search<E>,
+    ) -> impl Future<Output = ()> + Send + 'env
+    where
+        Self: 'env,
+        E: Send + 'env,
+        P: Split + 'env,
+        F: Fn(P::Item) -> Self + Send + Sync + 'env;
+}
+
+impl<E> TryLaunch<E, Plain> for Result<(), E> {
+    fn try_launch<'env, P, F>(
+        from: Origin<'env>,
+        items: P,
+        body: F,
+        errors: Search<E>,
+    ) -> impl Future<Output = ()> + Send + 'env
+    where
+        Self: 'env,
+        E: Send + 'env,
+        P: Split + 'env,
+        F: Fn(P::Item) -> Self + Send + Sync + 'env,
+    {
+        <() as Launch<Plain>>::launch(from, items, move |item| {
+            if !errors.is_found()
+                && let Err(error) = body(item)
+            {
+                errors.put(error);
+            }
+        })
+    }
+}
+
+impl<E, R: Future<Output = Result<(), E>> + Send> TryLaunch<E, Async> for R {
+    fn try_launch<'env, P, F>(
+        from: Origin<'env>,
+        items: P,
+        body: F,
+        errors: Search<E>,
+    ) -> impl Future<Output = ()> + Send + 'env
+    where
+        Self: 'env,
+        E: Send + 'env,
+        P: Split + 'env,
+        F: Fn(P::Item) -> R + Send + Sync + 'env,
+    {
+        Launch::<Async>::launch(from, items, move |item| {
+            let iteration = (!errors.is_found()).then(|| (body(item), errors.clone()));
+            async move {
+                if let Some((iteration, errors)) = iteration
+                    && let Err(error) = iteration.await
+                {
+                    errors.put(error);
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,8 @@
+//! Memory for task frames and scopes.
+
+mod cache;
+mod chunk;
+
+// For the rest of the core.
+pub(super) use cache::{Cache, FreeOnDrop, allocate, free};
+pub(super) use chunk::LINE;

@@ -1,0 +1,346 @@
+//! Task contexts: the one seam through which task-locals, tracing and analysis follow tasks.
+//!
+//! Each task and join branch has one nullable pointer. It is swapped wherever a task starts or stops running,
+//! inline or not, so a hook cannot tell how its task was scheduled.
+
+use crate::raw::observe::Event;
+use crate::raw::scope::contain;
+use crate::raw::worker::Ambient;
+use std::any::Any;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+/// How a child was started.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Start {
+    /// By `run` or `submit`.
+    Root,
+    Spawn,
+    Fork,
+    Future,
+    /// As either branch of a join.
+    Branch,
+    /// As the body of a `seq` clause that held, which its parent runs.
+    Seq,
+    /// As one iteration of a loop, which its parent runs.
+    Iteration,
+    /// As an actor's handling of one message.
+    Handler,
+}
+
+/// One layer's view of a task. A panic in a hook fails the enclosing finish.
+pub(crate) trait Hook: Any + Send + Sync {
+    /// The task starts a child at `site`. Returns the child's hook, or `None` to share this one.
+    fn spawn(&self, _how: Start, _site: &'static Location<'static>) -> Option<Arc<dyn Hook>> {
+        None
+    }
+
+    /// A turn of the task begins. What this returns is dropped when the turn ends, and turns nest: unlike `exit`,
+    /// running another task inline does not interrupt one.
+    fn begin_turn(&self) -> Option<Box<dyn Any>> {
+        None
+    }
+
+    /// The task's code is about to run on this thread.
+    fn enter(&self) {}
+
+    /// The task's code has stopped running on this thread, if only to run another task inline.
+    fn exit(&self) {}
+
+    /// The task's future has been dropped. It comes before the last `exit`.
+    fn end(&self) {}
+
+    /// The task has taken the outcome of the one whose context is `ended`.
+    fn join(&self, _ended: &Context) {}
+
+    /// Whether it wants finishes and logical tasks reported, which makes them dearer.
+    fn observes(&self) -> bool {
+        false
+    }
+
+    /// The task has done something that [`observe`](crate::raw::observe) reports.
+    fn notice(&self, _event: Event<'_>) {}
+
+    /// Whether it only carries a value, and overrides no other method.
+    fn is_passive(&self) -> bool {
+        false
+    }
+}
+
+pub(in crate::raw) struct Hooks {
+    list: List,
+    observes: bool,
+    is_passive: bool,
+}
+
+/// An observed task has a context of its own, which as a rule holds one hook.
+enum List {
+    One(Arc<dyn Hook>),
+    Several(Box<[Arc<dyn Hook>]>),
+}
+
+impl Hooks {
+    #[inline]
+    fn all(&self) -> &[Arc<dyn Hook>] {
+        match &self.list {
+            List::One(hook) => std::slice::from_ref(hook),
+            List::Several(hooks) => hooks,
+        }
+    }
+
+    /// Looks at the running code's hooks without counting a reference, which other workers may be counting too.
+    #[inline(always)]
+    fn with_current<R>(look: impl FnOnce(&Hooks) -> R) -> Option<R> {
+        // SAFETY: a `Switch` or an `overlay` further up this thread's stack borrows them until after `look`.
+        Ambient::get().context.get().map(|hooks| look(unsafe { hooks.as_ref() }))
+    }
+}
+
+impl FromIterator<Arc<dyn Hook>> for Context {
+    fn from_iter<I: IntoIterator<Item = Arc<dyn Hook>>>(hooks: I) -> Context {
+        let mut hooks = hooks.into_iter().fuse();
+        Context::of(match (hooks.next(), hooks.next()) {
+            (Some(only), None) => List::One(only),
+            (first, second) => List::Several(first.into_iter().chain(second).chain(hooks).collect()),
+        })
+    }
+}
+
+/// The hooks of one task, outermost first.
+#[derive(Clone)]
+pub(crate) struct Context(Arc<Hooks>);
+
+impl Context {
+    #[inline]
+    fn of(list: List) -> Context {
+        let mut hooks = Hooks { list, observes: false, is_passive: false };
+        hooks.observes = hooks.all().iter().any(|hook| hook.observes());
+        hooks.is_passive = !hooks.observes && hooks.all().iter().all(|hook| hook.is_passive());
+        Context(Arc::new(hooks))
+    }
+
+    /// The running code's context.
+    #[inline(always)]
+    pub(crate) fn current() -> Option<Context> {
+        Ambient::get().context.get().map(|hooks| {
+            // SAFETY: `Switch` or `overlay` installed this from a `Context`, which it borrows until it removes it again.
+            unsafe {
+                Arc::increment_strong_count(hooks.as_ptr());
+                Context(Arc::from_raw(hooks.as_ptr()))
+            }
+        })
+    }
+
+    /// The current context with `hook` added, in place of those for which `replaces` holds.
+    pub(crate) fn current_with(hook: Arc<dyn Hook>, replaces: impl Fn(&dyn Any) -> bool) -> Context {
+        let current = Context::current();
+        let kept = current.iter().flat_map(|context| context.0.all()).filter(|old| !replaces(&***old));
+        kept.cloned().chain([hook]).collect()
+    }
+
+    /// The current context with `added`, each in place of any hook of its type.
+    pub(in crate::raw) fn current_and(added: &[Arc<dyn Hook>]) -> Context {
+        let kind = |hook: &Arc<dyn Hook>| (&**hook as &dyn Any).type_id();
+        let current = Context::current();
+        let inherited = current.iter().flat_map(|context| context.0.all());
+        let kept = inherited.filter(|old| added.iter().all(|new| kind(new) != kind(old)));
+        kept.chain(added).cloned().collect()
+    }
+
+    #[inline]
+    pub(in crate::raw) fn is_observed() -> bool {
+        Hooks::with_current(|hooks| hooks.observes) == Some(true)
+    }
+
+    /// Whether the running code has a context, which its children would simply share.
+    #[cold]
+    pub(in crate::raw) fn current_is_passive() -> bool {
+        Hooks::with_current(|hooks| hooks.is_passive) == Some(true)
+    }
+
+    /// If the current context is passive, writes an uncounted copy of it to `slot`.
+    ///
+    /// # Safety
+    /// `slot` is writable. The copy is never dropped, and is used only while that context stays installed.
+    pub(in crate::raw) unsafe fn copy_if_passive(slot: *mut Option<Context>) -> bool {
+        let passive = Ambient::get().context.get().filter(|_| Context::current_is_passive());
+        // SAFETY: as above, and the pointer is from `as_pointer`.
+        passive.inspect(|hooks| unsafe { slot.write(Some(Context(Arc::from_raw(hooks.as_ptr())))) }).is_some()
+    }
+
+    /// Passes `event` to the running code's hooks.
+    #[cold]
+    #[inline(never)]
+    pub(in crate::raw) fn tell(event: Event<'_>) {
+        Hooks::with_current(|hooks| hooks.all().iter().for_each(|hook| contain(|| hook.notice(event))));
+    }
+
+    /// The hooks of one type, innermost first.
+    pub(crate) fn hooks<H: Hook>(&self) -> impl Iterator<Item = &H> {
+        self.0.all().iter().rev().filter_map(|hook| (&**hook as &dyn Any).downcast_ref())
+    }
+
+    /// Runs `code` as part of the task that has this context.
+    pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
+        let _switch = Switch::to(Some(self));
+        code()
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(in crate::raw) fn switch(&self) -> Switch<'_> {
+        Switch::to(Some(self))
+    }
+
+    /// Runs `code` with this amended copy of the current context. It is the same task, so no hook hears of it.
+    pub(crate) fn overlay<R>(&self, code: impl FnOnce() -> R) -> R {
+        Context::overlay_with(Some(self), code)
+    }
+
+    pub(in crate::raw) fn overlay_with<R>(context: Option<&Context>, code: impl FnOnce() -> R) -> R {
+        struct Restore(Option<NonNull<Hooks>>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                Ambient::get().context.set(self.0);
+            }
+        }
+        let _restore = Restore(Ambient::get().context.replace(context.and_then(Context::as_pointer)));
+        code()
+    }
+
+    fn as_pointer(&self) -> Option<NonNull<Hooks>> {
+        NonNull::new(Arc::as_ptr(&self.0).cast_mut())
+    }
+
+    /// The context for a child of the running code.
+    #[inline(always)]
+    #[track_caller]
+    pub(in crate::raw) fn for_child(here: &Ambient, how: Start) -> Option<Context> {
+        #[cfg(feature = "tracing")]
+        if how == Start::Root || here.home.get().is_none() {
+            return Context::derive_at_entry(how, Location::caller());
+        }
+        here.context.get()?;
+        Context::derive(how, Location::caller())
+    }
+
+    /// Work that enters a pool picks up the active subscriber, if any. Its descendants then inherit the hook.
+    #[cfg(feature = "tracing")]
+    #[cold]
+    #[inline(never)]
+    fn derive_at_entry(how: Start, site: &'static Location<'static>) -> Option<Context> {
+        use super::tracing::Spans;
+        let mut child = Context::derive(how, site);
+        if child.as_ref().is_none_or(|child| child.hooks::<Spans>().next().is_none()) {
+            contain(|| {
+                if let Some(spans) = Spans::if_subscribed() {
+                    let others = child.iter().flat_map(|child| child.0.all()).cloned();
+                    child = Some(others.chain([Arc::new(spans) as _]).collect());
+                }
+            });
+        }
+        child
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(in crate::raw) fn derive(how: Start, site: &'static Location<'static>) -> Option<Context> {
+        let child_of = |hook: &Arc<dyn Hook>| {
+            let mut child = None;
+            contain(|| child = hook.spawn(how, site));
+            child
+        };
+        let own = Hooks::with_current(|parent| match &parent.list {
+            _ if parent.is_passive => None,
+            List::One(hook) => child_of(hook).map(List::One),
+            List::Several(hooks) => {
+                let mut changed = None;
+                for (index, child) in
+                    hooks.iter().enumerate().filter_map(|(at, it)| Some((at, child_of(it)?)))
+                {
+                    changed.get_or_insert_with(|| hooks.clone())[index] = child;
+                }
+                changed.map(List::Several)
+            }
+        })?;
+        own.map(Context::of).or_else(Context::current)
+    }
+
+    pub(in crate::raw) fn end(&self) {
+        self.0.all().iter().for_each(|hook| contain(|| hook.end()));
+    }
+
+    /// Tells the running code's hooks that it has joined this context's task.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn joined(self) {
+        Hooks::with_current(|joiner| joiner.all().iter().for_each(|hook| contain(|| hook.join(&self))));
+        self.discard();
+    }
+
+    /// Drops it, and with it perhaps the user's task-local values.
+    #[cold]
+    #[inline(never)]
+    pub(in crate::raw) fn discard(self) {
+        contain(|| drop(self));
+    }
+}
+
+/// Makes a context the current one until it is dropped. Switches nest, and are never leaked.
+pub(in crate::raw) struct Switch<'a> {
+    outer: Option<NonNull<Hooks>>,
+    turns: Vec<Box<dyn Any>>,
+    _borrowed: PhantomData<&'a Context>,
+}
+
+impl<'a> Switch<'a> {
+    pub(in crate::raw) fn to(context: Option<&'a Context>) -> Switch<'a> {
+        Switch::unbound(context)
+    }
+
+    /// The caller keeps `context` until the switch has been dropped.
+    fn unbound(context: Option<&Context>) -> Switch<'a> {
+        let outer = Switch::replace(context.and_then(Context::as_pointer));
+        let mut turns = Vec::new();
+        for hook in context.iter().flat_map(|context| context.0.all()) {
+            contain(|| hook.begin_turn().into_iter().for_each(|turn| turns.push(turn)));
+        }
+        Switch { outer, turns, _borrowed: PhantomData }
+    }
+
+    fn replace(new: Option<NonNull<Hooks>>) -> Option<NonNull<Hooks>> {
+        // SAFETY: each pointer is borrowed by a `Switch` or an `overlay` on this thread's stack.
+        let list =
+            |hooks: Option<NonNull<Hooks>>| hooks.map_or(&[][..], |hooks| unsafe { hooks.as_ref().all() });
+        let current = &Ambient::get().context;
+        list(current.get()).iter().rev().for_each(|hook| contain(|| hook.exit()));
+        let old = current.replace(new);
+        list(new).iter().for_each(|hook| contain(|| hook.enter()));
+        old
+    }
+}
+
+impl Drop for Switch<'_> {
+    #[inline(never)]
+    fn drop(&mut self) {
+        while let Some(turn) = self.turns.pop() {
+            contain(|| drop(turn));
+        }
+        Switch::replace(self.outer);
+    }
+}
+
+/// A switch that owns its context.
+pub(in crate::raw) struct OwnedSwitch {
+    // Dropped before the context.
+    _switch: Switch<'static>,
+    _context: Context,
+}
+
+impl OwnedSwitch {
+    pub(in crate::raw) fn to(context: Context) -> OwnedSwitch {
+        OwnedSwitch { _switch: Switch::unbound(Some(&context)), _context: context }
+    }
+}

@@ -1,0 +1,145 @@
+//! What an observing hook hears beyond the life of its task: finishes, orderings, locks and waits.
+//!
+//! Unless [`ENABLED`], every type here has no size and every call is empty. Otherwise a call costs a null check
+//! while the running task has no context.
+#![allow(dead_code, reason = "which parts are used depends on the features")]
+
+mod finish;
+mod logical;
+mod slot;
+
+pub(super) use finish::FinishWatch;
+pub(crate) use logical::{Logical, Within};
+pub(crate) use slot::Beacon;
+
+#[allow(unused_imports, reason = "only some features use them")]
+pub(crate) use crate::raw::task::{is_a_tasks_own, wakers_if_suspended};
+
+use crate::raw::Scheduler;
+use crate::raw::hooks::{Context, Hook, Start, Switch};
+use crate::raw::worker::Ambient;
+use std::panic::Location;
+use std::sync::Arc;
+use std::task::Waker;
+
+/// Whether any feature that observes tasks is on.
+pub(crate) const ENABLED: bool = cfg!(feature = "analysis") || crate::primitives::explorer::AVAILABLE;
+
+/// The length of an array that holds one value if `ENABLED`, and takes no room otherwise.
+pub(crate) const SLOTS: usize = ENABLED as usize;
+
+pub(crate) type Site = &'static Location<'static>;
+
+/// Something that the running task does. Its hooks hear of it through [`Hook::notice`], under no lock of ours.
+#[derive(Clone, Copy)]
+pub(crate) enum Event<'a> {
+    /// The task calls a logical child, to which all that follows belongs until the matching `Return`.
+    Call { how: Start, site: Site },
+    /// That child has ended, on the same thread.
+    Return,
+    /// A poll of a finish begins. Until it ends, the task's children belong to that finish.
+    EnterFinish { finish: &'a Beacon, site: Site },
+    /// That poll ends. With `ended`, so has every task of the finish, and each has had its `end`.
+    LeaveFinish { finish: &'a Beacon, ended: bool },
+    /// What the task has done comes before whatever acquires the beacon later. It is told before anybody can.
+    Release(&'a Beacon, Carrier),
+    /// What the task does next comes after every release of the beacon so far.
+    Acquire(&'a Beacon, Carrier),
+    /// The task has got a lock. Two holders overlap only if neither is `exclusive`.
+    Lock { lock: &'a Beacon, exclusive: bool, carrier: Carrier },
+    /// The task is about to give a lock up.
+    Unlock { lock: &'a Beacon, exclusive: bool },
+    /// The task is the handler of a message. It has acquired `letter`, and holds the lock `actor`.
+    Deliver { letter: &'a Beacon, actor: &'a Beacon, mailbox: usize },
+    /// The task owes a release of the beacon on behalf of `party`, or nobody does any more.
+    Claim { beacon: &'a Beacon, party: u64, is_owed: bool },
+    /// Whether an actor keeps a clone of the task's waker, which it uses only during [`Awaited::Mail`].
+    SpareWaker(bool),
+    /// A future of ours is about to return `Pending`, and has left one clone of `waker` with what it awaits.
+    /// It replaces any earlier wait under `key`, and stands at most until the task's next turn.
+    Wait { key: usize, on: Awaited<'a>, waker: &'a Waker, site: Site },
+    /// The wait under `key`, if there is one, is over or was given up.
+    StopWaiting { key: usize },
+}
+
+/// The construct that orders or excludes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Carrier {
+    Promise,
+    Phaser,
+    Isolation,
+    Actor,
+}
+
+/// What a wait is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Awaited<'a> {
+    /// The end of a task, through its handle.
+    Task(&'a Context),
+    /// The end of one branch of a join, which needs both.
+    Branch(&'a Context),
+    /// The tasks of a finish whose body has ended.
+    Finish(&'a Beacon),
+    /// Nothing: a finish keeps the waker only to hear of its cancellation.
+    Cancellation,
+    /// A release of the beacon, by whoever owes it.
+    Release(&'a Beacon, Carrier),
+    /// An answer from this actor, or from whomever it passed the request to.
+    Reply(&'a Beacon),
+    /// Room in a mailbox of this actor.
+    Room(&'a Beacon),
+    /// A message, or the end of a pause. It leaves no clone beyond the spare one.
+    Mail,
+}
+
+/// A pool's source of hooks for work that enters it from outside.
+pub(crate) trait Observer: Send + Sync + std::any::Any {
+    /// Hooks for the caller's code, each in place of any of its type. They then start the job's root task as a
+    /// child, or poll the outermost finish.
+    fn adopt(&self, site: Site) -> Vec<Arc<dyn Hook>>;
+}
+
+/// False only if no hook can be listening.
+#[inline(always)]
+pub(crate) fn may_be_observed() -> bool {
+    ENABLED && Ambient::get().context.get().is_some()
+}
+
+/// Tells the running task's hooks. `event` is called only if it has any.
+#[inline(always)]
+pub(crate) fn notice<'a>(event: impl FnOnce() -> Event<'a>) {
+    if may_be_observed() {
+        Context::tell(event());
+    }
+}
+
+/// Has the running task stand still in its observers' eyes, while its thread blocks for its children.
+pub(super) fn stand_aside() -> Option<Switch<'static>> {
+    Logical::is_wanted().then(|| Switch::to(None))
+}
+
+/// Runs `code` as what observers take for a finish, so that they see its logical tasks joined.
+#[track_caller]
+pub(crate) fn as_finish<R>(code: impl FnOnce() -> R) -> R {
+    let mut watch = FinishWatch::new();
+    let stay = watch.enter(None);
+    let value = code();
+    if let Some(stay) = stay {
+        watch.end(stay);
+    }
+    value
+}
+
+/// The key of a wait that `owner` stands for.
+#[inline(always)]
+pub(crate) fn key_of<T>(owner: &T) -> usize {
+    std::ptr::from_ref(owner).addr()
+}
+
+/// The context in which to start a job on `scheduler`, if that has an observer.
+#[inline(always)]
+#[track_caller]
+pub(super) fn adopt(scheduler: &dyn Scheduler) -> Option<Context> {
+    let observer = if ENABLED { scheduler.observer()? } else { return None };
+    Some(Context::current_and(&observer.adopt(Location::caller())))
+}

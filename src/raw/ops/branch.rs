@@ -1,0 +1,148 @@
+//! The branches of a join once they are tasks: starting, queueing, watching and cancelling them.
+
+use crate::raw::Arrival;
+use crate::raw::hooks::Context;
+use crate::raw::observe::Awaited;
+use crate::raw::scope::{Outcome, ScopePtr, Stop};
+use crate::raw::task::{Joinable, Poller, Ran, Runnable, Snapshot, Task, VTable};
+use crate::raw::worker::Ambient;
+use std::task::{Poll, Waker};
+
+/// # Safety
+/// `branch` is private, matches `vtable`, and holds a future that may become a task of `scope`, the ambient one.
+pub(super) unsafe fn start_branch(
+    here: &Ambient,
+    branch: Task,
+    vtable: &'static VTable,
+    scope: ScopePtr,
+    context: Option<Context>,
+) -> Runnable {
+    here.take_unit(scope);
+    // SAFETY: as above.
+    unsafe {
+        branch.init(Snapshot::JOINABLE, vtable, scope, context);
+        Runnable::new(branch)
+    }
+}
+
+/// Makes a task of a branch that was polled inline, and so shares any context. Returns it if it is unfinished.
+///
+/// # Safety
+/// As for `start_branch`, except that a branch with an outcome no longer holds its future.
+pub(super) unsafe fn make_task<F: Future>(
+    here: &Ambient,
+    branch: Task,
+    vtable: &'static VTable,
+    progress: Poll<Outcome<F::Output>>,
+) -> Option<Runnable> {
+    match progress {
+        Poll::Pending => {
+            // SAFETY: as above.
+            Some(unsafe { start_branch(here, branch, vtable, here.scope.get()?, Context::current()) })
+        }
+        Poll::Ready(mut outcome) => {
+            if let Err(Stop::Failed(failure)) = &mut outcome {
+                failure.set_home(here.scope.get());
+            }
+            // SAFETY: as above.
+            unsafe { Joinable::<F>::settle(branch, vtable, outcome, Context::current()) };
+            None
+        }
+    }
+}
+
+pub(super) fn queue_promoted(here: &Ambient, first: Option<Runnable>, second: Option<Runnable>) {
+    let Some(seat) = here.seat() else { unreachable!("a branch was polled inline without a seat") };
+    if first.is_none() && second.is_none() {
+        return;
+    }
+    seat.own().spill();
+    // A first branch that merely stepped aside goes on first. One that waits or yields lets the second run.
+    let stepped_aside = seat.lane.has_forked() || seat.lane.must_give_way();
+    let order = if stepped_aside { [second, first] } else { [first, second] };
+    order.into_iter().flatten().for_each(|branch| seat.push(branch));
+}
+
+/// Queues both branches, and runs them inline as far as that is allowed.
+///
+/// # Safety
+/// Both are new tasks of the ambient scope, and the caller has their handles.
+pub(super) unsafe fn run_as_tasks(here: &Ambient, first: Runnable, second: Runnable) {
+    let Some(seat) = here.seat() else {
+        here.send_to_pool(first, Arrival::Urgent);
+        return here.send_to_pool(second, Arrival::Outside);
+    };
+    let (a, b) = (first.task(), second.task());
+    seat.lane.counters.tasks.bump();
+    if here.own_for_inline().is_none() {
+        seat.own().spill();
+        let order = if seat.pops_newest_first() { [second, first] } else { [first, second] };
+        return order.into_iter().for_each(|branch| seat.push(branch));
+    }
+    seat.push(second);
+    // SAFETY: as above.
+    unsafe {
+        match first.run_apart(here, seat.own(), Poller::ItsJoin) {
+            Ran::Done if !a.state.load().is_stopped() => _ = b.run_if_recent(here, Poller::ItsJoin),
+            Ran::Again(first) => here.requeue_inline(first),
+            Ran::Done | Ran::Gone | Ran::Suspended => {}
+        }
+    }
+}
+
+/// For the holder of the branch's handle.
+pub(in crate::raw) fn cancel(branch: Task) {
+    if let Some(branch) = claim_by_cancel(branch) {
+        branch.resume_to_cancel();
+    }
+}
+
+fn claim_by_cancel(branch: Task) -> Option<Runnable> {
+    // SAFETY: we set `ACTIVE` (T2).
+    branch.state.cancel().then(|| unsafe { Runnable::new(branch) })
+}
+
+/// Returns whether both branches are done. Once one has stopped, the other is cancelled.
+///
+/// # Safety
+/// The caller has exclusive use of both handles.
+#[track_caller]
+pub(super) unsafe fn watch_both(a: Task, b: Task, waker: &Waker) -> bool {
+    // SAFETY: passed on.
+    let (a_is_done, b_is_done) = unsafe { (a.watch(waker), b.watch(waker)) };
+    for (branch, is_done) in [(a, a_is_done), (b, b_is_done)] {
+        if !is_done {
+            // SAFETY: passed on.
+            unsafe { branch.note_wait(|context| Awaited::Branch(context), waker) };
+        }
+    }
+    match (a_is_done, b_is_done) {
+        (true, false) if a.state.load().is_stopped() => cancel(b),
+        (false, true) if b.state.load().is_stopped() => cancel(a),
+        _ => {}
+    }
+    a_is_done && b_is_done
+}
+
+/// Cancels both branches and gives up their handles.
+///
+/// # Safety
+/// The caller has both handles.
+pub(super) unsafe fn abandon_both(a: Task, b: Task) {
+    // Both are marked before either can be destroyed, which might break a promise that the other reads.
+    let suspended = [claim_by_cancel(a), claim_by_cancel(b)];
+    suspended.into_iter().flatten().for_each(Runnable::resume_to_cancel);
+    // SAFETY: passed on.
+    unsafe {
+        a.detach();
+        b.detach();
+    }
+}
+
+/// The reason to give when both branches stopped.
+pub(super) fn first_cause(a: Stop, b: Stop) -> Stop {
+    match (a, b) {
+        (Stop::Failed(a), Stop::Failed(b)) => Stop::Failed(if b.outranks(&a) { b } else { a }),
+        (Stop::Cancelled, stop) | (stop, Stop::Cancelled) => stop,
+    }
+}

@@ -1,0 +1,187 @@
+//! The future of a finish. Its body is polled in place; its scope lives on the heap.
+//!
+//! A finish has a scope only while it is being polled or has live tasks. If they all end while the body is
+//! suspended, the scope closes, and the next poll opens another under whatever is ambient then.
+
+use super::no_pool::NoPool;
+use crate::raw::DefaultPool;
+use crate::raw::observe::FinishWatch;
+use crate::raw::scope::{Link, Outcome, Stop, Visit, catch, contain};
+use crate::raw::task::is_already_woken;
+use crate::raw::worker::Ambient;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+/// Its fields are dropped by hand, so that dropping a spent one is a single comparison.
+pub(crate) struct RawFinish<F: Future, P: DefaultPool> {
+    stage: Stage<F>,
+    link: ManuallyDrop<Option<Link>>,
+    phase: Phase,
+    watch: FinishWatch,
+    _pool: PhantomData<fn() -> P>,
+}
+
+union Stage<F: Future> {
+    /// Pinned whenever the finish is.
+    body: ManuallyDrop<F>,
+    /// `None` if the body panicked or was cancelled.
+    output: ManuallyDrop<Option<F::Output>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// The stage holds the body, and there is no link.
+    Unpolled,
+    /// The stage holds the body, whose destructors may expect a finish around them.
+    Suspended,
+    /// The stage holds the output, and there is a link.
+    Draining,
+    /// The stage is empty, and there is no link.
+    Spent,
+    /// Like `Spent`, and every poll says again that it was cancelled: its task may be polled on for a while.
+    Cancelled,
+}
+
+impl<F: Future, P: DefaultPool> RawFinish<F, P> {
+    #[inline(always)]
+    pub(crate) fn new(body: F) -> Self {
+        let stage = Stage { body: ManuallyDrop::new(body) };
+        RawFinish {
+            stage,
+            link: ManuallyDrop::new(None),
+            phase: Phase::Unpolled,
+            watch: FinishWatch::new(),
+            _pool: PhantomData,
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome<F::Output>> {
+        // SAFETY: the body is never moved: it is polled and dropped where it is.
+        let this = unsafe { self.get_unchecked_mut() };
+        let stay = this.watch.enter(Some(P::scheduler));
+        let polled = RawFinish::poll_scope(this, cx);
+        match stay {
+            Some(stay) if polled.is_ready() => this.watch.end(stay),
+            Some(stay) => stay.suspend(this.link.as_ref(), this.phase == Phase::Suspended, cx.waker()),
+            None => {}
+        }
+        polled
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn poll_scope(this: &mut Self, cx: &mut Context<'_>) -> Poll<Outcome<F::Output>> {
+        let here = Ambient::get();
+        let (visit, is_cancelled) = match (this.phase, here.scope.get()) {
+            (Phase::Unpolled, Some(parent)) => (Visit::open(here, parent), false),
+            (Phase::Draining | Phase::Spent | Phase::Cancelled, _) => return this.poll_drained(cx.waker()),
+            _ => {
+                let visit = Visit::resume(&mut this.link, P::scheduler).in_registers();
+                let is_cancelled = visit.scope.is_cancelled();
+                (visit, is_cancelled)
+            }
+        };
+        let (scope, body): (_, *mut F) = (visit.scope, (&raw mut this.stage.body).cast());
+        let mut output = None;
+        if !is_cancelled {
+            // SAFETY: in these phases the stage holds the body.
+            match catch(|| unsafe { Pin::new_unchecked(&mut *body) }.poll(cx)) {
+                Ok(Poll::Ready(value)) => output = Some(value),
+                Ok(Poll::Pending) if scope.is_cancelled() => {}
+                Ok(Poll::Pending) => {
+                    this.phase = Phase::Suspended;
+                    suspend(visit.in_registers(), &mut this.link, cx.waker());
+                    return Poll::Pending;
+                }
+                Err(failure) => scope.fail(failure),
+            }
+        }
+        // SAFETY: as above. Nothing unwinds before the phase says that the body is gone.
+        contain(|| unsafe { body.drop_in_place() });
+
+        if visit.help() && this.link.is_none() && scope.annex().is_none() {
+            // SAFETY: without a link this visit opened the scope, `help` found it alone, and it has no annex.
+            unsafe { visit.close() };
+            this.phase = Phase::Spent;
+            return Poll::Ready(output.ok_or(Stop::Cancelled));
+        }
+        this.stage.output = ManuallyDrop::new(output);
+        this.phase = Phase::Draining;
+        visit.in_registers().leave_to_drain(&mut this.link);
+        this.poll_drained(cx.waker())
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn poll_drained(&mut self, waker: &Waker) -> Poll<Outcome<F::Output>> {
+        if self.phase == Phase::Cancelled {
+            return Poll::Ready(Err(Stop::Cancelled));
+        }
+        assert!(
+            self.phase == Phase::Draining,
+            "a finish was polled again after it gave its result; await it once"
+        );
+        let ended = ready!(Link::poll_drained(&mut self.link, waker));
+        self.phase = if matches!(ended, Err(Stop::Cancelled)) { Phase::Cancelled } else { Phase::Spent };
+        // SAFETY: the stage held the output, and the phase now says that it is empty.
+        let output = unsafe { ManuallyDrop::take(&mut self.stage.output) };
+        Poll::Ready(match ended {
+            Ok(()) => output.ok_or(Stop::Cancelled),
+            Err(stop) => {
+                contain(|| drop(output));
+                Err(stop)
+            }
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn abandon(&mut self) {
+        let mut link = self.link.take();
+        // SAFETY: the phase says what the stage holds, and the finish is not used again.
+        unsafe {
+            match self.phase {
+                Phase::Unpolled => ManuallyDrop::drop(&mut self.stage.body),
+                Phase::Suspended => {
+                    // The body is pinned, so nothing may unwind before it has been dropped.
+                    let visit = Visit::resume(&mut link, NoPool::scheduler);
+                    visit.scope.cancel();
+                    contain(|| ManuallyDrop::drop(&mut self.stage.body));
+                    visit.leave(&mut link);
+                }
+                Phase::Draining => {
+                    drop(link);
+                    ManuallyDrop::drop(&mut self.stage.output);
+                }
+                Phase::Spent | Phase::Cancelled => {}
+            }
+        }
+    }
+}
+
+impl<F: Future, P: DefaultPool> Drop for RawFinish<F, P> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.phase != Phase::Spent {
+            self.abandon();
+        }
+    }
+}
+
+/// Leaves the scope of a body that returned `Pending`.
+#[inline(never)]
+fn suspend(visit: Visit, link: &mut Option<Link>, waker: &Waker) {
+    if link.is_none() && visit.is_alone() && visit.scope.annex().is_none() {
+        // SAFETY: without a link this visit opened the scope, which is alone and has no annex.
+        return unsafe { visit.close() };
+    }
+    // After a fork or a yield the next poll is near, and finds any cancellation by itself.
+    if !is_already_woken(waker) {
+        Link::watch_for_cancellation(visit.scope, waker);
+    }
+    visit.leave(link);
+}

@@ -1,0 +1,138 @@
+//! Jobs: a scope with no parent, whose first task is the future given to `run` or `submit`.
+
+use crate::primitives::Parker;
+use crate::raw::hooks::{Context, Start};
+use crate::raw::scope::{Link, Outcome, Region, Stop, Visit, catch, contain};
+use crate::raw::task::{Joinable, RawHandle, Snapshot, Unstarted};
+use crate::raw::worker::Ambient;
+use crate::raw::{Arrival, Scheduler, observe};
+use std::sync::Arc;
+use std::task::{Poll, Wake, Waker, ready};
+
+/// Dropping it cancels the job.
+pub(crate) struct Root<T> {
+    link: Option<Link>,
+    handle: Option<RawHandle<T>>,
+}
+
+impl<T: Send> Root<T> {
+    #[track_caller]
+    pub(crate) fn submit<F>(scheduler: Arc<dyn Scheduler>, frame: Unstarted<Joinable<F>>) -> Root<T>
+    where
+        F: Future<Output = T> + Send + 'static,
+        T: 'static,
+    {
+        // SAFETY: `'static` lasts for ever.
+        unsafe { Root::start(scheduler, move |_: Region<'static>| frame) }
+    }
+
+    /// Only a pointer to the future is passed around, which spares the stack many copies of a large one.
+    ///
+    /// # Safety
+    /// `'env` lasts until `poll` has returned `Ready` (R1).
+    #[track_caller]
+    unsafe fn start<'env, F>(
+        scheduler: Arc<dyn Scheduler>,
+        make: impl FnOnce(Region<'env>) -> Unstarted<Joinable<F>>,
+    ) -> Root<T>
+    where
+        F: Future<Output = T> + Send + 'env,
+        T: 'env,
+    {
+        let here = Ambient::get();
+        let adopted = observe::adopt(&*scheduler);
+        let _switch = adopted.as_ref().map(Context::switch);
+        let visit = Visit::open_root(here, scheduler);
+        let scope = visit.scope;
+        let (mut link, mut handle) = (None, None);
+        if scope.is_cancelled() {
+            // The pool has shut down, so destructors must not find it ambient: nobody would run what they spawn.
+            visit.leave_to_drain(&mut link);
+            contain(|| drop(make));
+        } else {
+            // SAFETY: as above.
+            let region = unsafe { Region::of(scope) };
+            match catch(|| make(region)) {
+                Ok(frame) => {
+                    let context = Context::for_child(here, Start::Root);
+                    // SAFETY: the future and its output are `Send` and borrow from this scope's region.
+                    let (task, root) =
+                        unsafe { Joinable::start(frame, Snapshot::ROOT, here, scope, context) };
+                    here.send_to_pool(task, Arrival::Urgent);
+                    handle = Some(root);
+                }
+                Err(failure) => scope.fail(failure),
+            }
+            visit.leave_to_drain(&mut link);
+        }
+        Root { link, handle }
+    }
+
+    /// Ready once every task of the job is gone.
+    #[track_caller]
+    pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
+        assert!(self.link.is_some(), "a job was polled again after it gave its result; await it only once");
+        let ended = ready!(Link::poll_drained(&mut self.link, waker));
+        match (ended, self.handle.take()) {
+            (Ok(()), Some(mut root)) => root.poll(waker),
+            (ended, root) => {
+                contain(|| drop(root));
+                Poll::Ready(ended.and(Err(Stop::Cancelled)))
+            }
+        }
+    }
+}
+
+impl Wake for Parker {
+    fn wake(self: Arc<Self>) {
+        self.unpark();
+    }
+}
+
+/// Runs a job that may borrow from the caller, and blocks until it is gone.
+#[track_caller]
+pub(crate) fn block_on_root<'env, F>(
+    scheduler: Arc<dyn Scheduler>,
+    make: impl FnOnce(Region<'env>) -> F,
+) -> Outcome<F::Output>
+where
+    F: Future<Output: Send + 'env> + Send + 'env,
+{
+    let guard = AbortOnUnwind;
+    // SAFETY: `'env` outlasts this call, which does not end before `Ready`.
+    let mut root = unsafe { Root::start(scheduler, |region| Unstarted::new(make(region))) };
+    let outcome = block_until(|waker| root.poll(waker));
+    guard.disarm();
+    outcome
+}
+
+/// Parks this thread between polls.
+pub(in crate::raw) fn block_until<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+    let parker = Arc::new(Parker::default());
+    let waker = Waker::from(parker.clone());
+    loop {
+        match poll(&waker) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => parker.park(),
+        }
+    }
+}
+
+/// For stretches that should not unwind. If one did, other threads would outlive what they borrow.
+pub(in crate::raw) struct AbortOnUnwind;
+
+impl AbortOnUnwind {
+    #[inline(always)]
+    pub(in crate::raw) fn disarm(self) {
+        std::mem::forget(self);
+    }
+}
+
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        // Loom reports its findings by unwinding.
+        if !crate::primitives::MODELLED {
+            std::process::abort();
+        }
+    }
+}

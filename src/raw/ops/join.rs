@@ -1,0 +1,336 @@
+//! The two-way join.
+//!
+//! Both branches share one heap frame. The second is put on offer, and then both are polled on the native stack
+//! with the caller's own waker. If either is stolen, suspends or must give way, both become tasks. An unfinished
+//! one is then polled again with a waker of its own, so a wake never has to walk a chain of joins.
+
+use super::branch::{
+    abandon_both, cancel, first_cause, make_task, queue_promoted, run_as_tasks, start_branch, watch_both,
+};
+use crate::primitives::atomic::{AtomicU8, Ordering::AcqRel};
+use crate::raw::hooks::{Context, Start};
+use crate::raw::scope::{Outcome, Region, RegionId, ScopePtr, Stop, contain};
+use crate::raw::task::{Joinable, Poller, Runnable, Task, VTable, drive};
+use crate::raw::worker::{Ambient, answer_requests, share_context};
+use crate::raw::{Arrival, alloc};
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::mem::offset_of;
+use std::ptr::NonNull;
+use std::task::{self, Poll, Waker};
+
+#[repr(C)]
+struct Pair<A: Future, B: Future> {
+    /// First, so that the offer needs no address of its own.
+    b: Joinable<B>,
+    a: Joinable<A>,
+    /// How many of the two frames are still referenced. Written when the branches become tasks.
+    frames: AtomicU8,
+}
+
+/// Holds its branches on the heap, which is why recursion through it needs no box.
+pub(crate) struct RawJoin<A: Future, B: Future> {
+    pair: NonNull<Pair<A, B>>,
+    region: RegionId,
+    phase: Phase,
+    _invariant: PhantomData<*mut (A, B)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// The pair is private, and holds two futures that were never polled.
+    Fresh,
+    /// Both branches are tasks, and the join has their handles.
+    Tasks,
+    Over,
+    /// Like `Over`, and every poll says again that it was cancelled: its task may be polled on for a while.
+    Cancelled,
+}
+
+// SAFETY: `new` demands `Send` branches and outputs.
+unsafe impl<A: Future, B: Future> Send for RawJoin<A, B> {}
+// SAFETY: a shared reference reaches nothing.
+unsafe impl<A: Future, B: Future> Sync for RawJoin<A, B> {}
+
+impl<A: Future, B: Future> Pair<A, B> {
+    // SAFETY: the caller of `free` gives up the first frame of a pair.
+    const A: VTable = Joinable::<A>::vtable(|a| unsafe { Self::free_frame(a, offset_of!(Self, a)) });
+    // SAFETY: likewise for the second.
+    const B: VTable = Joinable::<B>::vtable(|b| unsafe { Self::free_frame(b, offset_of!(Self, b)) });
+    const B_IN_CONTEXT: VTable = VTable { shares_context: true, ..Self::B };
+
+    #[inline(always)]
+    fn branches(pair: NonNull<Self>) -> (Task, Task) {
+        // SAFETY: both fields lie inside the allocation.
+        let at = |offset: usize| Task(unsafe { pair.byte_add(offset) }.cast());
+        (at(offset_of!(Self, a)), at(offset_of!(Self, b)))
+    }
+
+    unsafe fn free_frame(frame: Task, offset: usize) {
+        // SAFETY: the frame lies at `offset` in its pair, and AcqRel puts every use of both before the free.
+        unsafe {
+            let pair = frame.0.byte_sub(offset).cast::<Self>();
+            if (*pair.as_ptr()).frames.fetch_sub(1, AcqRel) == 1 {
+                alloc::free(pair);
+            }
+        }
+    }
+
+    /// Runs both branches inline and frees the pair, or else returns `None` with both made tasks.
+    ///
+    /// # Safety
+    /// The pair is fresh, and its branches may become tasks of `scope`, the ambient one (R2).
+    #[inline(always)]
+    #[track_caller]
+    unsafe fn start(
+        pair: NonNull<Self>,
+        here: &Ambient,
+        scope: ScopePtr,
+        cx: &mut task::Context<'_>,
+    ) -> Option<(A::Output, B::Output)> {
+        let (a, b) = Self::branches(pair);
+        // SAFETY: each branch is polled only while it is private, and `b` is withdrawn on every path, since
+        // `drive` does not unwind.
+        unsafe {
+            let (own, vtable) = match here.own_with_stack() {
+                Some(own) if here.context.get().is_none() => (own, &Self::B),
+                Some(own) if share_context(b) => (own, &Self::B_IN_CONTEXT),
+                _ => {
+                    Self::start_as_tasks(pair, here, scope);
+                    return None;
+                }
+            };
+            own.counters.tasks.bump();
+            let offer = own.offer(b, vtable, scope);
+            if own.has_requests() && !answer_requests() {
+                Self::first_stalled(pair, offer, Poll::Pending);
+                return None;
+            }
+            let first = match drive(Joinable::<A>::future(a), cx) {
+                Poll::Ready(Ok(first)) => first,
+                first => {
+                    Self::first_stalled(pair, offer, first);
+                    return None;
+                }
+            };
+            if !own.withdraw(offer) {
+                Self::promote(pair, Poll::Ready(Ok(first)), None);
+                return None;
+            }
+            match drive(Joinable::<B>::future(b), cx) {
+                Poll::Ready(Ok(second)) => {
+                    alloc::free(pair);
+                    Some((first, second))
+                }
+                second => {
+                    Self::promote(pair, Poll::Ready(Ok(first)), Some(second));
+                    None
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `promote`, with `b` still on offer at index `offer`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn first_stalled(pair: NonNull<Self>, offer: usize, first: Poll<Outcome<A::Output>>) {
+        // SAFETY: passed on.
+        unsafe {
+            let b_is_ours = Ambient::get().own().is_some_and(|own| own.withdraw(offer));
+            Self::promote(pair, first, b_is_ours.then_some(Poll::Pending));
+        }
+    }
+
+    /// Makes tasks of the branches, given how far each got. `None` says that `b` already is one.
+    ///
+    /// # Safety
+    /// As for `start`, except that a branch with an outcome no longer holds its future.
+    #[cold]
+    #[inline(never)]
+    unsafe fn promote(
+        pair: NonNull<Self>,
+        first: Poll<Outcome<A::Output>>,
+        second: Option<Poll<Outcome<B::Output>>>,
+    ) {
+        let here = Ambient::get();
+        let (a, b) = Self::branches(pair);
+        let a_stopped = matches!(first, Poll::Ready(Err(_)));
+        let b_was_taken = second.is_none();
+        let a_is_done = first.is_ready();
+        // SAFETY: as above. The join still has both handles, so neither frame can be freed before the write.
+        let (first, second) = unsafe {
+            (&raw mut (*pair.as_ptr()).frames).write(AtomicU8::new(2));
+            let first = make_task::<A>(here, a, &Self::A, first);
+            (first, second.and_then(|second| make_task::<B>(here, b, &Self::B, second)))
+        };
+        if a_stopped {
+            cancel(b);
+        }
+        queue_promoted(here, first, second);
+        if a_is_done && b_was_taken {
+            // SAFETY: the join has its handle. If this worker spilled it, it may still be on top of the queue.
+            unsafe { b.run_if_recent(here, Poller::ItsJoin) };
+        }
+    }
+
+    /// The way for joins that cannot put a branch on offer, or whose branches need contexts of their own.
+    ///
+    /// # Safety
+    /// As for `start`.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    unsafe fn start_as_tasks(pair: NonNull<Self>, here: &Ambient, scope: ScopePtr) {
+        let contexts = [Context::for_child(here, Start::Branch), Context::for_child(here, Start::Branch)];
+        // SAFETY: as above, and the join has both handles.
+        unsafe {
+            let (first, second) = Self::init_both(pair, here, scope, contexts);
+            run_as_tasks(here, first, second);
+        }
+    }
+
+    /// # Safety
+    /// As for `start`.
+    unsafe fn init_both(
+        pair: NonNull<Self>,
+        here: &Ambient,
+        scope: ScopePtr,
+        [first, second]: [Option<Context>; 2],
+    ) -> (Runnable, Runnable) {
+        let (a, b) = Self::branches(pair);
+        // SAFETY: as above.
+        unsafe {
+            (&raw mut (*pair.as_ptr()).frames).write(AtomicU8::new(2));
+            (start_branch(here, a, &Self::A, scope, first), start_branch(here, b, &Self::B, scope, second))
+        }
+    }
+}
+
+thread_local! {
+    /// How many joins that were never polled this thread is in the middle of dropping.
+    static DROP_DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Past this depth a chain of unpolled joins is handed to the workers, so that dropping it cannot overflow.
+const MAX_DROP_DEPTH: usize = 32;
+
+impl<A: Future, B: Future> RawJoin<A, B> {
+    #[inline(always)]
+    pub(crate) fn new<'env>(region: Region<'env>, first: A, second: B) -> Self
+    where
+        A: Future<Output: Send + 'env> + Send + 'env,
+        B: Future<Output: Send + 'env> + Send + 'env,
+    {
+        let pair = alloc::allocate::<Pair<A, B>>();
+        let (a, b) = Pair::branches(pair);
+        // SAFETY: just allocated.
+        unsafe {
+            Joinable::<A>::future(a).write(first);
+            Joinable::<B>::future(b).write(second);
+        }
+        RawJoin { pair, region: region.id, phase: Phase::Fresh, _invariant: PhantomData }
+    }
+
+    /// The fast path. After `None`, the result comes from `poll_tasks`.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn try_inline(&mut self, cx: &mut task::Context<'_>) -> Option<(A::Output, B::Output)> {
+        if self.phase != Phase::Fresh {
+            return None;
+        }
+        let (here, pair) = (Ambient::get(), self.pair);
+        let scope = self.region.scope_for(here, "join");
+        self.phase = Phase::Over;
+        // SAFETY: `new` checked `Send` and the lifetime, and the ambient scope lies in that region.
+        let both = unsafe { Pair::start(pair, here, scope, cx) };
+        if both.is_none() {
+            self.phase = Phase::Tasks;
+        }
+        both
+    }
+
+    /// Repeats what is so once either path has given the result. The compiler can then leave out the drop.
+    #[inline(always)]
+    pub(crate) fn confirm_over(&mut self) {
+        debug_assert!(self.phase == Phase::Over);
+        self.phase = Phase::Over;
+    }
+
+    #[track_caller]
+    pub(crate) fn poll_tasks(&mut self, waker: &Waker) -> Poll<Outcome<(A::Output, B::Output)>> {
+        if self.phase == Phase::Cancelled {
+            return Poll::Ready(Err(Stop::Cancelled));
+        }
+        assert!(
+            self.phase == Phase::Tasks,
+            "a `join` was polled again after it gave its result; await it once"
+        );
+        let (a, b) = Pair::branches(self.pair);
+        // SAFETY: the join has both handles, and they end here only once both tasks are done.
+        let outcomes = unsafe {
+            if !watch_both(a, b, waker) {
+                return Poll::Pending;
+            }
+            self.phase = Phase::Over;
+            (a.claim::<A::Output>(), b.claim::<B::Output>())
+        };
+        let outcome = match outcomes {
+            (Ok(first), Ok(second)) => Ok((first, second)),
+            (Err(first), Err(second)) => Err(first_cause(first, second)),
+            (Ok(value), Err(stop)) => {
+                contain(|| drop(value));
+                Err(stop)
+            }
+            (Err(stop), Ok(value)) => {
+                contain(|| drop(value));
+                Err(stop)
+            }
+        };
+        if matches!(outcome, Err(Stop::Cancelled)) {
+            self.phase = Phase::Cancelled;
+        }
+        Poll::Ready(outcome)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn abandon(&mut self) {
+        let (a, b) = Pair::branches(self.pair);
+        let here = Ambient::get();
+        if self.phase == Phase::Cancelled {
+            return;
+        }
+        if self.phase == Phase::Tasks {
+            // SAFETY: the join has both handles.
+            unsafe { abandon_both(a, b) };
+        } else if DROP_DEPTH.get() >= MAX_DROP_DEPTH
+            && let Some(scope) = self.region.admitted_scope(here)
+        {
+            // SAFETY: the pair is fresh, and the ambient scope lies in its region.
+            let (first, second) = unsafe { Pair::init_both(self.pair, here, scope, [None, None]) };
+            // SAFETY: the join has both handles.
+            unsafe { abandon_both(a, b) };
+            here.send_to_pool(first, Arrival::Deferred);
+            here.send_to_pool(second, Arrival::Deferred);
+        } else {
+            DROP_DEPTH.set(DROP_DEPTH.get() + 1);
+            // SAFETY: the pair is private, and holds both futures.
+            unsafe {
+                contain(|| Joinable::<A>::future(a).drop_in_place());
+                contain(|| Joinable::<B>::future(b).drop_in_place());
+                alloc::free(self.pair);
+            }
+            DROP_DEPTH.set(DROP_DEPTH.get() - 1);
+        }
+    }
+}
+
+impl<A: Future, B: Future> Drop for RawJoin<A, B> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.phase != Phase::Over {
+            self.abandon();
+        }
+    }
+}

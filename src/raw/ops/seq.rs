@@ -1,0 +1,173 @@
+//! The body of a `seq` clause that holds: a future on the heap that its parent polls, with a context of its own.
+
+use crate::raw::alloc;
+use crate::raw::hooks::{Context, Start};
+use crate::raw::scope::{Stop, catch, contain};
+use crate::raw::task::{Joinable, RawHandle, Task, Unstarted};
+use crate::raw::worker::Ambient;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{self, Poll, ready};
+
+/// Of the frame's header only the context is written, unless it is kept to hold the outcome for a handle.
+pub(crate) struct InPlace<F: Future> {
+    /// `None` once the future is gone.
+    frame: Option<Task>,
+    _invariant: PhantomData<*mut F>,
+}
+
+// SAFETY: `new` demands a `Send` future.
+unsafe impl<F: Future> Send for InPlace<F> {}
+// SAFETY: a shared reference reaches nothing.
+unsafe impl<F: Future> Sync for InPlace<F> {}
+impl<F: Future> Unpin for InPlace<F> {}
+
+#[inline(always)]
+fn context_of(frame: Task) -> *mut Option<Context> {
+    // SAFETY: this only finds a field of an allocated frame.
+    unsafe { &raw mut (*frame.0.as_ptr()).context }.cast()
+}
+
+impl<F: Future> InPlace<F> {
+    #[inline(always)]
+    pub(crate) fn new(future: F) -> Self
+    where
+        F: Send,
+    {
+        let frame = Unstarted::<Joinable<F>>::new(future).into_task();
+        // SAFETY: the frame is ours.
+        unsafe { context_of(frame).write(None) };
+        InPlace { frame: Some(frame), _invariant: PhantomData }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn frame(&self) -> Task {
+        self.frame.expect("a future was polled again after it gave its result; await it only once")
+    }
+
+    /// Polls the future, and leaves it in its frame.
+    #[inline(always)]
+    #[track_caller]
+    fn poll_in_frame(&mut self, cx: &mut task::Context<'_>) -> Poll<F::Output> {
+        let frame = self.frame();
+        // SAFETY: the frame is ours, `new` wrote the context, and the future stays there until it is dropped.
+        unsafe {
+            poll_body(Pin::new_unchecked(&mut *Joinable::<F>::future(frame)), &mut *context_of(frame), cx)
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn poll(&mut self, cx: &mut task::Context<'_>) -> Poll<F::Output> {
+        let frame = self.frame();
+        let value = ready!(self.poll_in_frame(cx));
+        self.frame = None;
+        // SAFETY: the frame was ours.
+        unsafe { Self::destroy(frame) };
+        Poll::Ready(value)
+    }
+
+    /// Like `poll`, with the value or the panic kept behind a handle, as a task's would be.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn poll_into_handle(&mut self, cx: &mut task::Context<'_>) -> Poll<RawHandle<F::Output>> {
+        let frame = self.frame();
+        let outcome = match catch(|| self.poll_in_frame(cx)) {
+            Ok(polled) => Ok(ready!(polled)),
+            Err(mut failure) => {
+                failure.set_home(Ambient::get().scope.get());
+                Err(Stop::Failed(failure))
+            }
+        };
+        self.frame = None;
+        // SAFETY: the frame was ours, and holds no future once that is dropped.
+        unsafe {
+            let context = context_of(frame).read();
+            contain(|| drop_body(Joinable::<F>::future(frame), &context));
+            Joinable::<F>::settle(frame, &Joinable::<F>::VTABLE, outcome, context);
+            Poll::Ready(RawHandle::new(frame))
+        }
+    }
+
+    /// # Safety
+    /// The frame came from `new`, and is not used again.
+    #[inline(always)]
+    unsafe fn destroy(frame: Task) {
+        // SAFETY: so it holds a future and a context.
+        unsafe {
+            let _free = alloc::FreeOnDrop::new(frame.0.cast::<Joinable<F>>());
+            drop_body(Joinable::<F>::future(frame), &context_of(frame).read());
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn abandon(&mut self) {
+        if let Some(frame) = self.frame.take() {
+            // SAFETY: the frame was ours.
+            unsafe { Self::destroy(frame) }
+        }
+    }
+}
+
+/// `context` starts as `None`, and gets the body's own if its parent has one.
+#[inline(always)]
+#[track_caller]
+pub(super) fn poll_body<F: Future>(
+    future: Pin<&mut F>,
+    context: &mut Option<Context>,
+    cx: &mut task::Context<'_>,
+) -> Poll<F::Output> {
+    if Ambient::get().context.get().is_none() & context.is_none() {
+        future.poll(cx)
+    } else {
+        poll_in_context(future, context, cx)
+    }
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn poll_in_context<F: Future>(
+    future: Pin<&mut F>,
+    context: &mut Option<Context>,
+    cx: &mut task::Context<'_>,
+) -> Poll<F::Output> {
+    if context.is_none() {
+        *context = Context::for_child(Ambient::get(), Start::Seq);
+    }
+    match context {
+        Some(context) => context.around(|| future.poll(cx)),
+        None => future.poll(cx),
+    }
+}
+
+/// # Safety
+/// The caller owns `future`, and does not use it again.
+#[inline(always)]
+pub(super) unsafe fn drop_body<F>(future: *mut F, context: &Option<Context>) {
+    #[cold]
+    #[inline(never)]
+    fn in_context(context: Context, drop_future: impl FnOnce()) {
+        context.around(|| {
+            drop_future();
+            context.end();
+        });
+    }
+    // SAFETY: as above.
+    let drop_future = move || unsafe { future.drop_in_place() };
+    match context {
+        Some(context) => in_context(context.clone(), drop_future),
+        None => drop_future(),
+    }
+}
+
+impl<F: Future> Drop for InPlace<F> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.frame.is_some() {
+            self.abandon();
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! `spawn` and `future`: a new task is queued in the current scope, and its parent goes on.
+
+use crate::raw::Arrival;
+use crate::raw::hooks::{Context, Start};
+use crate::raw::scope::Region;
+use crate::raw::task::{Detached, Joinable, RawHandle, Snapshot, Unstarted};
+use crate::raw::worker::Ambient;
+
+impl<'env> Region<'env> {
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn spawn<F: Future<Output = ()> + Send + 'env>(self, future: F) {
+        let (frame, here) = (Unstarted::<Detached<F>>::new(future), Ambient::get());
+        let scope = self.id.scope_for(here, "spawn");
+        let context = Context::for_child(here, Start::Spawn);
+        // SAFETY: the future is `Send`, and the ambient scope lies in the region that it borrows from (R2).
+        let task = unsafe { Detached::start(frame, here, scope, context) };
+        here.push_new(task);
+    }
+
+    #[track_caller]
+    pub(crate) fn spawn_at<F: Future<Output = ()> + Send + 'env>(self, place: usize, future: F) {
+        let (frame, here) = (Unstarted::<Detached<F>>::new(future), Ambient::get());
+        let scope = self.id.scope_for(here, "spawn_at");
+        let places = scope.scheduler().places();
+        assert!(
+            place < places,
+            "`spawn_at` was given place {place}, but the runtime has {places}, numbered from 0; \
+             ask for more with `Builder::places`"
+        );
+        let context = Context::for_child(here, Start::Spawn);
+        // SAFETY: as in `spawn`.
+        let task = unsafe { Detached::start(frame, here, scope, context) };
+        if place == here.place.get() {
+            here.push_new(task);
+        } else {
+            scope.scheduler().schedule(task, place, Arrival::Outside);
+        }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn future<F>(self, future: F) -> RawHandle<F::Output>
+    where
+        F: Future<Output: Send + 'env> + Send + 'env,
+    {
+        self.future_in(Unstarted::new(future), "future")
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn future_in<F>(
+        self,
+        frame: Unstarted<Joinable<F>>,
+        call: &'static str,
+    ) -> RawHandle<F::Output>
+    where
+        F: Future<Output: Send + 'env> + Send + 'env,
+    {
+        let here = Ambient::get();
+        let scope = self.id.scope_for(here, call);
+        let context = Context::for_child(here, Start::Future);
+        // SAFETY: as in `spawn`, and the same holds for the output.
+        let (task, handle) = unsafe { Joinable::start(frame, Snapshot::JOINABLE, here, scope, context) };
+        here.push_new(task);
+        handle
+    }
+}

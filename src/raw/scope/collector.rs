@@ -1,0 +1,40 @@
+//! Keeps the panics of a finish that they are not to cancel.
+
+use super::failure::{Failure, catch};
+use crate::primitives::Mutex;
+use crate::raw::worker::Ambient;
+use std::sync::Arc;
+
+/// Empty once closed.
+#[derive(Clone)]
+pub(crate) struct Collector(Arc<Mutex<Option<Vec<Failure>>>>);
+
+impl Collector {
+    pub(crate) fn new() -> Collector {
+        Collector(Arc::new(Mutex::new(Some(Vec::new()))))
+    }
+
+    /// Takes the panics of the ambient scope's tasks from now on. A finish may have a new scope at each poll.
+    pub(crate) fn watch_ambient_scope(&self) {
+        if let Some(scope) = Ambient::get().scope.get() {
+            scope.ledger().collector.get_or_insert_with(|| self.clone());
+        }
+    }
+
+    /// Runs user code and keeps its panic. Once closed, it lets the panic through.
+    pub(crate) fn catch<T>(&self, user_code: impl FnOnce() -> T) -> Option<T> {
+        catch(user_code).map_err(|failure| self.keep(failure).map(|refused| refused.raise())).ok()
+    }
+
+    /// Gives the failure back if the collector is closed, or if it is the pool's own.
+    pub(in crate::raw) fn keep(&self, failure: Failure) -> Option<Failure> {
+        let mut kept = self.0.lock();
+        let Some(kept) = kept.as_mut().filter(|_| failure.as_halt().is_none()) else { return Some(failure) };
+        kept.push(failure);
+        None
+    }
+
+    pub(crate) fn close(&self) -> Vec<Failure> {
+        self.0.lock().take().unwrap_or_default()
+    }
+}

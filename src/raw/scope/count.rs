@@ -1,0 +1,406 @@
+//! Scopes: the count of units that tells a finish when its tasks are gone.
+//!
+//! Model: `last_child_against_owner`.
+
+use super::collector::Collector;
+use super::enter::Visit;
+use super::failure::{Failure, Stop, catch, contain};
+use super::members::Shards;
+use super::region::Realm;
+use crate::primitives::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering::*};
+use crate::primitives::{Mutex, MutexGuard, OnceLock, Witness};
+use crate::raw::alloc::LINE;
+use crate::raw::task::Task;
+use crate::raw::worker::BATCH;
+use crate::raw::{Scheduler, alloc};
+use slab::Slab;
+use std::ops::Deref;
+use std::ptr::{self, NonNull};
+use std::task::Waker;
+
+pub(super) const CANCELLED: u8 = 1;
+/// Listed in its parent, or about to be.
+pub(super) const LISTED: u8 = 2;
+/// Owns a reference to its parent's memory.
+const KEEPS_PARENT: u8 = 4;
+
+pub(in crate::raw) struct Scope {
+    units: AtomicU64,
+    pub(in crate::raw) parent: Option<ScopePtr>,
+    /// A copy of the realm's, one load nearer.
+    pub(in crate::raw) region: u64,
+    realm: NonNull<Realm>,
+    /// Null until a holder of a unit needs it. Most scopes never do.
+    annex: AtomicPtr<Annex>,
+    /// Owners of the memory. It starts at two: the units, and whoever opened the scope.
+    references: AtomicU32,
+    pub(super) flags: AtomicU8,
+    memory: Witness,
+}
+
+/// Every worker in a scope reads it for each task, so it gets a cache line to itself.
+#[repr(C)]
+struct Allocation(Scope, [u8; LINE.saturating_sub(size_of::<Scope>())]);
+
+/// What a scope needs only once something suspends, fails or is cancelled.
+pub(in crate::raw) struct Annex {
+    /// The realm that this scope began, if it did.
+    pub(in crate::raw) realm: Option<Realm>,
+    pub(in crate::raw) ledger: Mutex<Ledger>,
+    pub(super) shards: OnceLock<Shards>,
+}
+
+impl Annex {
+    fn new(realm: Option<Realm>) -> Box<Annex> {
+        Box::new(Annex { realm, ledger: Mutex::default(), shards: OnceLock::new() })
+    }
+}
+
+#[derive(Default)]
+pub(in crate::raw) struct Ledger {
+    /// What a cancellation must reach.
+    pub(super) members: Slab<Member>,
+    /// How many tasks have ever been among them.
+    pub(super) listings: usize,
+    /// Where this scope is in its parent's members, or for a root among the pool's roots.
+    pub(in crate::raw) key: Option<usize>,
+    /// How many scopes enclose this one, itself included, once somebody has asked.
+    depth: Option<usize>,
+    pub(in crate::raw) failure: Option<Failure>,
+    /// Takes failures in place of `failure`, so that they cancel nothing.
+    pub(super) collector: Option<Collector>,
+    pub(in crate::raw) waker: Option<Waker>,
+    pub(in crate::raw) owner: Owner,
+    /// Data that the tasks borrow.
+    pub(in crate::raw) loan: Option<Box<dyn Send>>,
+    /// Closed, with nothing left to do.
+    pub(super) drained: bool,
+}
+
+/// A task that has suspended, or an open scope that has members. Each leaves the list before it ends.
+#[derive(Clone, Copy)]
+pub(in crate::raw) enum Member {
+    Task(Task),
+    Scope(ScopePtr),
+}
+
+/// What the finish's future is waiting for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::raw) enum Owner {
+    /// Its body is unfinished, so only a cancellation concerns it.
+    #[default]
+    InBody,
+    /// Only the tasks are left.
+    AwaitsDrain,
+    /// It was dropped.
+    Gone,
+}
+
+/// A scope that the holder knows to be allocated, by S3.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::raw) struct ScopePtr(NonNull<Scope>);
+
+impl Deref for ScopePtr {
+    type Target = Scope;
+
+    #[inline(always)]
+    fn deref(&self) -> &Scope {
+        // SAFETY: S3.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Scope {
+    /// Valid while the scope is open, since by S2 the scope that owns the realm is open too.
+    #[inline(always)]
+    pub(in crate::raw) fn realm(&self) -> &Realm {
+        // SAFETY: as above; every caller holds a unit.
+        unsafe { self.realm.as_ref() }
+    }
+
+    #[inline(always)]
+    pub(in crate::raw) fn scheduler(&self) -> &dyn Scheduler {
+        self.realm().scheduler()
+    }
+
+    /// Adds to a count that somebody's unit keeps above zero.
+    #[inline]
+    pub(in crate::raw) fn add_units(&self, units: u64) {
+        self.units.fetch_add(units, Relaxed);
+    }
+
+    /// Adds to the count, unless the scope has closed.
+    #[inline]
+    pub(super) fn try_add_units(&self, more: u64) -> bool {
+        self.units.fetch_update(Acquire, Acquire, |units| (units != 0).then_some(units + more)).is_ok()
+    }
+
+    /// Whether `units` are all that is left. If so, everything that the tasks did is visible.
+    #[inline(always)]
+    pub(in crate::raw) fn has_only(&self, units: u64) -> bool {
+        self.units.load(Acquire) == units
+    }
+
+    #[inline(always)]
+    pub(in crate::raw) fn annex(&self) -> Option<&Annex> {
+        // SAFETY: an annex is published with Release, and freed only with its scope.
+        unsafe { self.annex.load(Acquire).as_ref() }
+    }
+
+    /// The caller holds a unit, unless it knows that the annex exists.
+    pub(in crate::raw) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ensure_annex().ledger.lock()
+    }
+
+    pub(super) fn ensure_annex(&self) -> &Annex {
+        self.annex().unwrap_or_else(|| {
+            let new = Box::into_raw(Annex::new(None));
+            match self.annex.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire) {
+                // SAFETY: it now belongs to the scope.
+                Ok(_) => unsafe { &*new },
+                // SAFETY: ours was never shared, and the winner's belongs to the scope.
+                Err(winner) => unsafe {
+                    drop(Box::from_raw(new));
+                    &*winner
+                },
+            }
+        })
+    }
+}
+
+impl ScopePtr {
+    /// For a header whose task never ran. It is compared, but never dereferenced.
+    pub(in crate::raw) const NONE: ScopePtr = ScopePtr(NonNull::dangling());
+
+    /// Opens a scope in its parent's region. The caller owns `BATCH` units and one reference.
+    #[inline(always)]
+    pub(in crate::raw) fn open(parent: ScopePtr) -> ScopePtr {
+        ScopePtr::create(Some(parent), parent.region, parent.realm, ptr::null_mut())
+    }
+
+    /// Like `open`, for a scope that begins a region.
+    pub(super) fn open_realm(parent: Option<ScopePtr>, realm: Realm) -> ScopePtr {
+        let region = realm.region;
+        let annex = Box::into_raw(Annex::new(Some(realm)));
+        // SAFETY: just allocated.
+        let realm = unsafe { &(*annex).realm }.as_ref().map_or(NonNull::dangling(), NonNull::from);
+        ScopePtr::create(parent, region, realm, annex)
+    }
+
+    #[inline(always)]
+    fn create(parent: Option<ScopePtr>, region: u64, realm: NonNull<Realm>, annex: *mut Annex) -> ScopePtr {
+        let memory = alloc::allocate::<Allocation>().cast::<Scope>();
+        let scope = Scope {
+            units: AtomicU64::new(BATCH),
+            parent,
+            region,
+            realm,
+            annex: AtomicPtr::new(annex),
+            references: AtomicU32::new(2),
+            flags: AtomicU8::new(0),
+            memory: Witness::default(),
+        };
+        // SAFETY: just allocated.
+        unsafe { memory.write(scope) };
+        ScopePtr(memory)
+    }
+
+    /// Frees a scope that nobody else has kept.
+    ///
+    /// # Safety
+    /// The caller owns every unit and the opener's reference, and the scope has no annex. Every other
+    /// `ScopeRef` comes with an annex, so there is none.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn discard(self) {
+        self.memory.write();
+        // SAFETY: as above.
+        unsafe { alloc::free(self.0.cast::<Allocation>()) }
+    }
+
+    /// Keeps the memory. The caller holds a unit, or the lock of a list that has the scope as a member.
+    pub(super) fn retain(self) -> ScopeRef {
+        self.ensure_annex();
+        self.add_reference()
+    }
+
+    fn add_reference(self) -> ScopeRef {
+        // As for `Arc`: leaked references must not wrap the count around.
+        if self.references.fetch_add(1, Relaxed) > u32::MAX / 2 {
+            std::process::abort();
+        }
+        ScopeRef(self)
+    }
+
+    /// Like `retain`, and the memory of every ancestor lasts as long. The caller holds a unit.
+    pub(super) fn retain_with_ancestors(self) -> ScopeRef {
+        let mut scope = self;
+        while let Some(parent) = scope.parent
+            && scope.flags.fetch_or(KEEPS_PARENT, Relaxed) & KEEPS_PARENT == 0
+        {
+            // The scope's own destruction drops it.
+            std::mem::forget(parent.retain());
+            scope = parent;
+        }
+        self.retain()
+    }
+
+    /// This scope and its ancestors, for a caller that holds a unit or has `retain_with_ancestors`.
+    pub(super) fn upwards(self) -> impl Iterator<Item = ScopePtr> {
+        std::iter::successors(Some(self), |scope| scope.parent)
+    }
+
+    /// How many scopes `upwards` gives. It is remembered, so that asking at each level of a recursion stays linear.
+    pub(in crate::raw) fn depth(self) -> usize {
+        let mut depth = 0;
+        for scope in self.upwards() {
+            let known = scope.annex().and_then(|annex| annex.ledger.lock().depth);
+            depth += known.unwrap_or(1);
+            if known.is_some() {
+                break;
+            }
+        }
+        *self.ledger().depth.insert(depth)
+    }
+
+    /// Keeps the scope open, unless it has closed.
+    pub(super) fn try_hold(self) -> Option<Hold> {
+        self.try_add_units(1).then(|| Hold(self))
+    }
+
+    /// Gives up units. The last one drains the scope and gives up its unit of the parent, and so on upwards.
+    ///
+    /// # Safety
+    /// The caller owns that many units, at least one. If they may be the last, the scope holds its parent.
+    pub(in crate::raw) unsafe fn release(self, units: u64) {
+        let mut next = Some((self, units));
+        while let Some((scope, units)) = next {
+            scope.memory.read();
+            // AcqRel: the last to leave collects everybody's writes for the owner.
+            if scope.units.fetch_sub(units, AcqRel) != units {
+                return;
+            }
+            next = scope.parent.map(|parent| (parent, 1));
+            if let Some(annex) = scope.annex() {
+                scope.drain(annex);
+            }
+            drop(ScopeRef(scope));
+        }
+    }
+
+    /// Tidies up after the last unit, while the scope still holds its parent.
+    fn drain(self, annex: &Annex) {
+        let mut ledger = annex.ledger.lock();
+        if let Some(loan) = ledger.loan.take() {
+            drop(ledger);
+            self.under_parent(|| drop(loan));
+            ledger = annex.ledger.lock();
+        }
+        if let Some(failure) = &mut ledger.failure {
+            failure.set_home(self.parent);
+        }
+        ledger.drained = true;
+        let key = ledger.key.take();
+        let orphan = if ledger.owner == Owner::Gone { ledger.failure.take() } else { None };
+        let waker = if ledger.owner == Owner::AwaitsDrain { ledger.waker.take() } else { None };
+        drop(ledger);
+
+        match (key, self.parent) {
+            (Some(key), Some(parent)) => _ = parent.ledger().members.remove(key),
+            (Some(key), None) => self.scheduler().retire(key),
+            (None, _) => {}
+        }
+        // The failure of an abandoned root has no scope above it, and is not the ambient one's business.
+        if let (Some(failure), Some(_)) = (orphan, self.parent) {
+            Stop::Failed(failure).report_abandoned();
+        }
+        if let Some(waker) = waker {
+            self.wake_owner(waker);
+        }
+    }
+
+    /// Runs user code on behalf of a closed scope that still holds its parent.
+    fn under_parent(self, user_code: impl FnOnce()) {
+        match self.parent {
+            Some(parent) => Visit::during(parent, || contain(user_code)),
+            None => contain(user_code),
+        }
+    }
+
+    /// A foreign waker may panic, which concerns the scope that the owner is in.
+    pub(super) fn wake_owner(self, waker: Waker) {
+        if let (Err(failure), Some(parent)) = (catch(|| waker.wake()), self.parent) {
+            parent.fail(failure);
+        }
+    }
+}
+
+/// Keeps a scope's memory, but does not keep it open.
+pub(crate) struct ScopeRef(ScopePtr);
+
+// SAFETY: whatever changes in a scope is atomic or behind its lock, and what the lock guards is `Send`.
+unsafe impl Send for ScopeRef {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for ScopeRef {}
+
+impl ScopeRef {
+    /// # Safety
+    /// The caller opened `scope`, and gives up the reference that came with that.
+    pub(super) unsafe fn of_opener(scope: ScopePtr) -> ScopeRef {
+        ScopeRef(scope)
+    }
+
+    #[inline(always)]
+    pub(in crate::raw) fn scope(&self) -> ScopePtr {
+        self.0
+    }
+
+    /// Keeps the scope open, unless it has closed.
+    pub(super) fn try_hold(&self) -> Option<Hold> {
+        self.0.try_hold()
+    }
+}
+
+impl Clone for ScopeRef {
+    fn clone(&self) -> ScopeRef {
+        self.0.add_reference()
+    }
+}
+
+impl Drop for ScopeRef {
+    fn drop(&mut self) {
+        let mut next = Some(self.0);
+        while let Some(scope) = next {
+            scope.memory.read();
+            // A sole owner need not write: nobody else could add a reference.
+            if scope.references.load(Acquire) != 1 && scope.references.fetch_sub(1, AcqRel) != 1 {
+                return;
+            }
+            scope.memory.write();
+            next = scope.parent.filter(|_| scope.flags.load(Relaxed) & KEEPS_PARENT != 0);
+            let annex = scope.annex.load(Relaxed);
+            // SAFETY: that was the last reference, and AcqRel put every other use before it.
+            unsafe { alloc::free(scope.0.cast::<Allocation>()) };
+            if !annex.is_null() {
+                // SAFETY: it came from a box, and belonged to the scope.
+                drop(unsafe { Box::from_raw(annex) });
+            }
+        }
+    }
+}
+
+/// One unit of a scope.
+pub(in crate::raw) struct Hold(ScopePtr);
+
+impl Hold {
+    pub(in crate::raw) fn scope(&self) -> ScopePtr {
+        self.0
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        // SAFETY: we own one unit. It can be the last only after the opener has left, and by S2 the scope
+        // then holds its parent.
+        unsafe { self.0.release(1) }
+    }
+}

@@ -1,0 +1,238 @@
+//! Failures: how they are caught, ranked, raised again and reported.
+//!
+//! Unwinding takes time, and its destructors can make other tasks fail first. So failures are ranked by when
+//! their panic *began*, and one that only follows from another, such as a broken promise, ranks last.
+
+use super::count::{ScopePtr, ScopeRef};
+use crate::error::{Error, ErrorKind, panic_text};
+use crate::primitives::{MODELLED, explorer};
+use crate::raw::worker::Ambient;
+use std::any::Any;
+use std::cell::Cell;
+use std::mem;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+type Payload = Box<dyn Any + Send>;
+
+/// How a task or a finish ended.
+pub(crate) type Outcome<T> = Result<T, Stop>;
+
+/// Why there is no value.
+pub(crate) enum Stop {
+    Cancelled,
+    Failed(Failure),
+}
+
+/// The lowest is the one that a finish raises.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Panic { began: u64 },
+    Halt,
+    Consequence,
+}
+
+pub(crate) struct Failure(Box<Details>);
+
+struct Details {
+    cause: Cause,
+    rank: Rank,
+    /// Where to report it if nobody looks at it.
+    home: Option<ScopeRef>,
+}
+
+enum Cause {
+    /// Empty once raised again.
+    Panic(Option<Payload>),
+    /// The pool ended the job.
+    Halt(Error),
+}
+
+thread_local! {
+    /// The rank of the panic that this thread is unwinding from.
+    static UNWINDING: Cell<Option<Rank>> = const { Cell::new(None) };
+    /// The text of the last consequence raised here. User code may have caught it, so the payload must match too.
+    static CONSEQUENCE: Cell<Option<String>> = const { Cell::new(None) };
+}
+
+fn rank_now() -> Rank {
+    static CLOCK: AtomicU64 = AtomicU64::new(0);
+    Rank::Panic { began: CLOCK.fetch_add(1, Relaxed) }
+}
+
+/// Chains a panic hook that notes when each panic begins. It prints nothing and calls the hook before it.
+pub(crate) fn track_panic_order() {
+    static INSTALL: Once = Once::new();
+    // Changing the hook during a panic would abort.
+    if !MODELLED && !std::thread::panicking() {
+        INSTALL.call_once(|| {
+            let earlier = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                UNWINDING.set(Some(rank_now()));
+                earlier(info);
+            }));
+        });
+    }
+}
+
+/// Ranks a panic that the hook missed, before its destructors wake a task that may fail because of it.
+#[inline]
+pub(in crate::raw) fn note_unwinding() {
+    if std::thread::panicking() && UNWINDING.get().is_none() {
+        UNWINDING.set(Some(rank_now()));
+    }
+}
+
+/// Runs user code, and turns its panic into a value.
+#[inline(always)]
+pub(in crate::raw) fn catch<T>(user_code: impl FnOnce() -> T) -> Result<T, Failure> {
+    panic::catch_unwind(AssertUnwindSafe(user_code)).map_err(Failure::caught)
+}
+
+/// Runs user code whose panic has no caller to go to. It fails the ambient scope, if there is one.
+#[inline(always)]
+pub(crate) fn contain(user_code: impl FnOnce()) {
+    if let Err(failure) = catch(user_code) {
+        failure.report();
+    }
+}
+
+impl Failure {
+    #[cold]
+    #[inline(never)]
+    fn caught(payload: Payload) -> Failure {
+        explorer::tell(explorer::Step::Panic(&*payload));
+        // Loom reports its findings by panicking with text, so a model's own panics use another payload.
+        if explorer::has_broken_down() || MODELLED && (payload.is::<String>() || payload.is::<&str>()) {
+            panic::resume_unwind(payload);
+        }
+        let began = UNWINDING.take().unwrap_or_else(rank_now);
+        let consequence = CONSEQUENCE.try_with(Cell::take).ok().flatten();
+        let is_consequence = consequence.is_some_and(|text| payload.downcast_ref() == Some(&text));
+        let rank = if is_consequence { Rank::Consequence } else { began };
+        Failure(Box::new(Details { cause: Cause::Panic(Some(payload)), rank, home: None }))
+    }
+
+    pub(crate) fn halt(error: Error) -> Failure {
+        Failure(Box::new(Details { cause: Cause::Halt(error), rank: Rank::Halt, home: None }))
+    }
+
+    pub(in crate::raw) fn outranks(&self, other: &Failure) -> bool {
+        self.0.rank < other.0.rank
+    }
+
+    /// Takes `first`'s place if it outranks what is there. Returns the loser, to be dropped outside any lock.
+    pub(in crate::raw) fn compete(self, first: &mut Option<Failure>) -> Option<Failure> {
+        if first.as_ref().is_some_and(|first| !self.outranks(first)) {
+            Some(self)
+        } else {
+            first.replace(self)
+        }
+    }
+
+    /// Whether it merely follows from a cancellation or from another failure.
+    pub(super) fn is_consequence(&self) -> bool {
+        self.0.rank == Rank::Consequence
+    }
+
+    /// The caller holds a unit of `home`.
+    pub(in crate::raw) fn set_home(&mut self, home: Option<ScopePtr>) {
+        self.0.home = home.map(ScopePtr::retain_with_ancestors);
+    }
+
+    /// Passes a failure that nobody looked at to the nearest scope that is still open. That is its home; or the
+    /// ambient scope, if that is of the same job, since the home's finish may have gone on in it; or an ancestor of
+    /// the home; or any ambient scope. Failing all those it ends here, and the panic hook has printed it.
+    #[cold]
+    pub(crate) fn report(mut self) {
+        let (home, ambient) = (self.0.home.take(), Ambient::get().scope.get());
+        let heir = home.as_ref().map(ScopeRef::scope).and_then(|home| {
+            let is_same_job = || ambient.is_some_and(|scope| scope.upwards().last() == home.upwards().last());
+            home.try_hold()
+                .or_else(|| if is_same_job() { None } else { home.upwards().find_map(ScopePtr::try_hold) })
+        });
+        if let Some(scope) = heir.as_ref().map(|open| open.scope()).or(ambient) {
+            scope.fail(self);
+        }
+    }
+
+    /// The pool's error, if that is what this is.
+    pub(crate) fn as_halt(&self) -> Option<&Error> {
+        match &self.0.cause {
+            Cause::Halt(error) => Some(error),
+            Cause::Panic(_) => None,
+        }
+    }
+
+    pub(crate) fn to_error(&self) -> Error {
+        match &self.0.cause {
+            Cause::Halt(error) => error.clone(),
+            Cause::Panic(payload) => {
+                let text = payload.as_deref().map_or("", |payload| panic_text(payload));
+                Error::new(ErrorKind::Panicked, format!("a task panicked: {text}"))
+            }
+        }
+    }
+
+    pub(crate) fn into_payload(mut self) -> Payload {
+        match &mut self.0.cause {
+            Cause::Panic(payload) => payload.take(),
+            Cause::Halt(_) => None,
+        }
+        .unwrap_or_else(|| Box::new(self.to_error().to_string()))
+    }
+
+    /// Goes on unwinding, with the original payload and rank.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn raise(mut self) -> ! {
+        if let Cause::Panic(payload) = &mut self.0.cause
+            && let Some(payload) = payload.take()
+        {
+            match self.0.rank {
+                Rank::Consequence => {
+                    _ = CONSEQUENCE.try_with(|text| text.set(payload.downcast_ref().cloned()))
+                }
+                rank => UNWINDING.set(Some(rank)),
+            }
+            drop(self);
+            panic::resume_unwind(payload)
+        }
+        panic!("{}", self.to_error())
+    }
+
+    /// Panics with `error`, ranked after whatever caused it.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn raise_consequence(error: &Error) -> ! {
+        _ = CONSEQUENCE.try_with(|text| text.set(Some(error.to_string())));
+        panic!("{error}")
+    }
+}
+
+impl Drop for Details {
+    fn drop(&mut self) {
+        if let Cause::Panic(payload) = &mut self.cause {
+            let payload = payload.take();
+            // A payload's destructor may panic with another such payload, without end.
+            panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).unwrap_or_else(mem::forget);
+        }
+    }
+}
+
+impl Stop {
+    /// Reports a failure. A cancellation needs no report.
+    pub(crate) fn report(self) {
+        if let Stop::Failed(failure) = self {
+            failure.report();
+        }
+    }
+
+    /// Reports the end of work that its owner gave up on, where a consequence is to be expected.
+    pub(in crate::raw) fn report_abandoned(self) {
+        if !matches!(&self, Stop::Failed(failure) if failure.is_consequence()) {
+            self.report();
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The lists of a scope's suspended tasks.
+//!
+//! A scope starts with one list, under its own lock. One in which many tasks suspend gets a list for each of
+//! several groups of workers, so that a task that is never stolen seldom shares a lock with another worker's.
+//!
+//! Model: `sharding_against_cancellation`.
+
+use super::count::{Member, ScopePtr};
+use crate::primitives::{MODELLED, Mutex, Padded};
+use crate::raw::task::{Berth, Task};
+use slab::Slab;
+
+/// After this many listings a scope is busy enough for shards to pay.
+const SHARD_AFTER: usize = if MODELLED { 2 } else { 256 };
+
+const SHARD_COUNT: usize = if MODELLED { 2 } else { 32 };
+
+/// In a berth, the scope's own list.
+const LEDGER: u16 = u16::MAX;
+
+pub(in crate::raw) type Shards = Box<[Padded<Mutex<Slab<Task>>>]>;
+
+/// Each of these is for a caller that holds a unit of the scope.
+impl ScopePtr {
+    /// Lists a task that is about to suspend on `worker`. The caller must then look for a cancellation.
+    pub(in crate::raw) fn list_task(self, task: Task, worker: usize) -> Berth {
+        let annex = self.ensure_annex();
+        let (shard, key) = match annex.shards.get() {
+            Some(shards) => ((worker % SHARD_COUNT) as u16, shards[worker % SHARD_COUNT].lock().insert(task)),
+            None => {
+                let mut ledger = annex.ledger.lock();
+                ledger.listings += 1;
+                if ledger.listings == SHARD_AFTER {
+                    // Under the lock, so that a cancellation either finds the shards or came before them.
+                    _ = annex.shards.set((0..SHARD_COUNT).map(|_| Padded::default()).collect());
+                }
+                (LEDGER, ledger.members.insert(Member::Task(task)))
+            }
+        };
+        self.list_upwards();
+        // Four billion suspended tasks in one list: unwinding from here would be unsound.
+        let key = u32::try_from(key).ok().filter(|&key| key != Berth::UNLISTED);
+        Berth { key: key.unwrap_or_else(|| std::process::abort()), shard, place: 0 }
+    }
+
+    pub(in crate::raw) fn unlist_task(self, berth: Berth) {
+        let annex = self.ensure_annex();
+        match annex.shards.get().filter(|_| berth.shard != LEDGER) {
+            Some(shards) => _ = shards[usize::from(berth.shard)].lock().remove(berth.key as usize),
+            None => _ = annex.ledger.lock().members.remove(berth.key as usize),
+        }
+    }
+
+    /// Calls `visit`, under a lock, on each task that is not in the scope's own list.
+    pub(super) fn each_sharded_task(self, mut visit: impl FnMut(Task)) {
+        for shard in self.ensure_annex().shards.get().into_iter().flatten() {
+            shard.lock().iter().for_each(|(_, &task)| visit(task));
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! A future's tie to a scope that outlived a poll.
+//!
+//! A link keeps the scope's memory but no unit. So a suspended body does not keep its scope open, and through
+//! it no enclosing finish: only live tasks do.
+//!
+//! Model: `last_child_against_owner`.
+
+use super::count::{Owner, ScopePtr, ScopeRef};
+use super::failure::{Outcome, Stop, contain};
+use std::mem::ManuallyDrop;
+use std::task::{Poll, Waker};
+
+/// Dropping it cancels the scope and returns at once.
+pub(in crate::raw) struct Link(ScopeRef);
+
+impl Link {
+    pub(in crate::raw) fn new(scope: ScopeRef) -> Link {
+        Link(scope)
+    }
+
+    pub(in crate::raw) fn scope(&self) -> ScopePtr {
+        self.0.scope()
+    }
+
+    pub(in crate::raw) fn cancel(&self) {
+        self.0.cancel();
+    }
+
+    /// Lets go of the scope without cancelling it. Nobody hears how it ends.
+    pub(in crate::raw) fn let_run(self) {
+        drop(self.into_reference());
+    }
+
+    fn into_reference(self) -> ScopeRef {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: moves the only field out of a value that is not dropped.
+        unsafe { std::ptr::read(&this.0) }
+    }
+
+    /// Has `waker` woken if the scope is cancelled, so that its suspended body can be dropped.
+    /// The caller is visiting the scope, so this must not unwind.
+    #[inline(never)]
+    pub(in crate::raw) fn watch_for_cancellation(scope: ScopePtr, waker: &Waker) {
+        contain(|| {
+            let new = waker.clone();
+            let earlier = scope.ledger().waker.replace(new);
+            if scope.is_cancelled() {
+                waker.wake_by_ref();
+            }
+            drop(earlier);
+        });
+    }
+
+    /// Waits for a scope that has an annex to drain, and then clears `link`.
+    #[inline(never)]
+    pub(in crate::raw) fn poll_drained(link: &mut Option<Link>, waker: &Waker) -> Poll<Outcome<()>> {
+        let Some(scope) = link.as_ref().map(Link::scope) else { return Poll::Ready(Ok(())) };
+        let waker = waker.clone();
+        let mut ledger = scope.ledger();
+        if !ledger.drained {
+            ledger.owner = Owner::AwaitsDrain;
+            let earlier = ledger.waker.replace(waker);
+            drop(ledger);
+            drop(earlier);
+            return Poll::Pending;
+        }
+        drop(ledger);
+        contain(|| drop(waker));
+        Poll::Ready(link.take().map_or(Ok(()), Link::conclude))
+    }
+
+    /// Ends the link to a scope that has closed, and says how the scope ended.
+    fn conclude(self) -> Outcome<()> {
+        let reference = self.into_reference();
+        let scope = reference.scope();
+        // Failing and cancelling both need an annex.
+        let Some(annex) = scope.annex() else { return Ok(()) };
+        let mut ledger = annex.ledger.lock();
+        let (failure, waker) = (ledger.failure.take(), ledger.waker.take());
+        drop(ledger);
+        contain(|| drop(waker));
+        match failure {
+            Some(failure) => Err(Stop::Failed(failure)),
+            None if scope.is_cancelled() => Err(Stop::Cancelled),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the link to a scope that has closed. Whatever stopped that one stops its `successor`, which the
+    /// caller is visiting.
+    pub(super) fn pass_on_to(self, successor: ScopePtr) {
+        match self.conclude() {
+            Ok(()) => {}
+            Err(Stop::Cancelled) => successor.cancel(),
+            Err(Stop::Failed(failure)) => {
+                successor.fail(failure);
+                successor.cancel();
+            }
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let open = self.0.try_hold();
+        let scope = self.scope();
+        let Some(annex) = (if open.is_some() { Some(scope.ensure_annex()) } else { scope.annex() }) else {
+            return;
+        };
+        let mut ledger = annex.ledger.lock();
+        ledger.owner = Owner::Gone;
+        let waker = ledger.waker.take();
+        // Until the scope has drained, reporting is left to whoever drains it.
+        let failure = if ledger.drained { ledger.failure.take() } else { None };
+        drop(ledger);
+        if let Some(open) = open {
+            open.scope().cancel();
+        }
+        if let Some(failure) = failure.filter(|_| scope.parent.is_some()) {
+            Stop::Failed(failure).report_abandoned();
+        }
+        contain(|| drop(waker));
+    }
+}

@@ -1,0 +1,311 @@
+//! Task frames: a header, then the future, on the heap. Everything that depends on the future's type is here.
+
+use super::handle::RawHandle;
+use super::header::{Delivery, Header, Step, Task, VTable};
+use super::run::Runnable;
+use super::state::Snapshot;
+use crate::raw::alloc;
+use crate::raw::hooks::Context;
+use crate::raw::scope::{Outcome, ScopePtr, Stop, catch, contain};
+use crate::raw::worker::Ambient;
+use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
+use std::pin::Pin;
+use std::ptr::NonNull;
+use std::task::{self, Poll, Waker, ready};
+
+/// Polls a future once, and drops it in place unless it is pending.
+///
+/// # Safety
+/// The caller owns `future`, which never moves, and does not use it again after `Ready`.
+#[inline(always)]
+pub(in crate::raw) unsafe fn drive<F: Future>(
+    future: *mut F,
+    cx: &mut task::Context<'_>,
+) -> Poll<Outcome<F::Output>> {
+    // SAFETY: as above.
+    match catch(|| unsafe { Pin::new_unchecked(&mut *future) }.poll(cx)) {
+        Ok(Poll::Pending) => Poll::Pending,
+        Ok(Poll::Ready(value)) => {
+            // SAFETY: as above.
+            contain(|| unsafe { future.drop_in_place() });
+            Poll::Ready(Ok(value))
+        }
+        Err(failure) => {
+            // SAFETY: as above.
+            unsafe { drop_unfinished(future) };
+            Poll::Ready(Err(Stop::Failed(failure)))
+        }
+    }
+}
+
+/// # Safety
+/// The caller owns `future`, and does not use it again.
+#[inline(always)]
+unsafe fn drop_unfinished<F>(future: *mut F) {
+    /// One copy for every type, since catching a panic is slow to compile.
+    #[cold]
+    #[inline(never)]
+    fn contained(drop_future: &dyn Fn()) {
+        contain(drop_future);
+    }
+    // SAFETY: as above, and it is called once.
+    contained(&|| unsafe { future.drop_in_place() });
+}
+
+/// Polls a task's future with the task's own waker, and drops it in place unless it is pending.
+///
+/// # Safety
+/// The caller has the right to run `task` (T2), and `future` is its future.
+#[inline(always)]
+unsafe fn poll_task<F: Future>(task: Task, future: *mut F) -> Poll<F::Output> {
+    // SAFETY: the scheduler's reference outlasts the poll, and by T2 the future is ours.
+    unsafe {
+        let waker = task.borrow_waker();
+        let value = ready!(Pin::new_unchecked(&mut *future).poll(&mut task::Context::from_waker(&waker)));
+        contain(|| future.drop_in_place());
+        Poll::Ready(value)
+    }
+}
+
+/// A frame with a future in it, but no header yet. Dropping it drops the future.
+///
+/// Calls make one before they check anything that can panic. The future is then built right in its frame.
+pub(crate) struct Unstarted<T: Frame>(NonNull<T>);
+
+pub(crate) trait Frame {
+    type Future;
+    const FUTURE_OFFSET: usize;
+}
+
+// SAFETY: it owns the future, as a box would.
+unsafe impl<T: Frame<Future: Send>> Send for Unstarted<T> {}
+impl<T: Frame> Unpin for Unstarted<T> {}
+
+impl<T: Frame> Unstarted<T> {
+    #[inline(always)]
+    pub(crate) fn new(future: T::Future) -> Self {
+        let frame = alloc::allocate::<T>();
+        // SAFETY: just allocated.
+        unsafe { frame.byte_add(T::FUTURE_OFFSET).cast().write(future) };
+        Unstarted(frame)
+    }
+
+    #[inline(always)]
+    pub(in crate::raw) fn into_task(self) -> Task {
+        Task(ManuallyDrop::new(self).0.cast())
+    }
+}
+
+impl<T: Frame> Drop for Unstarted<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        unsafe fn destroy<T: Frame>(frame: NonNull<T>) {
+            // SAFETY: the frame is ours, and holds a future.
+            unsafe {
+                let _free = alloc::FreeOnDrop::new(frame);
+                frame.byte_add(T::FUTURE_OFFSET).cast::<T::Future>().drop_in_place();
+            }
+        }
+        // SAFETY: as there.
+        unsafe { destroy(self.0) }
+    }
+}
+
+/// The frame of a task that has no handle.
+#[repr(C)]
+pub(in crate::raw) struct Detached<F> {
+    header: Header,
+    future: F,
+}
+
+impl<F> Frame for Detached<F> {
+    type Future = F;
+    const FUTURE_OFFSET: usize = offset_of!(Self, future);
+}
+
+impl<F: Future<Output = ()>> Detached<F> {
+    const VTABLE: VTable = VTable {
+        poll: Self::poll,
+        stop: Self::stop,
+        discard_outcome: |_| {},
+        // SAFETY: the caller of `free` says that nothing uses the frame any more.
+        free: |task| unsafe { alloc::free(task.0.cast::<Self>()) },
+        shares_context: false,
+    };
+
+    /// # Safety
+    /// `scope` is the ambient one, `F` is `Send`, and what it borrows outlasts `scope` (R2).
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn start(
+        frame: Unstarted<Self>,
+        here: &Ambient,
+        scope: ScopePtr,
+        context: Option<Context>,
+    ) -> Runnable {
+        let task = frame.into_task();
+        here.take_unit(scope);
+        // SAFETY: the frame is new, and it starts `ACTIVE` with a unit of its scope.
+        unsafe {
+            task.init(Snapshot::DETACHED, &Self::VTABLE, scope, context);
+            Runnable::new(task)
+        }
+    }
+
+    #[inline(always)]
+    fn future(task: Task) -> *mut F {
+        task.0.as_ptr().wrapping_byte_add(offset_of!(Self, future)).cast()
+    }
+
+    unsafe fn poll(task: Task, _: Option<Delivery>) -> Step {
+        // SAFETY: the caller has the right to run the task. If it is unshared, ours is the only reference.
+        unsafe {
+            if poll_task(task, Self::future(task)).is_pending() {
+                return Step::Pending;
+            }
+            if !task.is_unshared(Snapshot::DETACHED) || (*task.context.get()).is_some() {
+                return Step::Returned;
+            }
+            task.joiner_slot.write();
+            alloc::free(task.0.cast::<Self>());
+        }
+        Step::Freed
+    }
+
+    unsafe fn stop(task: Task, why: Stop) -> Step {
+        // SAFETY: the caller has the right to run the task.
+        unsafe { drop_unfinished(Self::future(task)) };
+        if let Stop::Failed(failure) = why {
+            task.scope.fail(failure);
+        }
+        Step::Stopped
+    }
+}
+
+/// The frame of a task whose outcome somebody awaits.
+#[repr(C)]
+pub(crate) struct Joinable<F: Future> {
+    header: Header,
+    joiner: MaybeUninit<Waker>,
+    stage: Stage<F>,
+}
+
+#[repr(C)]
+union Stage<F: Future> {
+    future: ManuallyDrop<F>,
+    outcome: ManuallyDrop<Outcome<F::Output>>,
+}
+
+impl<F: Future> Frame for Joinable<F> {
+    type Future = F;
+    const FUTURE_OFFSET: usize = offset_of!(Self, stage);
+}
+
+impl<F: Future> Joinable<F> {
+    pub(super) const JOINER_OFFSET: usize = offset_of!(Self, joiner);
+
+    // SAFETY: the caller of `free` says that nothing uses the frame any more.
+    pub(in crate::raw) const VTABLE: VTable =
+        Self::vtable(|task| unsafe { alloc::free(task.0.cast::<Self>()) });
+
+    pub(in crate::raw) const fn vtable(free: unsafe fn(Task)) -> VTable {
+        VTable {
+            poll: Self::poll,
+            stop: Self::stop,
+            discard_outcome: discard_outcome::<F::Output>,
+            free,
+            shares_context: false,
+        }
+    }
+
+    #[inline(always)]
+    pub(in crate::raw) fn future(task: Task) -> *mut F {
+        task.0.as_ptr().wrapping_byte_add(offset_of!(Self, stage)).cast()
+    }
+
+    /// # Safety
+    /// As for `Detached::start`, for the output too. `state` is `JOINABLE` or `ROOT`.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn start(
+        frame: Unstarted<Self>,
+        state: Snapshot,
+        here: &Ambient,
+        scope: ScopePtr,
+        context: Option<Context>,
+    ) -> (Runnable, RawHandle<F::Output>) {
+        let task = frame.into_task();
+        here.take_unit(scope);
+        // SAFETY: the frame is new, and it starts `ACTIVE`, with a unit of its scope and a handle.
+        unsafe {
+            task.init(state, &Self::VTABLE, scope, context);
+            (Runnable::new(task), RawHandle::new(task))
+        }
+    }
+
+    /// Makes a finished task, with a handle, of a frame that never was one.
+    ///
+    /// # Safety
+    /// As for `Task::init`, and the frame holds no future.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn settle(
+        task: Task,
+        vtable: &'static VTable,
+        outcome: Outcome<F::Output>,
+        context: Option<Context>,
+    ) {
+        // SAFETY: as above.
+        unsafe {
+            task.init(Snapshot::settled(outcome.is_err()), vtable, ScopePtr::NONE, context);
+            task.outcome().write(outcome);
+        }
+    }
+
+    /// Only a frame that is an allocation of its own is given a delivery.
+    unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
+        // SAFETY: the caller has the right to run the task. With a delivery it has the handle too, so if the task
+        // is unshared it has every reference.
+        unsafe {
+            let Poll::Ready(value) = poll_task(task, Self::future(task)) else { return Step::Pending };
+            let Some(delivery) = delivery.filter(|_| task.is_unshared(Snapshot::JOINABLE)) else {
+                task.outcome().write(Ok(value));
+                return Step::Returned;
+            };
+            delivery.cast().write(value);
+            task.joiner_slot.write();
+            alloc::free(task.0.cast::<Self>());
+        }
+        Step::Freed
+    }
+
+    unsafe fn stop(task: Task, why: Stop) -> Step {
+        // SAFETY: the caller has the right to run the task.
+        unsafe {
+            drop_unfinished(Self::future(task));
+            task.outcome::<F::Output>().write(Err(keep(task, why)));
+        }
+        Step::Stopped
+    }
+}
+
+unsafe fn discard_outcome<T>(task: Task) {
+    // SAFETY: the caller owns the outcome.
+    match unsafe { task.take_outcome::<T>() } {
+        Ok(value) => contain(|| drop(value)),
+        Err(stop) if task.state.load().is_cancelled() => stop.report_abandoned(),
+        Err(stop) => stop.report(),
+    }
+}
+
+/// What the handle of a task that stopped will find.
+#[cold]
+fn keep(task: Task, why: Stop) -> Stop {
+    let Stop::Failed(mut failure) = why else { return why };
+    if task.state.load().is_root() {
+        // Nobody reads a root's handle before the scope has closed, so the rest must be cancelled now.
+        task.scope.fail(failure);
+        return Stop::Cancelled;
+    }
+    failure.set_home(Some(task.scope));
+    Stop::Failed(failure)
+}

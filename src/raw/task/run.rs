@@ -1,0 +1,252 @@
+//! Running a task once, and what follows: suspension, completion or another turn.
+//!
+//! Models: `wake_against_suspend`, `handle_against_completion`.
+
+use super::header::{Berth, Delivery, Step, Task};
+use super::state::Snapshot;
+use crate::raw::hooks::{Context, Switch};
+use crate::raw::scope::{JobId, Stop, catch, contain};
+use crate::raw::worker::{Ambient, EnclosingJoins, Own};
+use crate::raw::{Arrival, PoolId};
+
+/// The right to run a task (T2), and the duty: a task that is never run keeps its finish open.
+#[must_use]
+pub(crate) struct Runnable(Task);
+
+// SAFETY: only `Send` futures with `Send` outputs become tasks.
+unsafe impl Send for Runnable {}
+
+/// Tells unfinished tasks apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct TaskId(usize);
+
+impl TaskId {
+    /// What its wakers point to.
+    #[allow(dead_code, reason = "only `serrano::model` asks")]
+    pub(crate) fn address(self) -> usize {
+        self.0
+    }
+}
+
+/// Where a task stands after a poll.
+#[must_use]
+pub(in crate::raw) enum Ran {
+    Done,
+    /// Done and freed, with its value delivered if its handle polled it.
+    Gone,
+    Suspended,
+    /// It was woken during the poll, so the caller must queue it.
+    Again(Runnable),
+}
+
+/// Who polls a task, which says whether its handle can be in use meanwhile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::raw) enum Poller {
+    Anybody,
+    /// A join, of one of its branches.
+    ItsJoin,
+    ItsHandle(Delivery),
+}
+
+impl Runnable {
+    /// # Safety
+    /// The caller has the right to run `task`, and passes it on.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn new(task: Task) -> Runnable {
+        Runnable(task)
+    }
+
+    #[inline(always)]
+    pub(in crate::raw) fn task(&self) -> Task {
+        self.0
+    }
+
+    pub(crate) fn id(&self) -> TaskId {
+        TaskId(self.0.0.addr().get())
+    }
+
+    pub(crate) fn job(&self) -> JobId {
+        self.0.scope.realm().job
+    }
+
+    #[allow(dead_code, reason = "only `serrano::model` asks")]
+    pub(crate) fn context(&self) -> Option<Context> {
+        // SAFETY: by T2 nobody else changes it.
+        unsafe { (*self.0.context.get()).clone() }
+    }
+
+    /// Polls the task once.
+    ///
+    /// # Safety
+    /// Its scope is the ambient one. Any poller but `Anybody` has exclusive use of the handle, and a delivery has
+    /// room for the value of a task that is no join's branch.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn run(self, here: &Ambient, poller: Poller) -> Ran {
+        let task = self.0;
+        // SAFETY: by T2 the context and the future are ours.
+        let step = unsafe {
+            let state = task.state.load();
+            task.contents.write();
+            let has_context = (*task.context.get()).is_some() | here.context.get().is_some();
+            if state.is_undisturbed() && !has_context && !task.scope.is_cancelled() {
+                poll(task, if let Poller::ItsHandle(delivery) = poller { Some(delivery) } else { None })
+            } else {
+                poll_with_care(task)
+            }
+        };
+        if step != Step::Freed {
+            return self.after_poll(here, step, poller == Poller::ItsJoin);
+        }
+        here.return_unit();
+        Ran::Gone
+    }
+
+    #[inline(never)]
+    fn after_poll(self, here: &Ambient, step: Step, has_handle: bool) -> Ran {
+        if step == Step::Pending {
+            return self.suspend(here);
+        }
+        if has_handle && self.0.is_unshared(Snapshot::JOINABLE) {
+            self.0.state.set_unshared(Snapshot::settled(step == Step::Stopped));
+        } else {
+            self.complete(step == Step::Stopped);
+        }
+        here.return_unit();
+        Ran::Done
+    }
+
+    /// Like `run`, for a task that is polled inside other code but is no part of it.
+    ///
+    /// # Safety
+    /// As for `run`.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn run_apart(self, here: &Ambient, lane: Own<'_>, poller: Poller) -> Ran {
+        let own = EnclosingJoins { task: Some(self.0), from_depth: lane.depth() };
+        let outer = here.enclosing_joins.replace(own);
+        // SAFETY: passed on.
+        let ran = unsafe { self.run(here, poller) };
+        here.enclosing_joins.set(outer);
+        ran
+    }
+
+    fn suspend(self, here: &Ambient) -> Ran {
+        let task = self.0;
+        if task.state.load().is_notified() {
+            return Ran::Again(self);
+        }
+        let mut berth = task.berth.get();
+        if berth.key == Berth::UNLISTED {
+            berth = task.scope.list_task(task, here.seat().map_or(0, |seat| seat.index));
+        }
+        task.berth.set(Berth { place: here.place.get() as u16, ..berth });
+        task.contents.write();
+        // A cancellation that came before the listing did not see the task.
+        if task.scope.is_cancelled() || !task.state.try_suspend() {
+            return Ran::Again(self);
+        }
+        if let Some(seat) = here.seat() {
+            seat.lane.counters.suspensions.bump();
+        }
+        Ran::Suspended
+    }
+
+    /// Publishes the end of a task that others may know of.
+    fn complete(self, stopped: bool) {
+        let task = self.0;
+        let berth = task.berth.get();
+        if berth.key != Berth::UNLISTED {
+            task.scope.unlist_task(berth);
+        }
+        let before = task.state.complete(stopped);
+        if !before.has_handle() {
+            // SAFETY: T3.
+            unsafe { discard(task) };
+        } else if before.has_joiner() {
+            // SAFETY: T4. Only a `Joinable` has a handle.
+            let joiner = unsafe { task.joiner().read() };
+            contain(|| joiner.wake());
+        }
+        // SAFETY: this is the scheduler's reference.
+        unsafe { task.drop_reference() };
+    }
+
+    /// Queues a task that was suspended.
+    #[inline]
+    pub(in crate::raw) fn resume(self) {
+        self.resume_as(false);
+    }
+
+    /// Like `resume`, ahead of work that the cancellation may be about to end.
+    pub(in crate::raw) fn resume_to_cancel(self) {
+        self.resume_as(true);
+    }
+
+    fn resume_as(self, urgent: bool) {
+        let task = self.0;
+        task.contents.read();
+        let place = task.berth.get().place as usize;
+        match Ambient::get().seat() {
+            Some(seat) if seat.place == place && seat.pool == PoolId::of(task.scope.scheduler()) => {
+                seat.push_woken(self, urgent);
+            }
+            _ => {
+                // Once queued, the task may end and take the last other reference to its pool along.
+                let scheduler = task.scope.realm().share_scheduler();
+                scheduler.schedule(self, place, Arrival::Woken { urgent: true });
+            }
+        }
+    }
+}
+
+/// The panic is caught here, around a call that is the same for every task, so that nothing is copied for it.
+///
+/// # Safety
+/// As for `Runnable::run`.
+#[inline(always)]
+unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
+    // SAFETY: passed on. A poll that unwinds leaves the future in its frame. The one exception is a finding of
+    // loom's, which `catch` passes on.
+    unsafe {
+        catch(|| (task.vtable.poll)(task, delivery))
+            .unwrap_or_else(|failure| (task.vtable.stop)(task, Stop::Failed(failure)))
+    }
+}
+
+/// The way for a task that has a wake to consume, is cancelled, or has to do with a context.
+///
+/// # Safety
+/// The caller has the right to run the task.
+#[inline(never)]
+unsafe fn poll_with_care(task: Task) -> Step {
+    let poll_or_stop = || {
+        let is_cancelled = task.state.begin_poll().is_cancelled() || task.scope.is_cancelled();
+        // SAFETY: passed on.
+        unsafe { if is_cancelled { (task.vtable.stop)(task, Stop::Cancelled) } else { poll(task, None) } }
+    };
+    // SAFETY: by T2 the context is ours until the task is suspended or complete, which comes after this. Without a
+    // delivery, a frame that has a context is not freed by its poll.
+    let context = unsafe { &*task.context.get() }.as_ref();
+    if context.is_none() && Ambient::get().context.get().is_none() {
+        return poll_or_stop();
+    }
+    let _switch = Switch::to(context);
+    let step = poll_or_stop();
+    if let Some(context) = context.filter(|_| step != Step::Pending) {
+        context.end();
+    }
+    step
+}
+
+/// Disposes of an outcome that nobody will read, and of the context that goes with it.
+///
+/// # Safety
+/// The caller owns the outcome (T3).
+pub(in crate::raw) unsafe fn discard(task: Task) {
+    // SAFETY: passed on.
+    let (context, discard_outcome) = unsafe { (task.take_context(), || (task.vtable.discard_outcome)(task)) };
+    // The value's destructor sees its own task's context, whoever happens to run it.
+    Context::overlay_with(context.as_ref(), discard_outcome);
+    if let Some(context) = context {
+        context.discard();
+    }
+}

@@ -1,0 +1,307 @@
+//! A stack whose oldest entries other threads can steal, and whose owner needs no fence and no locked instruction.
+//!
+//! Entries `top..split` are *public*: a thief takes them under the lock. Entries `split..bottom` are *private*:
+//! the owner pushes and pops them with plain loads and stores, and makes some public when asked.
+//!
+//! An owner that is deep in a long leaf cannot be asked, so a thief may also raise `split` by force. That races
+//! with the owner's pop. The owner lowers `bottom` and then reads `split`; the thief raises `split` and then reads
+//! `bottom`. With a full fence between the two steps on each side, one of them sees the other. The thief supplies
+//! both fences through the system, or where it cannot, the owner fences for itself.
+//!
+//! Model: `thief_against_owner_of_a_queue`.
+
+use crate::primitives::atomic::{AtomicPtr, AtomicUsize, Ordering::*, fence};
+use crate::primitives::{MODELLED, Mutex, MutexGuard, Padded, system};
+use crate::raw::task::{Header, Task};
+use std::cell::UnsafeCell;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::compiler_fence;
+
+/// The index of the first entry. The slot below stays empty, so that `bottom - 1` is always a slot.
+pub(super) const BASE: usize = 1;
+
+const INITIAL_SLOTS: usize = if MODELLED { 3 } else { 256 };
+
+/// Says that the owner fences for itself. Only the owner sets it, and nobody clears it. It makes every entry look
+/// public to `pop_private`, so that the fence can be in `reclaim`.
+const OWNER_FENCES: usize = 1 << (usize::BITS - 1);
+
+type Slots = Box<[AtomicPtr<Header>]>;
+
+/// The calls that are marked unsafe are for one thread at a time, its owner.
+#[repr(C)]
+pub(in crate::raw) struct Split {
+    bottom: AtomicUsize,
+    /// Written under the lock. It may carry `OWNER_FENCES`.
+    split: AtomicUsize,
+    /// Replaced by the owner under the lock, and read by others only under it.
+    slots: UnsafeCell<Slots>,
+    thieves: Padded<Thieves>,
+}
+
+struct Thieves {
+    lock: Mutex<()>,
+    /// Written under the lock.
+    top: AtomicUsize,
+}
+
+// SAFETY: `slots` is shared as its comment says, and everything else is atomic.
+unsafe impl Sync for Split {}
+
+/// A thief's access to the public entries.
+pub(in crate::raw) struct Loot<'a> {
+    queue: &'a Split,
+    _lock: MutexGuard<'a, ()>,
+}
+
+/// The system would not fence the owner, which must be asked to fence for itself.
+pub(in crate::raw) struct FenceRefused;
+
+impl Split {
+    /// It has no room until `make_room` is called.
+    pub(in crate::raw) fn new(owner_fences: bool) -> Split {
+        Split {
+            bottom: AtomicUsize::new(BASE),
+            split: AtomicUsize::new(if owner_fences { BASE | OWNER_FENCES } else { BASE }),
+            slots: UnsafeCell::new(empty_slots(BASE)),
+            thieves: Padded(Thieves { lock: Mutex::new(()), top: AtomicUsize::new(BASE) }),
+        }
+    }
+
+    /// The index of the next push.
+    #[inline(always)]
+    pub(super) fn bottom(&self) -> usize {
+        self.bottom.load(Relaxed)
+    }
+
+    /// The index of the oldest entry that has not been taken.
+    #[inline(always)]
+    pub(super) fn top(&self) -> usize {
+        self.thieves.top.load(Acquire)
+    }
+
+    /// How many entries there are, public or not. Other threads may be at work, so it is a hint.
+    #[inline(always)]
+    pub(in crate::raw) fn len(&self) -> usize {
+        self.bottom().saturating_sub(self.top())
+    }
+
+    pub(super) fn has_public(&self) -> bool {
+        self.split() > self.top()
+    }
+
+    pub(super) fn owner_fences(&self) -> bool {
+        self.split.load(Acquire) & OWNER_FENCES != 0
+    }
+
+    #[inline]
+    fn split(&self) -> usize {
+        self.split.load(Relaxed) & !OWNER_FENCES
+    }
+
+    /// The caller holds the lock.
+    fn set_split(&self, split: usize) {
+        self.split.store(split | self.split.load(Relaxed) & OWNER_FENCES, Release);
+    }
+
+    pub(super) unsafe fn start_fencing(&self) {
+        let _lock = self.thieves.lock.lock();
+        self.split.store(self.split() | OWNER_FENCES, Release);
+    }
+
+    #[inline(always)]
+    unsafe fn slots(&self) -> &[AtomicPtr<Header>] {
+        // SAFETY: the caller is the owner or holds the lock, so nobody replaces them.
+        unsafe { &*self.slots.get() }
+    }
+
+    /// The entry at `index`, which may have been taken. The pointer is only as good as the caller knows.
+    #[inline(always)]
+    pub(super) unsafe fn entry(&self, index: usize) -> *mut Header {
+        // SAFETY: for the owner or under the lock, with `index` below `bottom` or `split`, so within the slots.
+        unsafe { self.slots().get_unchecked(index) }.load(Relaxed)
+    }
+
+    /// Whether a push at `index`, the bottom, would fit.
+    #[inline(always)]
+    pub(super) unsafe fn has_room(&self, index: usize) -> bool {
+        // SAFETY: for the owner.
+        index < unsafe { self.slots() }.len()
+    }
+
+    /// Pushes at `index`, the bottom, for which there is room.
+    #[inline(always)]
+    pub(super) unsafe fn push_at(&self, index: usize, task: Task) {
+        // SAFETY: for the owner, who checked `has_room`.
+        unsafe { self.slots().get_unchecked(index) }.store(task.0.as_ptr(), Relaxed);
+        self.bottom.store(index + 1, Release);
+    }
+
+    /// Lowers the bottom to `index`. True if that entry was surely private, and so is now the owner's.
+    /// Otherwise the caller must settle the matter with `reclaim`.
+    #[inline(always)]
+    pub(super) unsafe fn pop_private(&self, index: usize) -> bool {
+        self.bottom.store(index, Release);
+        compiler_fence(SeqCst);
+        index >= self.split.load(Relaxed)
+    }
+
+    /// After `pop_private` failed: true if no thief took the entry. If one did, that thief has finished with the
+    /// lock, and the stack is empty with its bottom at `empty_at`.
+    #[cold]
+    #[inline(never)]
+    pub(super) unsafe fn reclaim(&self, index: usize, empty_at: usize) -> bool {
+        fence(SeqCst);
+        if index >= self.split() {
+            return true;
+        }
+        let _lock = self.thieves.lock.lock();
+        let top = self.top();
+        if index < top {
+            self.bottom.store(empty_at, Release);
+            self.set_split(empty_at);
+            self.thieves.top.store(empty_at, Release);
+            return false;
+        }
+        // Taking back half of the rest too makes n pops of public entries lock only log n times.
+        self.set_split(top + (index - top) / 2);
+        true
+    }
+
+    /// Takes `task` out if it is among the newest `reach` entries, and reverses those above it: whoever wants them
+    /// in the order that they were pushed then finds each on top. Thieves may miss them meanwhile.
+    #[inline]
+    pub(in crate::raw) unsafe fn remove(&self, task: Task, reach: usize) -> bool {
+        let bottom = self.bottom();
+        // SAFETY: for the owner, with every index below the bottom.
+        unsafe {
+            let mut newest = bottom.saturating_sub(reach).max(BASE)..bottom;
+            let Some(index) = newest.rfind(|&index| self.entry(index) == task.0.as_ptr()) else {
+                return false;
+            };
+            // Lowering the bottom to an entry claims all above it too.
+            let lock = (!self.pop_private(index)).then(|| self.thieves.lock.lock());
+            let is_ours = lock.is_none() || index >= self.top();
+            if is_ours {
+                let slots = &self.slots()[index..bottom];
+                for (low, high) in slots.iter().zip(slots.iter().rev()).take(slots.len() / 2) {
+                    let entry = low.load(Relaxed);
+                    low.store(high.load(Relaxed), Relaxed);
+                    high.store(entry, Relaxed);
+                }
+            }
+            let bottom = bottom - usize::from(is_ours);
+            if lock.is_some() {
+                self.set_split(self.split().min(bottom));
+            }
+            self.bottom.store(bottom, Release);
+            is_ours
+        }
+    }
+
+    /// Makes the older half of the private entries public, or all of them.
+    pub(super) unsafe fn publish(&self, all: bool) {
+        if self.bottom() > self.split() {
+            let _lock = self.thieves.lock.lock();
+            let (split, bottom) = (self.split(), self.bottom());
+            self.set_split(if all { bottom } else { older_half(split, bottom) });
+        }
+    }
+
+    /// Leaves room for at least as many entries again. With `compact`, the entries move down over those that were
+    /// taken, and the slots may shrink.
+    #[cold]
+    pub(super) unsafe fn make_room(&self, compact: bool) {
+        let _lock = self.thieves.lock.lock();
+        let (top, bottom) = (self.top(), self.bottom());
+        let shift = if compact { top - BASE } else { 0 };
+        let slots = empty_slots((2 * (bottom - shift)).max(INITIAL_SLOTS));
+        for index in BASE + shift..bottom {
+            // SAFETY: for the owner, and `index` is below the bottom.
+            slots[index - shift].store(unsafe { self.entry(index) }, Relaxed);
+        }
+        // SAFETY: we are the owner and hold the lock, so nobody else is reading them.
+        unsafe { *self.slots.get() = slots };
+        self.thieves.top.store(top - shift, Release);
+        self.set_split(self.split() - shift);
+        self.bottom.store(bottom - shift, Release);
+    }
+
+    /// Moves the entries for which `sinks` holds to the old end, keeping the order within each group.
+    /// No thief can take an entry while `sinks` looks at it.
+    pub(super) unsafe fn sink(&self, sinks: impl Fn(Task) -> bool) {
+        let _lock = self.thieves.lock.lock();
+        // SAFETY: for the owner.
+        let slots = &unsafe { self.slots() }[self.top()..self.bottom()];
+        let entries = slots.iter().filter_map(|slot| NonNull::new(slot.load(Relaxed))).map(Task);
+        let (lower, upper): (Vec<Task>, Vec<Task>) = entries.partition(|&task| sinks(task));
+        slots
+            .iter()
+            .zip(lower.iter().chain(&upper))
+            .for_each(|(slot, task)| slot.store(task.0.as_ptr(), Relaxed));
+    }
+
+    /// Gives back the memory of a stack that was long and is now short.
+    pub(super) unsafe fn shrink(&self) {
+        // SAFETY: for the owner.
+        unsafe {
+            if self.slots().len() > 16 * INITIAL_SLOTS.max(self.len()) {
+                self.make_room(true);
+            }
+        }
+    }
+
+    /// Locks the public entries.
+    pub(super) fn loot(&self) -> Loot<'_> {
+        Loot { queue: self, _lock: self.thieves.lock.lock() }
+    }
+}
+
+impl Loot<'_> {
+    pub(in crate::raw) fn len(&self) -> usize {
+        self.queue.split() - self.queue.top()
+    }
+
+    /// Makes the older half of the private entries public, without the owner's help.
+    pub(super) fn force(&self) -> Result<(), FenceRefused> {
+        let queue = self.queue;
+        let (split, bottom) = (queue.split(), queue.bottom());
+        if bottom <= split {
+            return Ok(());
+        }
+        let wanted = older_half(split, bottom);
+        let owner_fences = queue.owner_fences();
+        queue.set_split(wanted);
+        fence(SeqCst);
+        if !owner_fences && !system::fence_every_thread() {
+            queue.set_split(split);
+            return Err(FenceRefused);
+        }
+        // A pop before the fences shows in `bottom`. One after them sees `wanted`, and waits for the lock.
+        queue.set_split(queue.bottom.load(Acquire).clamp(split, wanted));
+        Ok(())
+    }
+
+    /// The index of the oldest public entry.
+    pub(super) fn oldest(&self) -> usize {
+        self.queue.top()
+    }
+
+    /// Takes the oldest public entry. `prepare` has it to itself before the owner can learn that it is gone.
+    pub(in crate::raw) fn take<T>(&self, prepare: impl FnOnce(Task) -> T) -> Option<T> {
+        let top = self.queue.top();
+        // SAFETY: we hold the lock, and the index is below `split`.
+        let entry = NonNull::new((self.len() > 0).then(|| unsafe { self.queue.entry(top) })?)?;
+        let taken = prepare(Task(entry));
+        self.queue.thieves.top.store(top + 1, Release);
+        Some(taken)
+    }
+}
+
+fn older_half(from: usize, to: usize) -> usize {
+    from + (to - from).div_ceil(2)
+}
+
+fn empty_slots(count: usize) -> Slots {
+    (0..count).map(|_| AtomicPtr::new(ptr::null_mut())).collect()
+}

@@ -1,0 +1,24 @@
+//! A worker's queues, and what a thread knows of the code that it is running.
+
+mod counters;
+mod current;
+mod deque;
+mod fork_rule;
+mod local;
+mod queues;
+mod remote;
+mod runner;
+
+// For the rest of the crate.
+pub(crate) use current::{
+    current_place, demand, finish_depth, is_inside, is_worker, note_yield, place_count, worker_index,
+};
+pub(crate) use fork_rule::ForkRule;
+pub(crate) use queues::{Routing, Seat};
+pub(crate) use remote::Lane;
+pub(crate) use runner::{Runner, Turn};
+
+// For the rest of the core.
+pub(super) use current::{Ambient, BATCH, EnclosingJoins};
+pub(super) use fork_rule::First;
+pub(super) use local::{Own, answer_requests, share_context};

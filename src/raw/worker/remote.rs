@@ -1,0 +1,199 @@
+//! The side of a worker that other threads see: its queues, and the requests that they leave for it.
+
+use super::counters::Counters;
+use super::deque::{FenceRefused, Loot, Split};
+use super::local::adopt;
+use crate::primitives::atomic::{AtomicPtr, AtomicU8, Ordering::*, fence};
+use crate::primitives::queue::{Deque, Stealer};
+use crate::primitives::{MODELLED, Padded};
+use crate::raw::task::{Header, Runnable, Task};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU64, compiler_fence};
+
+/// An idle worker wants to hear of the next task or branch.
+const WANTED: u8 = 1;
+/// Inline work must unwind, so that the worker's loop can look around.
+const GIVE_WAY: u8 = 2;
+/// Others cannot fence this thread from outside, so it must fence by itself. Never cleared.
+const SELF_FENCE: u8 = 4;
+
+/// The most tasks that a thief takes beyond the first.
+const MAX_BATCH: usize = 128;
+
+pub(crate) struct Lane {
+    /// New tasks and continuations.
+    pub(in crate::raw) fresh: Split,
+    /// The second branches of the joins on the worker's stack.
+    pub(super) latent: Split,
+    pub(in crate::raw) woken: Stealer<Runnable>,
+    requests: Padded<AtomicU8>,
+    /// The child of a work-first fork, while its parent returns to the worker.
+    forked: AtomicPtr<Header>,
+    pub(crate) counters: Counters,
+    pub(super) thieves: Padded<ThievesNotes>,
+}
+
+#[derive(Default)]
+pub(in crate::raw) struct ThievesNotes {
+    /// How often they took something from here.
+    pub(super) robberies: AtomicU64,
+    resumed_at_last_look: AtomicU64,
+}
+
+impl Lane {
+    pub(in crate::raw) fn new(woken: Stealer<Runnable>, self_fence: bool) -> Lane {
+        Lane {
+            fresh: Split::new(self_fence),
+            latent: Split::new(self_fence),
+            woken,
+            requests: Padded(AtomicU8::new(if self_fence { SELF_FENCE } else { 0 })),
+            forked: AtomicPtr::new(ptr::null_mut()),
+            counters: Counters::default(),
+            thieves: Padded::default(),
+        }
+    }
+
+    pub(crate) fn has_work(&self) -> bool {
+        self.fresh.len() > 0 || self.latent.len() > 0 || !self.woken.is_empty()
+    }
+
+    /// Whether the owner fences for itself, so that a sleeper need not fence it through the system.
+    pub(crate) fn fences_itself(&self) -> bool {
+        self.latent.owner_fences()
+    }
+
+    /// Takes the oldest fresh task, and from a long queue passes some more to `spare`. With `insist`, it does not
+    /// wait for the owner to make any public.
+    pub(super) fn steal_fresh(&self, insist: bool, spare: &mut Vec<Runnable>) -> Option<Runnable> {
+        let loot = self.loot(&self.fresh, insist)?;
+        // SAFETY: an entry of this stack carries the right to run its task.
+        let take = || loot.take(|task| unsafe { Runnable::new(task) });
+        let first = take()?;
+        spare.extend(std::iter::from_fn(take).take((loot.len() / 4).min(MAX_BATCH)));
+        Some(first)
+    }
+
+    /// Like `steal_fresh`, for the second branch of the outermost join that still has one.
+    /// `is_wanted` gets its index.
+    pub(in crate::raw) fn steal_branch_if(
+        &self,
+        insist: bool,
+        is_wanted: impl FnOnce(usize) -> bool,
+    ) -> Option<Runnable> {
+        let loot = self.loot(&self.latent, insist).filter(|loot| is_wanted(loot.oldest()))?;
+        // SAFETY: `take` holds the lock.
+        loot.take(|branch| unsafe { adopt(branch) })
+    }
+
+    /// Takes the oldest woken task. If there is only one, its worker is likely to run it next, with the data that
+    /// its waker left in the cache: a thief takes that one only if the worker has been stuck since the last look.
+    pub(super) fn steal_woken(&self, insist: bool, spare: &Deque<Runnable>) -> Option<Runnable> {
+        let is_stuck = || {
+            let resumed = self.counters.resumed.get();
+            MODELLED || self.thieves.resumed_at_last_look.swap(resumed, Relaxed) == resumed
+        };
+        match self.woken.len() {
+            0 => None,
+            1 if !(insist && is_stuck()) => None,
+            _ => self.woken.steal_some(spare),
+        }
+    }
+
+    fn loot<'a>(&self, queue: &'a Split, insist: bool) -> Option<Loot<'a>> {
+        if queue.len() == 0 {
+            return None;
+        }
+        if !(queue.has_public() || insist || queue.owner_fences()) {
+            if self.requests.load(Relaxed) & WANTED == 0 {
+                self.want_work();
+            }
+            return None;
+        }
+        let loot = queue.loot();
+        if loot.len() == 0
+            && let Err(FenceRefused) = loot.force()
+        {
+            self.require_self_fence();
+            self.want_work();
+        }
+        Some(loot)
+    }
+
+    /// Asks the owner to make work public and call `Scheduler::wake_idle`, when it next has any.
+    pub(crate) fn want_work(&self) {
+        self.requests.fetch_or(WANTED, Release);
+    }
+
+    pub(crate) fn ask_to_give_way(&self) {
+        self.requests.fetch_or(GIVE_WAY, Release);
+    }
+
+    pub(crate) fn require_self_fence(&self) {
+        self.requests.fetch_or(SELF_FENCE, Relaxed);
+    }
+
+    #[inline(always)]
+    pub(crate) fn must_give_way(&self) -> bool {
+        self.requests.load(Relaxed) & GIVE_WAY != 0
+    }
+
+    /// Clears a request to give way, and acquires what its sender queued.
+    #[inline(always)]
+    pub(super) fn take_give_way(&self) -> bool {
+        self.must_give_way() && self.requests.fetch_and(!GIVE_WAY, Acquire) & GIVE_WAY != 0
+    }
+
+    /// For the owner, after publishing work: whether anybody has asked for anything.
+    ///
+    /// This is the cheap half of the handshake in `scheduler::idle`. The sleeper supplies the fence.
+    #[inline(always)]
+    pub(in crate::raw) fn has_requests(&self) -> bool {
+        compiler_fence(SeqCst);
+        self.requests.load(Relaxed) != 0
+    }
+
+    /// Like `has_requests`, for a caller that does not give way.
+    #[inline(always)]
+    pub(super) fn has_thieves_waiting(&self) -> bool {
+        compiler_fence(SeqCst);
+        self.requests.load(Relaxed) & !GIVE_WAY != 0
+    }
+
+    /// For the owner, after `has_requests`: clears a request to hear of work.
+    #[inline]
+    pub(super) unsafe fn take_wanted(&self) -> bool {
+        if self.requests.load(Relaxed) & SELF_FENCE != 0 {
+            if !self.fences_itself() {
+                // SAFETY: the caller is the owner.
+                unsafe {
+                    self.fresh.start_fencing();
+                    self.latent.start_fencing();
+                }
+            }
+            fence(SeqCst);
+        }
+        self.requests.load(Relaxed) & WANTED != 0 && self.requests.fetch_and(!WANTED, Acquire) & WANTED != 0
+    }
+
+    /// For the owner, with the slot empty.
+    #[inline]
+    pub(in crate::raw) fn set_forked(&self, child: Runnable) {
+        self.forked.store(child.task().0.as_ptr(), Release);
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_forked(&self) -> bool {
+        !self.forked.load(Relaxed).is_null()
+    }
+
+    /// Takes the child of a work-first fork. Any thread may, in case its parent is slow to return.
+    #[inline]
+    pub(crate) fn take_forked(&self) -> Option<Runnable> {
+        if !self.has_forked() {
+            return None;
+        }
+        let child = NonNull::new(self.forked.swap(ptr::null_mut(), Acquire))?;
+        // SAFETY: `set_forked` left the right to run it here, and only one swap can find it.
+        Some(unsafe { Runnable::new(Task(child)) })
+    }
+}

@@ -1,0 +1,39 @@
+//! `yield_now`.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+/// Lets other tasks run. The caller goes behind those that its worker has queued, and an idle worker may take it.
+///
+/// If that queue does not shrink for a few milliseconds, the caller goes on regardless.
+///
+/// It is also a point at which a cancelled task is destroyed. It works on any executor.
+///
+/// ```
+/// use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+///
+/// let ready = &AtomicBool::new(false);
+/// serrano::run(async |cx| {
+///     cx.spawn(async { ready.store(true, SeqCst) });
+///     while !ready.load(SeqCst) {
+///         serrano::yield_now().await;
+///     }
+/// });
+/// ```
+///
+/// # Cancel safety
+/// Dropping it loses nothing.
+///
+/// # Panics
+/// Never.
+pub fn yield_now() -> impl Future<Output = ()> + Send + Sync + Unpin {
+    let mut yielded = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        crate::raw::note_yield();
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}

@@ -1,0 +1,197 @@
+//! Blocking calls, on threads that are no runtime's workers.
+
+mod threads;
+
+use crate::primitives::Mutex;
+use crate::tasks::task_local::Locals;
+use std::fmt;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, LazyLock};
+use std::task::{Poll, Waker};
+use std::thread;
+use std::time::Duration;
+use threads::Crew;
+
+const DEFAULT_MAX_THREADS: usize = 256;
+
+const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+/// Runs a call that blocks, such as file I/O, on a separate set of threads, while the worker takes other tasks.
+///
+/// The process shares one such set, of at most 256 threads. Past that bound, calls queue in order; none fails.
+/// An [`UnblockPool`] has a bound of its own. The call starts at the first poll, from any executor, and sees
+/// the caller's [task-locals](crate::TaskLocal) and tracing span.
+///
+/// ```
+/// let length = serrano::run(async |_| serrano::unblock(|| std::fs::read("Cargo.toml")).await)?.len();
+/// assert!(length > 0);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Cancel safety
+/// Dropped while the call is queued, it drops the call unstarted. A call that has started cannot be interrupted:
+/// it runs to its end, no finish waits for it, and its result or its panic is dropped.
+///
+/// # Panics
+/// The `.await` raises a panic of the call.
+#[track_caller]
+#[must_use = "the call does not start until this is awaited"]
+pub fn unblock<T, F>(call: F) -> impl Future<Output = T> + Send
+where
+    F: FnOnce() -> T + Send + 'static,
+    T: Send + 'static,
+{
+    static DEFAULT: LazyLock<UnblockPool> = LazyLock::new(|| UnblockPool::new(DEFAULT_MAX_THREADS));
+    DEFAULT.unblock(call)
+}
+
+/// A set of threads for blocking calls, with its own bound. Clones share the threads.
+///
+/// Threads start when they are needed. They end after ten idle seconds, or once every clone is gone and the
+/// calls are done. If the system will start none at all, the caller's own thread makes the call.
+///
+/// ```
+/// let disk = serrano::UnblockPool::new(4);
+/// assert_eq!(serrano::run(|_| disk.unblock(|| 6 * 7)), 42);
+/// ```
+#[derive(Clone)]
+pub struct UnblockPool(Arc<Owner>);
+
+/// Dismisses the threads once no pool and no future is left.
+struct Owner(Arc<Crew>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.dismiss();
+    }
+}
+
+impl UnblockPool {
+    /// A set of at most `max_threads` threads, none of which is started yet.
+    ///
+    /// # Panics
+    /// If `max_threads` is 0.
+    #[track_caller]
+    pub fn new(max_threads: usize) -> UnblockPool {
+        assert!(max_threads > 0, "an `UnblockPool` of 0 threads could make no call; give it at least 1");
+        UnblockPool::of(Crew::new(max_threads, KEEP_ALIVE, None))
+    }
+
+    fn of(crew: Crew) -> UnblockPool {
+        UnblockPool(Arc::new(Owner(Arc::new(crew))))
+    }
+
+    /// [`unblock`] on these threads.
+    ///
+    /// # Cancel safety
+    /// As for `unblock`: a queued call is dropped, and one that has started runs to its end.
+    ///
+    /// # Panics
+    /// The `.await` raises a panic of the call.
+    #[track_caller]
+    #[must_use = "the call does not start until this is awaited"]
+    pub fn unblock<T, F>(&self, call: F) -> impl Future<Output = T> + Send + use<T, F>
+    where
+        F: FnOnce() -> T + Send + 'static,
+        T: Send + 'static,
+    {
+        crate::primitives::explorer::refuse("`unblock`", "make the call in a task, with `future`");
+        let owner = self.0.clone();
+        async move {
+            let reply = Arc::new(Mutex::new(Reply { outcome: None, reader: None }));
+            let (call, sender) = (with_surroundings(call), reply.clone());
+            let _queued =
+                owner.0.queue(Box::new(move || Reply::send(&sender, catch_unwind(AssertUnwindSafe(call)))));
+            poll_fn(|cx| Reply::poll(&reply, cx.waker()))
+                .await
+                .unwrap_or_else(|payload| resume_unwind(payload))
+        }
+    }
+}
+
+impl fmt::Debug for UnblockPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UnblockPool").field("max_threads", &self.0.0.max_threads).finish_non_exhaustive()
+    }
+}
+
+/// `call`, with the running code's task-locals and span.
+fn with_surroundings<T>(call: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    let locals = Locals::current();
+    #[cfg(feature = "tracing")]
+    let spans = crate::raw::Spans::if_subscribed();
+    move || {
+        #[cfg(feature = "tracing")]
+        let _entered = spans.as_ref().map(crate::raw::Spans::enter);
+        locals.around(call)
+    }
+}
+
+struct Reply<T> {
+    outcome: Option<thread::Result<T>>,
+    reader: Option<Waker>,
+}
+
+impl<T> Reply<T> {
+    fn send(this: &Mutex<Self>, outcome: thread::Result<T>) {
+        let mut reply = this.lock();
+        reply.outcome = Some(outcome);
+        let reader = reply.reader.take();
+        drop(reply);
+        if let Some(reader) = reader {
+            reader.wake();
+        }
+    }
+
+    fn poll(this: &Mutex<Self>, reader: &Waker) -> Poll<thread::Result<T>> {
+        let reader = reader.clone();
+        let mut reply = this.lock();
+        let (outcome, earlier) = (reply.outcome.take(), reply.reader.replace(reader));
+        drop(reply);
+        drop(earlier);
+        outcome.map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures::executor::block_on;
+    use std::cell::Cell;
+    use std::sync::mpsc::{self, RecvTimeoutError::Disconnected};
+
+    const PATIENCE: Duration = Duration::from_secs(120);
+
+    #[test]
+    #[cfg_attr(miri, ignore = "Miri starts a thread with any stack")]
+    fn the_caller_makes_the_call_if_no_thread_will_start() {
+        let pool = UnblockPool::of(Crew::new(2, KEEP_ALIVE, Some(usize::MAX / 4)));
+        for _ in 0..3 {
+            let maker = block_on(pool.unblock(|| thread::current().id()));
+            assert_eq!(maker, thread::current().id());
+        }
+    }
+
+    /// Makes a call on `pool`, and gives a channel that closes when the thread which made it has ended.
+    fn watch_a_thread(pool: &UnblockPool) -> mpsc::Receiver<()> {
+        thread_local!(static HELD: Cell<Option<mpsc::Sender<()>>> = const { Cell::new(None) });
+        let (alive, ended) = mpsc::channel();
+        block_on(pool.unblock(|| HELD.set(Some(alive))));
+        ended
+    }
+
+    #[test]
+    fn threads_end_when_their_pool_is_dropped() {
+        let ended = watch_a_thread(&UnblockPool::of(Crew::new(1, 100 * PATIENCE, None)));
+        assert_eq!(ended.recv_timeout(PATIENCE), Err(Disconnected));
+    }
+
+    #[test]
+    fn an_idle_thread_ends_and_the_next_call_starts_another() {
+        let pool = UnblockPool::of(Crew::new(1, Duration::from_millis(1), None));
+        for _ in 0..2 {
+            assert_eq!(watch_a_thread(&pool).recv_timeout(PATIENCE), Err(Disconnected));
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Lists of waiting tasks, for the constructs that make tasks wait.
+
+pub(crate) mod list;
+pub(crate) mod queue;
+
+use crate::raw::{contain, is_cancelled};
+use std::task::{Poll, Waker};
+
+/// Call it with no lock held. A waker that panics costs no other its wake.
+pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
+    wakers.into_iter().for_each(|waker| contain(|| waker.wake()));
+}
+
+/// Suspends a cancelled task, so that it is destroyed. A cancellation also removes those whom the task would wait
+/// for, so a loop of waits might otherwise never suspend again. A future calls it at most once, since another
+/// executor may poll it on regardless.
+#[inline]
+pub(crate) fn heed_cancellation(waker: &Waker) -> Poll<()> {
+    if is_cancelled() {
+        waker.wake_by_ref();
+        return Poll::Pending;
+    }
+    Poll::Ready(())
+}
