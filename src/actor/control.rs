@@ -3,7 +3,7 @@
 use super::post::Post;
 use super::receiver::Receiver;
 use super::{Address, Inbox};
-use crate::raw::observe::Carrier;
+use crate::raw::observe::SyncKind;
 use std::sync::Arc;
 
 /// An [`Actor`](crate::Actor)'s hold on itself. Each request takes effect when the current handler ends.
@@ -98,7 +98,7 @@ impl<M> Pause<M> {
 
 impl<M> Drop for Pause<M> {
     fn drop(&mut self) {
-        self.0.beacons.resumed.release(Carrier::Actor);
+        self.0.beacons.resumed.release(SyncKind::Actor);
         let mut state = self.0.lock();
         state.pauses -= 1;
         self.0.rouse(state);

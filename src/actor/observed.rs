@@ -2,7 +2,7 @@
 //! and holds the actor's lock.
 
 use crate::raw::Start;
-use crate::raw::observe::{self, Awaited, Beacon, Carrier, Event, Logical, SLOTS, Site};
+use crate::raw::observe::{self, Awaited, Event, HookSlot, Logical, SLOTS, Site, SyncKind};
 use std::panic::Location;
 use std::task::Waker;
 
@@ -13,15 +13,15 @@ pub(super) struct Letter<M> {
 }
 
 /// If the sender was observed: its send, and the mailbox.
-pub(super) struct Stamp([Option<Box<(Beacon, usize)>>; SLOTS]);
+pub(super) struct Stamp([Option<Box<(HookSlot, usize)>>; SLOTS]);
 
 impl<M> Letter<M> {
     #[inline(always)]
     pub(super) fn new(message: M, mailbox: usize) -> Self {
         #[cold]
-        fn note_send(mailbox: usize) -> Box<(Beacon, usize)> {
-            let stamp = Box::new((Beacon::new(), mailbox));
-            stamp.0.release(Carrier::Actor);
+        fn note_send(mailbox: usize) -> Box<(HookSlot, usize)> {
+            let stamp = Box::new((HookSlot::new(), mailbox));
+            stamp.0.release(SyncKind::Actor);
             stamp
         }
         Letter {
@@ -34,17 +34,17 @@ impl<M> Letter<M> {
 #[derive(Default)]
 pub(super) struct Beacons {
     /// The actor's lock, and whatever its task owes to others.
-    pub(super) actor: Beacon,
+    pub(super) actor: HookSlot,
     /// The ends of its handlers, which come before its exit.
-    pub(super) handled: Beacon,
-    pub(super) resumed: Beacon,
+    pub(super) handled: HookSlot,
+    pub(super) resumed: HookSlot,
 }
 
 impl Beacons {
     /// For the actor's task, before anything else.
     #[inline(always)]
     pub(super) fn note_start(&self) {
-        observe::notice(|| Event::Claim { beacon: &self.actor, party: 0, is_owed: true });
+        observe::notice(|| Event::Claim { hook_slot: &self.actor, party: 0, is_owed: true });
     }
 
     #[inline(always)]
@@ -56,7 +56,7 @@ impl Beacons {
     #[inline(always)]
     pub(super) fn note_exit(&self) {
         observe::notice(|| Event::SpareWaker(false));
-        self.handled.acquire(Carrier::Actor);
+        self.handled.acquire(SyncKind::Actor);
     }
 
     #[inline(always)]
@@ -69,12 +69,12 @@ impl Beacons {
     }
 
     #[cold]
-    fn note_delivery(&self, stamp: Option<&(Beacon, usize)>) {
-        let unstamped = (Beacon::new(), 0);
+    fn note_delivery(&self, stamp: Option<&(HookSlot, usize)>) {
+        let unstamped = (HookSlot::new(), 0);
         let (letter, mailbox) = stamp.unwrap_or(&unstamped);
         self.actor.stop_waiting();
-        letter.acquire(Carrier::Actor);
-        observe::notice(|| Event::Lock { lock: &self.actor, exclusive: true, carrier: Carrier::Actor });
+        letter.acquire(SyncKind::Actor);
+        observe::notice(|| Event::Lock { lock: &self.actor, exclusive: true, sync_kind: SyncKind::Actor });
         observe::notice(|| Event::Deliver { letter, actor: &self.actor, mailbox: *mailbox });
     }
 
@@ -83,7 +83,7 @@ impl Beacons {
         if handler.exists() {
             handler.around(|| {
                 observe::notice(|| Event::Unlock { lock: &self.actor, exclusive: true });
-                self.handled.release(Carrier::Actor);
+                self.handled.release(SyncKind::Actor);
             });
         }
     }

@@ -3,8 +3,8 @@
 use super::inbox::{Inbox, discard};
 use super::observed::{Beacons, Letter};
 use super::post::{Hatch, Mailbox};
-use crate::primitives::MODELLED;
-use crate::raw::observe::{self, Carrier, Event};
+use crate::primitives::CORE_LOOM;
+use crate::raw::observe::{self, Event, SyncKind};
 use crate::wait::wake_all;
 use std::collections::VecDeque;
 use std::iter::once;
@@ -16,7 +16,7 @@ const KEPT_CAPACITY: usize = 4096;
 
 /// Each visit to the mailboxes takes their memory from a sender on another core. So an actor that gets short
 /// batches from such a sender lets the next one grow, for this many spin-loop hints.
-const LINGER: usize = if MODELLED || cfg!(miri) { 0 } else { 128 };
+const LINGER: usize = if CORE_LOOM || cfg!(miri) { 0 } else { 128 };
 const SHORT_BATCH: Range<usize> = 1..256;
 
 pub(super) struct Receiver<M> {
@@ -204,7 +204,7 @@ impl<M> Receiver<M> {
     #[inline(always)]
     pub(super) fn note_resumption(&mut self) {
         if observe::ENABLED && std::mem::take(&mut self.has_paused) {
-            self.beacons().resumed.acquire(Carrier::Actor);
+            self.beacons().resumed.acquire(SyncKind::Actor);
         }
     }
 }

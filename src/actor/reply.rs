@@ -2,7 +2,7 @@
 
 use crate::error::{Error, ErrorKind};
 use crate::primitives::Mutex;
-use crate::raw::observe::{self, Awaited, Beacon, Carrier, Event};
+use crate::raw::observe::{self, Awaited, Event, HookSlot, SyncKind};
 use crate::wait::wake_all;
 use std::panic::Location;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub(super) struct Answer<R> {
 
 struct Exchange<R> {
     slot: Mutex<Slot<R>>,
-    beacon: Beacon,
+    hook_slot: HookSlot,
 }
 
 struct Slot<R> {
@@ -34,7 +34,7 @@ struct Slot<R> {
 
 pub(super) fn pair<R>(asked_at: &'static Location<'static>) -> (Reply<R>, Answer<R>) {
     let slot = Mutex::new(Slot { is_settled: false, value: None, asker: None });
-    let exchange = Arc::new(Exchange { slot, beacon: Beacon::new() });
+    let exchange = Arc::new(Exchange { slot, hook_slot: HookSlot::new() });
     (Reply { exchange: exchange.clone(), value: None }, Answer { exchange, asked_at })
 }
 
@@ -48,7 +48,7 @@ impl<R> Reply<R> {
 impl<R> Drop for Reply<R> {
     /// Every request is settled here, with a value or without.
     fn drop(&mut self) {
-        self.exchange.beacon.release(Carrier::Actor);
+        self.exchange.hook_slot.release(SyncKind::Actor);
         let mut slot = self.exchange.slot.lock();
         (slot.is_settled, slot.value) = (true, self.value.take());
         let asker = slot.asker.take();
@@ -61,19 +61,19 @@ opaque_debug!(Reply<R>);
 
 impl<R> Answer<R> {
     /// Every asker suspends here.
-    pub(super) fn poll(&self, actor: &Beacon, waker: &Waker) -> Poll<Result<R, Error>> {
+    pub(super) fn poll(&self, actor: &HookSlot, waker: &Waker) -> Poll<Result<R, Error>> {
         let mut kept = Some(waker.clone());
         let mut slot = self.exchange.slot.lock();
         if !slot.is_settled {
             std::mem::swap(&mut slot.asker, &mut kept);
             drop(slot);
-            let key = observe::key_of(&self.exchange.beacon);
+            let key = observe::key_of(&self.exchange.hook_slot);
             observe::notice(|| Event::Wait { key, on: Awaited::Reply(actor), waker, site: self.asked_at });
             return Poll::Pending;
         }
         let value = slot.value.take();
         drop(slot);
-        self.exchange.beacon.acquire(Carrier::Actor);
+        self.exchange.hook_slot.acquire(SyncKind::Actor);
         Poll::Ready(value.ok_or_else(|| {
             let message = format!(
                 "the request made at {} got no answer: the actor exited, or dropped the reply",
@@ -87,6 +87,6 @@ impl<R> Answer<R> {
 impl<R> Drop for Answer<R> {
     #[inline]
     fn drop(&mut self) {
-        self.exchange.beacon.stop_waiting();
+        self.exchange.hook_slot.stop_waiting();
     }
 }

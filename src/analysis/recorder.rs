@@ -2,7 +2,7 @@
 
 use super::capture::{Session, Tracer};
 use super::{Graph, Metrics};
-use crate::raw::Context;
+use crate::raw::HookSet;
 use crate::raw::observe::Site;
 use crate::{Cx, Runtime};
 use std::panic::Location;
@@ -111,7 +111,7 @@ impl<'r> Recorder<'r> {
             "a recording was started on a serrano worker, which it would block; \
              start it outside, in place of the `run` that encloses this task"
         );
-        let context = Context::current_with(Tracer::caller(session, site, None), |hook| hook.is::<Tracer>());
+        let context = HookSet::current_with(Tracer::caller(session, site, None), |hook| hook.is::<Tracer>());
         context.around(|| match self.runtime {
             Some(runtime) => runtime.run(root),
             None => crate::run(root),

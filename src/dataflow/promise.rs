@@ -44,8 +44,8 @@ impl<T> Promise<T> {
 
 #[cfg(feature = "analysis")]
 impl<T> Promise<T> {
-    pub(crate) fn beacon(&self) -> Option<&crate::raw::observe::Beacon> {
-        self.unset.as_ref().map(Shared::beacon)
+    pub(crate) fn hook_slot(&self) -> Option<&crate::raw::observe::HookSlot> {
+        self.unset.as_ref().map(Shared::hook_slot)
     }
 }
 

@@ -5,7 +5,7 @@
 use crate::error::Error;
 use crate::primitives::explorer::{self, Step};
 use crate::primitives::{Mutex, OnceLock};
-use crate::raw::observe::{self, Awaited, Beacon, Carrier, Event, Site};
+use crate::raw::observe::{self, Awaited, Event, HookSlot, Site, SyncKind};
 use crate::raw::{self, Failure, RawHandle, Stop};
 use crate::tasks::{Handle, raise_unless_cancelled};
 use crate::wait::list::{Ticket, Waiters};
@@ -22,7 +22,7 @@ pub struct Shared<T>(Arc<Cell<T>>);
 struct Cell<T> {
     result: OnceLock<Result<T, Error>>,
     source: Source<T>,
-    beacon: Beacon,
+    hook_slot: HookSlot,
 }
 
 enum Source<T> {
@@ -38,7 +38,7 @@ struct Producer<T> {
     /// The task's panic, until a reader has seen it.
     unobserved: Option<Failure>,
     /// Kept so that it is not dropped under the lock.
-    context: Option<raw::Context>,
+    context: Option<raw::HookSet>,
 }
 
 impl<T> Producer<T> {
@@ -64,7 +64,7 @@ impl<T> Drop for Producer<T> {
 
 impl<T> Shared<T> {
     fn new(source: Source<T>) -> Self {
-        Shared(Arc::new(Cell { result: OnceLock::new(), source, beacon: Beacon::new() }))
+        Shared(Arc::new(Cell { result: OnceLock::new(), source, hook_slot: HookSlot::new() }))
     }
 
     pub(super) fn unset() -> Self {
@@ -82,7 +82,7 @@ impl<T> Shared<T> {
 
     /// For the promise, which calls it once.
     pub(super) fn settle(&self, result: Result<T, Error>) {
-        self.0.beacon.release(Carrier::Promise);
+        self.0.hook_slot.release(SyncKind::Promise);
         _ = self.0.result.set(result);
         self.with_waiters(Waiters::release);
     }
@@ -138,8 +138,8 @@ impl<T> Shared<T> {
         result.as_ref().ok()
     }
 
-    pub(crate) fn beacon(&self) -> &Beacon {
-        &self.0.beacon
+    pub(crate) fn hook_slot(&self) -> &HookSlot {
+        &self.0.hook_slot
     }
 
     /// Tells observers that the running task has found the cell filled.
@@ -154,10 +154,10 @@ impl<T> Shared<T> {
     fn note_read_observed(&self) {
         match self.producers_context() {
             Some(context) => {
-                self.beacon().stop_waiting();
+                self.hook_slot().stop_waiting();
                 context.joined();
             }
-            None => self.beacon().acquire(Carrier::Promise),
+            None => self.hook_slot().acquire(SyncKind::Promise),
         }
     }
 
@@ -165,9 +165,9 @@ impl<T> Shared<T> {
     #[cold]
     pub(crate) fn note_wait(&self, waker: &Waker, site: Site) {
         match (&self.0.source, self.producers_context()) {
-            (Source::Promise(_), _) => self.beacon().wait(Carrier::Promise, waker, site),
+            (Source::Promise(_), _) => self.hook_slot().wait(SyncKind::Promise, waker, site),
             (_, Some(context)) => observe::notice(|| Event::Wait {
-                key: observe::key_of(self.beacon()),
+                key: observe::key_of(self.hook_slot()),
                 on: Awaited::Task(&context),
                 waker,
                 site,
@@ -176,10 +176,10 @@ impl<T> Shared<T> {
         }
     }
 
-    fn producers_context(&self) -> Option<raw::Context> {
+    fn producers_context(&self) -> Option<raw::HookSet> {
         let Source::Task(producer) = &self.0.source else { return None };
         let producer = producer.lock();
-        producer.context.clone().or_else(|| producer.handle.context())
+        producer.context.clone().or_else(|| producer.handle.hook_set())
     }
 
     #[inline]
@@ -221,7 +221,7 @@ impl<T> Shared<T> {
     #[inline]
     fn give_up(&self, ticket: Ticket) {
         if ticket != Ticket::default() {
-            self.beacon().stop_waiting();
+            self.hook_slot().stop_waiting();
             self.with_waiters(|waiters| waiters.withdraw(ticket));
         }
     }

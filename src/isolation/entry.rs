@@ -7,9 +7,9 @@
 use super::lock::{Access, Lock};
 use super::{Claim, Section};
 use crate::primitives::explorer::{self, Step};
-use crate::primitives::{MODELLED, Padded, thread_state};
-use crate::raw::observe::{self, Beacon, Carrier, Event};
-use crate::raw::{Context, Hook, Start};
+use crate::primitives::{CORE_LOOM, Padded, thread_state};
+use crate::raw::observe::{self, Event, HookSlot, SyncKind};
+use crate::raw::{Hook, HookSet, Start};
 use crate::wait::queue::Ticket;
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -150,11 +150,11 @@ impl Hook for NoTasks {
 
 fn forbidding_tasks<R>(body: impl FnOnce() -> R) -> R {
     /// Serves every task that has no context of its own, with no allocation.
-    static PLAIN: OnceLock<Context> = OnceLock::new();
-    let extended = || Context::current_with(Arc::new(NoTasks::InBody), |_| false);
-    match Context::current() {
+    static PLAIN: OnceLock<HookSet> = OnceLock::new();
+    let extended = || HookSet::current_with(Arc::new(NoTasks::InBody), |_| false);
+    match HookSet::current() {
         // A model would count it as a leak.
-        None if !MODELLED => PLAIN.get_or_init(extended).overlay(body),
+        None if !CORE_LOOM => PLAIN.get_or_init(extended).overlay(body),
         _ => extended().overlay(body),
     }
 }
@@ -166,12 +166,12 @@ impl<'a> Observed<'a> {
     #[cold]
     fn enter(claims: Option<&'a [Claim<'a>]>) -> Self {
         let section = Observed(claims);
-        section.tell(|lock, exclusive| Event::Lock { lock, exclusive, carrier: Carrier::Isolation });
+        section.tell(|lock, exclusive| Event::Lock { lock, exclusive, sync_kind: SyncKind::Isolation });
         section
     }
 
-    fn tell(&self, event: fn(&'a Beacon, bool) -> Event<'a>) {
-        static EVERYTHING: Beacon = Beacon::new();
+    fn tell(&self, event: fn(&'a HookSlot, bool) -> Event<'a>) {
+        static EVERYTHING: HookSlot = HookSlot::new();
         observe::notice(|| event(&EVERYTHING, self.0.is_none()));
         for claim in self.0.unwrap_or_default() {
             observe::notice(|| event(&claim.lock.1, claim.access == Access::Write));

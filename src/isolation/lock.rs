@@ -5,14 +5,14 @@
 //!
 //! Models: `loom-tests/tests/models/isolation.rs`.
 
-use crate::primitives::{MODELLED, Mutex, MutexGuard};
-use crate::raw::observe::Beacon;
+use crate::primitives::{CORE_LOOM, Mutex, MutexGuard};
+use crate::raw::observe::HookSlot;
 use crate::wait::queue::{Line, Ticket};
 use crate::wait::wake_all;
 use std::task::{Poll, Waker};
 
 /// A holder is usually running a short body, and a line, once formed, costs each section a suspension.
-const RETRIES: usize = if MODELLED || cfg!(miri) { 0 } else { 8 };
+const RETRIES: usize = if CORE_LOOM || cfg!(miri) { 0 } else { 8 };
 
 /// The pause before a retry, in spin-loop hints.
 const RETRY_PAUSE: usize = 8;
@@ -24,7 +24,7 @@ pub(super) enum Access {
 }
 
 #[derive(Default)]
-pub(super) struct Lock(Mutex<State>, pub(super) Beacon);
+pub(super) struct Lock(Mutex<State>, pub(super) HookSlot);
 
 #[derive(Default)]
 struct State {

@@ -4,7 +4,7 @@ use crate::primitives::Mutex;
 use crate::tasks::worker_index;
 use std::ops::Range;
 
-pub(crate) trait Job<Item>: Send + Sync {
+pub(crate) trait Consumer<Item>: Send + Sync {
     /// What one iteration gives.
     type Value;
     /// What consecutive iterations have given.
@@ -49,7 +49,7 @@ pub(crate) trait Job<Item>: Send + Sync {
 
 pub(crate) struct ForEach<F>(pub(crate) F);
 
-impl<Item, F: Fn(Item) + Send + Sync> Job<Item> for ForEach<F> {
+impl<Item, F: Fn(Item) + Send + Sync> Consumer<Item> for ForEach<F> {
     type Value = ();
     type Partial = ();
     type Scratch = ();
@@ -78,7 +78,7 @@ impl<S, I, F> WithScratch<S, I, F> {
     }
 }
 
-impl<Item, S, I, F> Job<Item> for WithScratch<S, I, F>
+impl<Item, S, I, F> Consumer<Item> for WithScratch<S, I, F>
 where
     S: Send,
     I: Fn() -> S + Send + Sync,
@@ -123,7 +123,7 @@ impl<T> Default for Runs<T> {
     }
 }
 
-impl<Item, T: Send, F: Fn(Item) -> T + Send + Sync> Job<Item> for Map<F> {
+impl<Item, T: Send, F: Fn(Item) -> T + Send + Sync> Consumer<Item> for Map<F> {
     type Value = T;
     type Partial = Runs<T>;
     type Scratch = ();

@@ -1,6 +1,6 @@
 //! Turns the pieces of a loop into join branches and tasks.
 
-use super::consumer::Job;
+use super::consumer::Consumer;
 use super::space::Split;
 use super::splitter::{Caller, Loop, Next, Piece};
 use super::{Site, chunk};
@@ -11,10 +11,10 @@ use std::sync::Arc;
 /// Runs a whole loop with a plain body, in the enclosing finish.
 #[inline(always)]
 #[expect(clippy::manual_async_fn, reason = "an `async fn` would keep a second copy of its arguments")]
-pub(super) fn run<'env, P, J>(cx: Cx<'env>, work: Loop<J>, mut items: P) -> impl Future<Output = J::Output>
+pub(super) fn run<'env, P, C>(cx: Cx<'env>, work: Loop<C>, mut items: P) -> impl Future<Output = C::Output>
 where
     P: Split + 'env,
-    J: Job<P::Item, Partial: 'env> + 'env,
+    C: Consumer<P::Item, Partial: 'env> + 'env,
 {
     async move {
         // Another executor's thread, or a job's root, must not run iterations itself.
@@ -25,7 +25,7 @@ where
             Default::default()
         };
         if items.count() == 0 {
-            return work.job.conclude(partial);
+            return work.consumer.conclude(partial);
         }
         let (rest, work) = (work.rest(items, partial), Arc::new(work));
         let partial = if may_inline {
@@ -33,14 +33,14 @@ where
         } else {
             cx.future(start(cx, work.clone(), rest)).await
         };
-        work.job.conclude(partial)
+        work.consumer.conclude(partial)
     }
 }
 
-async fn start<'env, P, J>(cx: Cx<'env>, work: Arc<Loop<J>>, mut first: Piece<P, J::Partial>) -> J::Partial
+async fn start<'env, P, C>(cx: Cx<'env>, work: Arc<Loop<C>>, mut first: Piece<P, C::Partial>) -> C::Partial
 where
     P: Split + 'env,
-    J: Job<P::Item, Partial: 'env> + 'env,
+    C: Consumer<P::Item, Partial: 'env> + 'env,
 {
     if first.has_begun() {
         give_way().await;
@@ -52,7 +52,7 @@ where
     };
     match cx.join(run_piece(cx, work.clone(), first), rest).await {
         (mut partial, Ok(later)) => {
-            work.job.append(&mut partial, later);
+            work.consumer.append(&mut partial, later);
             partial
         }
         (partial, Err(rest)) => run_piece(cx, work, rest.taking_over(partial)).await,
@@ -60,14 +60,14 @@ where
 }
 
 #[expect(clippy::manual_async_fn, reason = "a recursive `async fn` cannot be proved `Send`")]
-fn run_piece<'env, P, J>(
+fn run_piece<'env, P, C>(
     cx: Cx<'env>,
-    work: Arc<Loop<J>>,
-    mut piece: Piece<P, J::Partial>,
-) -> impl Future<Output = J::Partial> + Send + 'env
+    work: Arc<Loop<C>>,
+    mut piece: Piece<P, C::Partial>,
+) -> impl Future<Output = C::Partial> + Send + 'env
 where
     P: Split + 'env,
-    J: Job<P::Item, Partial: 'env> + 'env,
+    C: Consumer<P::Item, Partial: 'env> + 'env,
 {
     async move {
         let later = loop {
@@ -80,7 +80,7 @@ where
         };
         let halves = cx.join(run_piece(cx, work.clone(), piece), run_piece(cx, work.clone(), later));
         let (mut partial, later) = halves.await;
-        work.job.append(&mut partial, later);
+        work.consumer.append(&mut partial, later);
         partial
     }
 }

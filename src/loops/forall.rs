@@ -1,7 +1,7 @@
 //! The async loops: methods of a [`Cx`], and functions for loops that borrow nothing.
 
 use super::body::Origin;
-use super::consumer::{Job, Map, WithScratch};
+use super::consumer::{Consumer, Map, WithScratch};
 use super::reduce::Reduce;
 use super::space::{Space, Split, open};
 use super::splitter::Loop;
@@ -221,18 +221,18 @@ impl<'env> Cx<'env> {
         T: Send + 'env,
     {
         let items = open(space);
-        let job = Reduce::new(&items, map, op);
-        self.finish_loop("map_reduce", items, job)
+        let consumer = Reduce::new(&items, map, op);
+        self.finish_loop("map_reduce", items, consumer)
     }
 
     #[inline(always)]
     #[track_caller]
-    fn finish_loop<P, J>(self, call: &'static str, items: P, job: J) -> impl Future<Output = J::Output>
+    fn finish_loop<P, C>(self, call: &'static str, items: P, consumer: C) -> impl Future<Output = C::Output>
     where
         P: Split + 'env,
-        J: Job<P::Item, Partial: 'env> + 'env,
+        C: Consumer<P::Item, Partial: 'env> + 'env,
     {
-        self.checked(call, finish(drive::run(self, Loop::new(Location::caller(), &items, job), items)))
+        self.checked(call, finish(drive::run(self, Loop::new(Location::caller(), &items, consumer), items)))
     }
 
     #[inline(always)]

@@ -1,9 +1,9 @@
-//! The job of `map_reduce`, whose grouping does not depend on where the loop was split.
+//! The consumer of `map_reduce`, whose grouping does not depend on where the loop was split.
 //!
 //! Each block of values is folded from left to right. The blocks are the leaves of a binary tree whose subtrees
 //! start at multiples of their size.
 
-use super::consumer::Job;
+use super::consumer::Consumer;
 use super::space::Split;
 use std::mem;
 use std::ops::Range;
@@ -75,7 +75,7 @@ impl<M, O> Reduce<M, O> {
     }
 }
 
-impl<Item, T, M, O> Job<Item> for Reduce<M, O>
+impl<Item, T, M, O> Consumer<Item> for Reduce<M, O>
 where
     T: Send,
     M: Fn(Item) -> T + Send + Sync,
@@ -124,7 +124,7 @@ where
     fn append(&self, forest: &mut Forest<T>, later: Forest<T>) {
         let Forest { stray: (stray, end), trees, begun } = later;
         if !stray.is_empty() {
-            Job::<Item>::absorb(self, forest, end - stray.len()..end, stray.into_iter());
+            Consumer::<Item>::absorb(self, forest, end - stray.len()..end, stray.into_iter());
         }
         trees.into_iter().for_each(|tree| self.plant(forest, tree));
         if begun.is_some() {

@@ -6,10 +6,10 @@
 //!
 //! A short loop that has no thief to wait for is a *sprint*, which only looks whether it must give way.
 
-use super::consumer::Job;
+use super::consumer::Consumer;
 use super::space::Split;
 use super::{Site, chunk};
-use crate::primitives::{MODELLED, explorer};
+use crate::primitives::{CORE_LOOM, explorer};
 use crate::raw::{demand, is_cancelled};
 use crate::tasks::worker_index;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -42,8 +42,8 @@ const QUICK: Duration = Duration::from_micros(1);
 const UNCHECKED_ITERATIONS: usize = 4096;
 
 /// What the pieces of one loop share. The atomics are only hints.
-pub(crate) struct Loop<J> {
-    pub(crate) job: J,
+pub(crate) struct Loop<C> {
+    pub(crate) consumer: C,
     site: Site,
     /// Pieces start at multiples of this.
     unit: usize,
@@ -114,21 +114,21 @@ impl<P: Split, T: Default> Piece<P, T> {
     }
 }
 
-impl<J> Loop<J> {
+impl<C> Loop<C> {
     #[inline]
-    pub(crate) fn new<P: Split>(site: Site, items: &P, job: J) -> Self
+    pub(crate) fn new<P: Split>(site: Site, items: &P, consumer: C) -> Self
     where
-        J: Job<P::Item>,
+        C: Consumer<P::Item>,
     {
         Loop {
             site,
-            unit: items.grain().unwrap_or(job.unit()),
+            unit: items.grain().unwrap_or(consumer.unit()),
             // A model has no clock, and must try every order of the iterations.
-            has_grain: MODELLED || explorer::is_exploring() || items.grain().is_some(),
+            has_grain: CORE_LOOM || explorer::is_exploring() || items.grain().is_some(),
             total: items.count(),
             trifle: AtomicUsize::new(1),
             is_first_done: AtomicBool::new(false),
-            job,
+            consumer,
         }
     }
 
@@ -136,32 +136,32 @@ impl<J> Loop<J> {
     #[inline(always)]
     pub(crate) fn is_sprint<Item>(&self) -> bool
     where
-        J: Job<Item>,
+        C: Consumer<Item>,
     {
-        self.total <= ALWAYS_TIMED.min(self.job.block().unwrap_or(usize::MAX))
+        self.total <= ALWAYS_TIMED.min(self.consumer.block().unwrap_or(usize::MAX))
             && !self.has_grain
             && thieves() == 0
     }
 
     /// Runs all the `items` of a sprint, unless its task must give way first.
     #[inline(always)]
-    pub(crate) fn sprint<P: Split>(&self, items: &mut P, caller: Caller<'_>) -> J::Partial
+    pub(crate) fn sprint<P: Split>(&self, items: &mut P, caller: Caller<'_>) -> C::Partial
     where
-        J: Job<P::Item>,
+        C: Consumer<P::Item>,
     {
-        let mut partial = J::Partial::default();
+        let mut partial = C::Partial::default();
         if self.total > 0 {
-            let (mut scratch, mut at) = (self.job.take_scratch(), 0);
+            let (mut scratch, mut at) = (self.consumer.take_scratch(), 0);
             let mut end = if matches!(caller, Caller::Task) { 1 } else { self.total };
             loop {
-                chunk::run(self.site, &self.job, &mut scratch, &mut partial, items, at, end - at);
+                chunk::run(self.site, &self.consumer, &mut scratch, &mut partial, items, at, end - at);
                 if end == self.total || must_give_way() {
                     break;
                 }
                 // Strides that end at powers of four leave a vectorised body no odd iterations.
                 (at, end) = (end, self.total.min(4 * end));
             }
-            self.job.put_scratch(scratch);
+            self.consumer.put_scratch(scratch);
         }
         partial
     }
@@ -195,14 +195,14 @@ impl<J> Loop<J> {
     /// Runs iterations of `piece` until there is something else to do.
     pub(crate) fn advance<P: Split>(
         &self,
-        piece: &mut Piece<P, J::Partial>,
+        piece: &mut Piece<P, C::Partial>,
         caller: Caller<'_>,
-    ) -> Next<P, J::Partial>
+    ) -> Next<P, C::Partial>
     where
-        J: Job<P::Item>,
+        C: Consumer<P::Item>,
     {
         let (first, mut scratch) = (piece.at, None);
-        let mut gait = Gait::new(self, piece);
+        let mut splitter = Splitter::new(self, piece);
         let next = loop {
             let left = piece.items.count();
             if left == 0 {
@@ -211,7 +211,7 @@ impl<J> Loop<J> {
             let (is_bare, must_give_way) =
                 demand().map_or((false, false), |is| (is.is_bare, is.must_give_way));
             if must_give_way {
-                gait.reconsider(left);
+                splitter.reconsider(left);
             }
             let must_stop = match caller {
                 Caller::Task => piece.at > first && must_suspend(piece.at),
@@ -220,24 +220,24 @@ impl<J> Loop<J> {
             if must_stop {
                 break Next::Stop;
             }
-            if (is_bare || left > gait.largest_piece)
-                && !gait.keeps(left)
+            if (is_bare || left > splitter.largest_piece)
+                && !splitter.keeps(left)
                 && let Some(half) = self.half(piece.at, left)
             {
                 break Next::Offer(piece.split_off(half));
             }
-            let mut count = gait.next_stride(left, self.total);
-            if let Some(block) = self.job.block().filter(|&block| count >= block) {
+            let mut count = splitter.next_stride(left, self.total);
+            if let Some(block) = self.consumer.block().filter(|&block| count >= block) {
                 count -= (piece.at + count) % block;
             }
-            self.run_stride(piece, scratch.get_or_insert_with(|| self.job.take_scratch()), count);
-            gait.note_progress(piece.at - first, left - count);
+            self.run_stride(piece, scratch.get_or_insert_with(|| self.consumer.take_scratch()), count);
+            splitter.note_progress(piece.at - first, left - count);
         };
         if first == 0 && matches!(next, Next::Done) {
             self.is_first_done.store(true, Relaxed);
         }
         if let Some(scratch) = scratch {
-            self.job.put_scratch(scratch);
+            self.consumer.put_scratch(scratch);
         }
         next
     }
@@ -245,23 +245,31 @@ impl<J> Loop<J> {
     /// How many of the `count` iterations from `at` on stay behind in a split, if one is possible.
     fn half<Item>(&self, at: usize, count: usize) -> Option<usize>
     where
-        J: Job<Item>,
+        C: Consumer<Item>,
     {
-        let unit = self.job.block().filter(|&block| count / 2 > block).unwrap_or(self.unit);
+        let unit = self.consumer.block().filter(|&block| count / 2 > block).unwrap_or(self.unit);
         let (first, end) = (at / unit, (at + count).div_ceil(unit));
         (end - first > 1).then(|| first.midpoint(end) * unit - at)
     }
 
     #[inline(always)]
-    fn run_stride<P: Split>(&self, piece: &mut Piece<P, J::Partial>, scratch: &mut J::Scratch, count: usize)
+    fn run_stride<P: Split>(&self, piece: &mut Piece<P, C::Partial>, scratch: &mut C::Scratch, count: usize)
     where
-        J: Job<P::Item>,
+        C: Consumer<P::Item>,
     {
         let end = piece.at + count;
         while piece.at < end {
-            let room = self.job.block().map_or(count, |block| block - piece.at % block);
+            let room = self.consumer.block().map_or(count, |block| block - piece.at % block);
             let count = room.min(end - piece.at);
-            chunk::run(self.site, &self.job, scratch, &mut piece.partial, &mut piece.items, piece.at, count);
+            chunk::run(
+                self.site,
+                &self.consumer,
+                scratch,
+                &mut piece.partial,
+                &mut piece.items,
+                piece.at,
+                count,
+            );
             piece.at += count;
         }
     }
@@ -280,7 +288,7 @@ pub(crate) fn must_suspend(position: usize) -> bool {
 }
 
 /// What a piece has learnt since it last stopped.
-struct Gait<'a> {
+struct Splitter<'a> {
     is_shared: bool,
     is_promising: bool,
     largest_piece: usize,
@@ -293,17 +301,17 @@ struct Gait<'a> {
     next_sample: Option<usize>,
 }
 
-impl<'a> Gait<'a> {
+impl<'a> Splitter<'a> {
     #[inline(always)]
-    fn new<J, P: Split, T>(work: &'a Loop<J>, piece: &mut Piece<P, T>) -> Self {
+    fn new<C, P: Split, T>(work: &'a Loop<C>, piece: &mut Piece<P, T>) -> Self {
         let (thieves, is_promising) = (thieves(), std::mem::take(&mut piece.is_promising));
         let fewest_timed = if thieves > 0 && !work.has_grain { SAMPLE } else { ALWAYS_TIMED };
-        let is_timed = !MODELLED && piece.items.count() > fewest_timed;
-        Gait {
+        let is_timed = !CORE_LOOM && piece.items.count() > fewest_timed;
+        Splitter {
             is_shared: thieves > 0,
             is_promising,
             largest_piece: match thieves {
-                0 if !(MODELLED || explorer::is_exploring()) => usize::MAX,
+                0 if !(CORE_LOOM || explorer::is_exploring()) => usize::MAX,
                 _ if work.has_grain => work.unit,
                 _ => work.total / (PIECES_PER_WORKER * (thieves + 1)),
             },

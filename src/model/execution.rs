@@ -131,7 +131,7 @@ impl Execution {
     }
 
     fn queue(self: Rc<Self>, runnable: Runnable) {
-        let known = runnable.context().and_then(|context| Follower::task_of(&context));
+        let known = runnable.hook_set().and_then(|context| Follower::task_of(&context));
         let task = known.unwrap_or_else(|| self.add_task(None));
         let state = &mut *self.state.borrow_mut();
         state.task_at.insert(runnable.id().address(), task);

@@ -4,8 +4,8 @@ use super::execution::{Execution, State, this_worker};
 use super::order::Edge;
 use crate::error::panic_text;
 use crate::primitives::explorer::{self, Step};
-use crate::raw::observe::{Awaited, Beacon, Carrier, Event, Observer, Site};
-use crate::raw::{Context, Hook, Start};
+use crate::raw::observe::{Awaited, Event, HookSlot, Observer, Site, SyncKind};
+use crate::raw::{Hook, HookSet, Start};
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -16,7 +16,7 @@ pub(super) struct Follower(Option<usize>);
 impl Follower {
     pub(super) const NO_TASK: Follower = Follower(None);
 
-    pub(super) fn task_of(context: &Context) -> Option<usize> {
+    pub(super) fn task_of(context: &HookSet) -> Option<usize> {
         context.hooks::<Follower>().next()?.0
     }
 }
@@ -49,7 +49,7 @@ impl Hook for Follower {
         tasks[task].finishes.iter().for_each(|&finish| ended.entry(finish).or_default().push(task));
     }
 
-    fn join(&self, ended: &Context) {
+    fn join(&self, ended: &HookSet) {
         if let (Some(task), Some(execution)) = (Follower::task_of(ended), Execution::current()) {
             execution.order.acquire(Edge::End(task));
         }
@@ -68,11 +68,11 @@ impl Hook for Follower {
     }
 }
 
-/// Never reused, unlike the beacon's address.
-fn name_of(beacon: &Beacon) -> u64 {
+/// Never reused, unlike the hook slot's address.
+fn name_of(hook_slot: &HookSlot) -> u64 {
     struct Name(u64);
     static NEXT: AtomicU64 = AtomicU64::new(0);
-    beacon.note(|| Name(NEXT.fetch_add(1, Relaxed))).0
+    hook_slot.note(|| Name(NEXT.fetch_add(1, Relaxed))).0
 }
 
 impl Execution {
@@ -93,23 +93,23 @@ impl Execution {
                 // Latest first: loom then knows that the rest are ordered, and tries nothing for them.
                 tasks.into_iter().flatten().rev().for_each(|task| order.acquire(Edge::End(task)));
             }
-            Event::Release(beacon, carrier) => {
+            Event::Release(hook_slot, sync_kind) => {
                 // Only the order of messages can change what a program does.
-                if carrier == Carrier::Actor {
+                if sync_kind == SyncKind::Actor {
                     order.queue_up()
                 } else {
                     order.pass(worker)
                 }
-                order.release(Edge::Beacon(name_of(beacon)));
+                order.release(Edge::HookSlot(name_of(hook_slot)));
             }
-            Event::Acquire(beacon, _) => order.acquire(Edge::Beacon(name_of(beacon))),
+            Event::Acquire(hook_slot, _) => order.acquire(Edge::HookSlot(name_of(hook_slot))),
             Event::Lock { lock, exclusive, .. } => {
-                order.acquire(Edge::Beacon(name_of(lock)));
+                order.acquire(Edge::HookSlot(name_of(lock)));
                 if exclusive {
                     order.acquire(Edge::Readers(name_of(lock)));
                 }
             }
-            Event::Unlock { lock, exclusive: true } => order.release(Edge::Beacon(name_of(lock))),
+            Event::Unlock { lock, exclusive: true } => order.release(Edge::HookSlot(name_of(lock))),
             Event::Unlock { lock, exclusive: false } => order.release(Edge::Readers(name_of(lock))),
             Event::Wait { on: Awaited::Cancellation, .. } => {}
             Event::Wait { on, .. } => {
@@ -148,8 +148,8 @@ fn describe(awaited: Awaited<'_>) -> &'static str {
         Awaited::Task(_) => "a task's result",
         Awaited::Branch(_) => "a branch of a join",
         Awaited::Finish(_) => "the tasks of a finish",
-        Awaited::Release(_, Carrier::Promise) => "a promise",
-        Awaited::Release(_, Carrier::Phaser) => "a phase",
+        Awaited::Release(_, SyncKind::Promise) => "a promise",
+        Awaited::Release(_, SyncKind::Phaser) => "a phase",
         Awaited::Mail => "a message",
         _ => "an actor",
     }

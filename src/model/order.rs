@@ -18,7 +18,7 @@ pub(super) enum Edge {
     /// From the end of this task.
     End(usize),
     /// Through the promise, phase, message or lock that has this name.
-    Beacon(u64),
+    HookSlot(u64),
     /// From the readers of that lock to its writers.
     Readers(u64),
 }

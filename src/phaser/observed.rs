@@ -3,7 +3,7 @@
 
 use super::Phaser;
 use super::state::Hub;
-use crate::raw::observe::{self, Beacon, Carrier, Event, SLOTS};
+use crate::raw::observe::{self, Event, HookSlot, SLOTS, SyncKind};
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::panic::Location;
@@ -16,8 +16,8 @@ pub(super) struct Phases([Mutex<BTreeMap<u64, Arc<Phase>>>; SLOTS]);
 
 #[derive(Default)]
 struct Phase {
-    signals: Beacon,
-    waits: Beacon,
+    signals: HookSlot,
+    waits: HookSlot,
 }
 
 /// Tells a registration from the others, once a task has claimed it.
@@ -64,7 +64,7 @@ impl Phaser {
     fn note_debt(&self, phase: u64, is_owed: bool) {
         if let Some(&Some(party)) = self.progress.party.0.first() {
             let phase = self.hub.phase(phase);
-            observe::notice(|| Event::Claim { beacon: &phase.signals, party: party.get(), is_owed });
+            observe::notice(|| Event::Claim { hook_slot: &phase.signals, party: party.get(), is_owed });
         }
     }
 
@@ -79,10 +79,10 @@ impl Phaser {
         if let Some(freeing) = self.hub.bound.and_then(|bound| self.progress.signalled.checked_sub(bound)) {
             let freeing = self.hub.phase(freeing);
             if self.progress.poll_room(&self.hub, waker).is_pending() {
-                freeing.waits.wait(Carrier::Phaser, waker, Location::caller());
+                freeing.waits.wait(SyncKind::Phaser, waker, Location::caller());
                 return Poll::Pending;
             }
-            freeing.waits.acquire(Carrier::Phaser);
+            freeing.waits.acquire(SyncKind::Phaser);
         }
         self.note_signal();
         Poll::Ready(())
@@ -99,29 +99,29 @@ impl Phaser {
     #[cold]
     fn note_last_signal(&self) {
         self.note_debt(self.progress.signalled, false);
-        self.hub.phase(self.progress.signalled).signals.release(Carrier::Phaser);
+        self.hub.phase(self.progress.signalled).signals.release(SyncKind::Phaser);
     }
 
     #[inline(always)]
     pub(super) fn note_wait(&self, waker: &Waker) {
-        self.on_awaited_phase(|phase| phase.signals.wait(Carrier::Phaser, waker, Location::caller()));
+        self.on_awaited_phase(|phase| phase.signals.wait(SyncKind::Phaser, waker, Location::caller()));
     }
 
     /// Comes before the count of waits goes up.
     #[inline(always)]
     pub(super) fn note_end_of_wait(&self) {
         self.on_awaited_phase(|phase| {
-            phase.signals.acquire(Carrier::Phaser);
-            self.hub.bound.inspect(|_| phase.waits.release(Carrier::Phaser));
+            phase.signals.acquire(SyncKind::Phaser);
+            self.hub.bound.inspect(|_| phase.waits.release(SyncKind::Phaser));
         });
     }
 
     /// A single statement comes after every signal of its phase, and before every wait.
     #[inline(always)]
     pub(super) fn run_single(&self, statement: impl FnOnce()) {
-        self.on_awaited_phase(|phase| phase.signals.acquire(Carrier::Phaser));
+        self.on_awaited_phase(|phase| phase.signals.acquire(SyncKind::Phaser));
         statement();
-        self.on_awaited_phase(|phase| phase.signals.release(Carrier::Phaser));
+        self.on_awaited_phase(|phase| phase.signals.release(SyncKind::Phaser));
     }
 
     #[inline(always)]
@@ -130,7 +130,7 @@ impl Phaser {
             phase.signals.stop_waiting();
             if let Some(bound) = self.hub.bound {
                 self.hub.phase(self.progress.signalled.saturating_sub(bound)).waits.stop_waiting();
-                self.mode.waits().then(|| phase.waits.release(Carrier::Phaser));
+                self.mode.waits().then(|| phase.waits.release(SyncKind::Phaser));
             }
             self.mode.signals().then(|| self.note_last_signal());
         });

@@ -3,7 +3,7 @@
 pub(crate) use loom::sync::{MutexGuard, atomic};
 pub(crate) use loom::thread;
 
-pub(crate) const MODELLED: bool = true;
+pub(crate) const CORE_LOOM: bool = true;
 
 macro_rules! thread_state {
     ($(#[$doc:meta])* static $name:ident: $ty:ty = $init:expr;) => {

@@ -9,7 +9,7 @@
 //!   before that poll returns, a scope that is still open takes a unit of the parent for itself.
 //! - S3: a scope's memory lasts while it is open or a `ScopeRef` to it exists. A `ScopePtr` is dereferenced
 //!   only on one of these grounds.
-//! - S4: whenever user code runs, the thread's ambient scope, if it has one, is open.
+//! - S4: whenever user code runs, the thread's current scope, if it has one, is open.
 //!
 //! **Regions**
 //! - R1: a `Region<'env>` names one scope, and `'env` lasts until that scope has closed.
@@ -27,7 +27,7 @@
 //!   takes the waker from it.
 //!
 //! **Workers**
-//! - W1: a seat is installed on a thread only while its `Runner` exists, and is hidden while the ambient scope
+//! - W1: a worker is installed on a thread only while its `Runner` exists, and is hidden while the current scope
 //!   belongs to another pool. Without one, the stack floor is `usize::MAX` and nothing is polled inline.
 
 mod alloc;
@@ -41,7 +41,7 @@ mod worker;
 
 #[cfg(feature = "tracing")]
 pub(crate) use hooks::Spans;
-pub(crate) use hooks::{Context, Hook, Start};
+pub(crate) use hooks::{Hook, HookSet, Start};
 pub(crate) use ops::{
     Boxed, InOrder, InPlace, Lent, RawFinish, RawFork, RawJoin, RawLend, Root, block_on_root,
 };
@@ -51,8 +51,8 @@ pub(crate) use scope::{
 };
 pub(crate) use task::{Joinable, RawHandle, Runnable, TaskId, Unstarted};
 pub(crate) use worker::{
-    ForkRule, Lane, Routing, Runner, Seat, Turn, current_place, demand, finish_depth, is_inside, is_worker,
-    note_yield, place_count, worker_index,
+    ForkRule, Remote, Routing, Runner, Turn, Worker, current_place, demand, finish_depth, is_inside,
+    is_worker, note_yield, place_count, worker_index,
 };
 
 use std::sync::Arc;
@@ -62,7 +62,7 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
     /// Queues a task at `place`, for the stated reason.
     fn schedule(&self, task: Runnable, place: usize, why: Arrival);
 
-    /// Work has appeared in a lane of `place`, and some worker asked to hear of that.
+    /// Work has appeared in a remote of `place`, and some worker asked to hear of that.
     fn wake_idle(&self, place: usize);
 
     /// Records a root scope, so that shutdown can reach it. Returns its key, or `None` after shutdown.

@@ -2,12 +2,12 @@
 
 use super::{Runtime, RuntimeHandle};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::{MODELLED, explorer};
+use crate::primitives::{CORE_LOOM, explorer};
 use crate::scheduler::{Config, Policy, Pool, Waiting, WorkerThread, Wrappers};
 use std::num::NonZero;
 
 /// Only address space, until it is used. Loom counts a stack in words, and allocates it for each execution.
-const DEFAULT_STACK_SIZE: usize = if MODELLED { 64 << 10 } else { 8 << 20 };
+const DEFAULT_STACK_SIZE: usize = if CORE_LOOM { 64 << 10 } else { 8 << 20 };
 
 const MIN_STACK_SIZE: usize = 64 << 10;
 

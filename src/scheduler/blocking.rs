@@ -1,27 +1,27 @@
-//! `Waiting::Blocking`: a task that waits keeps its thread, and the thread's seat goes to a spare.
+//! `Waiting::Blocking`: a task that waits keeps its thread, and the thread's worker goes to a spare.
 //!
-//! The seat carries the queues, so the spare goes on where the blocked thread stopped. A woken thread sees its
-//! own task to the end without a seat, and then becomes a spare itself.
+//! The worker carries the queues, so the spare goes on where the blocked thread stopped. A woken thread sees its
+//! own task to the end without a worker, and then becomes a spare itself.
 
 use super::pool::{Place, Pool};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
 use crate::primitives::{Mutex, Parker};
-use crate::raw::{Runnable, Runner, Seat, TaskId, Turn};
+use crate::raw::{Runnable, Runner, TaskId, Turn, Worker};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(super) struct Blocking {
     max_threads: usize,
-    roster: Mutex<Roster>,
+    shared: Mutex<Shared>,
 }
 
 #[derive(Default)]
-struct Roster {
+struct Shared {
     threads: usize,
     /// Why there are fewer threads than permitted, if one failed to start.
     start_failure: Option<Error>,
-    vacant: Vec<Seat>,
+    unattended: Vec<Worker>,
     spares: Vec<Arc<Parker>>,
     /// The threads whose tasks have not been woken.
     blocked: BTreeMap<TaskId, Arc<Parker>>,
@@ -31,84 +31,84 @@ struct Roster {
 
 impl Blocking {
     pub(super) fn new(workers: usize, max_threads: usize) -> Blocking {
-        Blocking { max_threads, roster: Mutex::new(Roster { threads: workers, ..Roster::default() }) }
+        Blocking { max_threads, shared: Mutex::new(Shared { threads: workers, ..Shared::default() }) }
     }
 
     /// Threads never end before the pool does, so this is also their peak.
     pub(super) fn threads(&self) -> usize {
-        self.roster.lock().threads
+        self.shared.lock().threads
     }
 
     /// Waits as a spare. `None` means that the pool has stopped.
-    pub(super) fn await_seat(&self, pool: &Pool) -> Option<Seat> {
+    pub(super) fn await_worker(&self, pool: &Pool) -> Option<Worker> {
         let parker = Arc::new(Parker::default());
         loop {
-            let mut roster = self.roster.lock();
+            let mut shared = self.shared.lock();
             if pool.stopped.load(Acquire) {
                 return None;
             }
-            if let Some(seat) = roster.vacant.pop() {
-                return Some(seat);
+            if let Some(worker) = shared.unattended.pop() {
+                return Some(worker);
             }
-            roster.spares.push(parker.clone());
-            drop(roster);
+            shared.spares.push(parker.clone());
+            drop(shared);
             parker.park();
         }
     }
 
     pub(super) fn dismiss_spares(&self) {
-        let spares = std::mem::take(&mut self.roster.lock().spares);
+        let spares = std::mem::take(&mut self.shared.lock().spares);
         spares.iter().for_each(|spare| spare.unpark());
     }
 
     /// Holds this thread for `task`, which has suspended, until that ends or yields.
     pub(super) fn see_through(&self, pool: &Arc<Pool>, runner: &mut Runner, task: TaskId) {
-        if let Some(seat) = runner.stand() {
-            self.vacate(pool, seat);
+        if let Some(worker) = runner.take_worker() {
+            self.hand_off(pool, worker);
         }
         let parker = Arc::new(Parker::default());
         loop {
             let turn = runner.run(self.await_wake(pool, task, &parker));
             runner.leave_scope();
             match turn {
-                Turn::Suspended(_) => _ = pool.seatless_suspensions.fetch_add(1, Relaxed),
+                Turn::Suspended(_) => _ = pool.workerless_suspensions.fetch_add(1, Relaxed),
                 Turn::Forked(child) => return runner.push(child),
                 Turn::Over => return,
             }
         }
     }
 
-    fn vacate(&self, pool: &Arc<Pool>, seat: Seat) {
-        let place = &pool.places[seat.place()];
-        let mut roster = self.roster.lock();
-        roster.vacant.push(seat);
-        if let Some(spare) = roster.spares.pop() {
-            drop(roster);
+    fn hand_off(&self, pool: &Arc<Pool>, worker: Worker) {
+        let place = &pool.places[worker.place()];
+        let mut shared = self.shared.lock();
+        shared.unattended.push(worker);
+        if let Some(spare) = shared.spares.pop() {
+            drop(shared);
             spare.unpark();
-        } else if roster.threads < self.max_threads {
-            roster.threads += 1;
-            let index = roster.threads - 1;
-            drop(roster);
+        } else if shared.threads < self.max_threads {
+            shared.threads += 1;
+            let index = shared.threads - 1;
+            drop(shared);
             if let Err(error) = pool.start_spare(index) {
-                let mut roster = self.roster.lock();
-                roster.threads -= 1;
-                roster.start_failure = Some(error);
+                let mut shared = self.shared.lock();
+                shared.threads -= 1;
+                shared.start_failure = Some(error);
             }
         } else {
-            drop(roster);
+            drop(shared);
         }
-        // The seat may stay vacant, with work in its queue.
+        // The worker may stay vacant, with work in its queue.
         place.idle.wake_one();
     }
 
     fn await_wake(&self, pool: &Pool, task: TaskId, parker: &Arc<Parker>) -> Runnable {
         loop {
-            let mut roster = self.roster.lock();
-            if let Some(task) = roster.woken.remove(&task) {
+            let mut shared = self.shared.lock();
+            if let Some(task) = shared.woken.remove(&task) {
                 return task;
             }
-            roster.blocked.insert(task, parker.clone());
-            drop(roster);
+            shared.blocked.insert(task, parker.clone());
+            drop(shared);
             self.halt_if_stuck(pool);
             parker.park();
         }
@@ -116,10 +116,10 @@ impl Blocking {
 
     /// Gives a woken task to the thread that it kept.
     pub(super) fn hand_back(&self, task: Runnable) {
-        let mut roster = self.roster.lock();
-        let thread = roster.blocked.remove(&task.id());
-        roster.woken.insert(task.id(), task);
-        drop(roster);
+        let mut shared = self.shared.lock();
+        let thread = shared.blocked.remove(&task.id());
+        shared.woken.insert(task.id(), task);
+        drop(shared);
         if let Some(thread) = thread {
             thread.unpark();
         }
@@ -127,12 +127,12 @@ impl Blocking {
 
     /// Ends the pool's jobs if work is queued and no thread can take it. That wakes every blocked task.
     pub(super) fn halt_if_stuck(&self, pool: &Pool) {
-        let roster = self.roster.lock();
-        if roster.blocked.len() < roster.threads || !pool.places.iter().any(Place::has_work) {
+        let shared = self.shared.lock();
+        if shared.blocked.len() < shared.threads || !pool.places.iter().any(Place::has_work) {
             return;
         }
-        let error = roster.start_failure.clone().filter(|_| roster.threads < self.max_threads);
-        drop(roster);
+        let error = shared.start_failure.clone().filter(|_| shared.threads < self.max_threads);
+        drop(shared);
         pool.halt_jobs(&error.unwrap_or_else(|| {
             let message = format!(
                 "max threads: all {} threads are blocked while work is queued; raise `max_threads`, \

@@ -4,9 +4,9 @@
 //! searching, and the last searcher to find work wakes the next. So a trickle of tasks wakes two workers at most,
 //! and a flood wakes them all.
 //!
-//! No wake-up is lost. The pusher publishes its task and then reads its lane's requests, or for a shared queue
+//! No wake-up is lost. The pusher publishes its task and then reads its remote's requests, or for a shared queue
 //! the counts here. The sleeper publishes those, and then looks at every queue once more. A full fence stands
-//! between the two steps on each side, so one of them sees the other. For lanes the sleeper can supply both
+//! between the two steps on each side, so one of them sees the other. For remotes the sleeper can supply both
 //! fences, through the system, which leaves a worker's push with none.
 //!
 //! Model: `spawn_against_going_to_sleep`.

@@ -7,7 +7,7 @@ mod policy;
 mod pool;
 mod stats;
 mod threads;
-mod worker;
+mod worker_loop;
 mod wrappers;
 
 pub use policy::{Policy, Waiting};

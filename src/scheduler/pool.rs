@@ -9,7 +9,7 @@ use crate::primitives::atomic::{AtomicBool, Ordering::*, fence};
 use crate::primitives::queue::SharedQueue;
 use crate::primitives::{Mutex, Padded, system};
 use crate::raw::observe::Observer;
-use crate::raw::{Arrival, Failure, Lane, Runnable, Scheduler, ScopeRef, Seat};
+use crate::raw::{Arrival, Failure, Remote, Runnable, Scheduler, ScopeRef, Worker};
 use slab::Slab;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -41,14 +41,14 @@ pub(crate) struct Pool {
     pub(super) stopped: AtomicBool,
     pub(super) blocking: Option<Blocking>,
     pub(super) threads: Threads,
-    /// Counts for threads that have no lane.
+    /// Counts for threads that have no remote.
     outside_tasks: Padded<AtomicU64>,
-    pub(super) seatless_suspensions: AtomicU64,
+    pub(super) workerless_suspensions: AtomicU64,
 }
 
 /// A group of workers that steal only from each other.
 pub(super) struct Place {
-    pub(super) lanes: Vec<Arc<Lane>>,
+    pub(super) remotes: Vec<Arc<Remote>>,
     /// Tasks that a worker should start within a tick, even if it has work of its own.
     pub(super) urgent: SharedQueue<Runnable>,
     /// Tasks that wait their turn behind a worker's own.
@@ -65,21 +65,23 @@ struct Jobs {
 
 impl Place {
     pub(super) fn has_work(&self) -> bool {
-        !self.urgent.is_empty() || !self.deferred.is_empty() || self.lanes.iter().any(|lane| lane.has_work())
+        !self.urgent.is_empty()
+            || !self.deferred.is_empty()
+            || self.remotes.iter().any(|remote| remote.has_work())
     }
 
     /// The sleeper's half of the handshake in `idle`: afterwards, each worker here either has its pushes
     /// visible, or will see that work is wanted.
     pub(super) fn want_work(&self) {
-        let has_peers = self.lanes.len() > 1;
+        let has_peers = self.remotes.len() > 1;
         if has_peers {
-            self.lanes.iter().for_each(|lane| lane.want_work());
+            self.remotes.iter().for_each(|remote| remote.want_work());
         }
-        let needs_help = has_peers && !self.lanes.iter().all(|lane| lane.fences_itself());
+        let needs_help = has_peers && !self.remotes.iter().all(|remote| remote.fences_itself());
         fence(SeqCst);
         if needs_help && !system::fence_every_thread() {
             // A sandbox was set up after the pool. Pushes that are under way show within a moment.
-            self.lanes.iter().for_each(|lane| lane.require_self_fence());
+            self.remotes.iter().for_each(|remote| remote.require_self_fence());
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -89,43 +91,43 @@ impl Place {
         if !self.idle.wake_one() {
             // If that worker is stuck in a long leaf, the next tick reaches the others.
             let next = self.next_to_give_way.fetch_add(1, Relaxed);
-            self.lanes[next % self.lanes.len()].ask_to_give_way();
+            self.remotes[next % self.remotes.len()].ask_to_give_way();
         }
     }
 }
 
 impl Pool {
-    /// A pool with no thread yet, and a seat for each worker.
-    pub(super) fn new(config: Config) -> (Pool, Vec<Seat>) {
+    /// A pool with no thread yet, and a worker for each worker.
+    pub(super) fn new(config: Config) -> (Pool, Vec<Worker>) {
         let place_of = |worker: usize| worker * config.places / config.workers;
         let mut sizes = vec![0; config.places];
         (0..config.workers).for_each(|worker| sizes[place_of(worker)] += 1);
         let has_thieves = config.workers > config.places;
         let fences_others = has_thieves && system::can_fence_every_thread();
 
-        let seat = |worker: usize| {
-            let alone = sizes[place_of(worker)] == 1;
+        let new_worker = |index: usize| {
+            let alone = sizes[place_of(index)] == 1;
             let routing = config.policy.routing(config.waiting);
-            let mut seat = Seat::new(
-                worker,
-                place_of(worker),
+            let mut worker = Worker::new(
+                index,
+                place_of(index),
                 routing,
                 config.policy.fork_rule(alone),
                 !alone && !fences_others,
             );
-            seat.thieves = sizes[place_of(worker)] - 1;
-            seat
+            worker.thieves = sizes[place_of(index)] - 1;
+            worker
         };
-        let seats: Vec<Seat> = (0..config.workers).map(seat).collect();
-        let place = |seats: &[Seat]| Place {
-            lanes: seats.iter().map(|seat| seat.lane().clone()).collect(),
+        let workers: Vec<Worker> = (0..config.workers).map(new_worker).collect();
+        let place = |workers: &[Worker]| Place {
+            remotes: workers.iter().map(|worker| worker.remote().clone()).collect(),
             urgent: SharedQueue::new(),
             deferred: SharedQueue::new(),
             idle: Padded::default(),
             next_to_give_way: AtomicUsize::new(0),
         };
         let pool = Pool {
-            places: seats.chunk_by(|a, b| a.place() == b.place()).map(place).collect(),
+            places: workers.chunk_by(|a, b| a.place() == b.place()).map(place).collect(),
             jobs: Mutex::default(),
             live_jobs: AtomicUsize::new(0),
             stopped: AtomicBool::new(false),
@@ -135,14 +137,14 @@ impl Pool {
             },
             threads: Threads::default(),
             outside_tasks: Padded::default(),
-            seatless_suspensions: AtomicU64::new(0),
+            workerless_suspensions: AtomicU64::new(0),
             config,
         };
-        (pool, seats)
+        (pool, workers)
     }
 
-    pub(super) fn lanes(&self) -> impl Iterator<Item = &Arc<Lane>> {
-        self.places.iter().flat_map(|place| &place.lanes)
+    pub(super) fn remotes(&self) -> impl Iterator<Item = &Arc<Remote>> {
+        self.places.iter().flat_map(|place| &place.remotes)
     }
 
     /// Ends every live job with `error`.
@@ -180,11 +182,11 @@ impl Pool {
     pub(crate) fn stats(&self) -> Stats {
         let mut stats = Stats {
             tasks: self.outside_tasks.load(Relaxed),
-            suspensions: self.seatless_suspensions.load(Relaxed),
+            suspensions: self.workerless_suspensions.load(Relaxed),
             peak_threads: self.blocking.as_ref().map_or(self.config.workers, Blocking::threads),
             ..Stats::default()
         };
-        for counts in self.lanes().map(|lane| &lane.counters) {
+        for counts in self.remotes().map(|remote| &remote.counters) {
             let (help_first, work_first) = (counts.help_first.get(), counts.work_first.get());
             stats.tasks += counts.tasks.get() + help_first + work_first;
             stats.steals += counts.steals.get();
@@ -240,7 +242,7 @@ impl Scheduler for Pool {
 
     fn is_backlogged(&self, place: usize) -> bool {
         let place = &self.places[place];
-        place.urgent.len() > BACKLOG_PER_WORKER * place.lanes.len()
+        place.urgent.len() > BACKLOG_PER_WORKER * place.remotes.len()
     }
 
     fn observer(&self) -> Option<&dyn Observer> {
@@ -256,7 +258,7 @@ impl Scheduler for Pool {
 #[cfg(serrano_core_model)]
 impl Pool {
     pub(crate) fn rescue_forks(&self, on_rescue: impl Fn()) {
-        for child in self.places[0].lanes.iter().filter_map(|lane| lane.take_forked()) {
+        for child in self.places[0].remotes.iter().filter_map(|remote| remote.take_forked()) {
             on_rescue();
             self.schedule(child, 0, Arrival::Urgent);
         }

@@ -4,8 +4,8 @@ use super::pool::{Config, Pool};
 use super::{Waiting, wrappers};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
-use crate::primitives::{MODELLED, Mutex, Parker, system, thread};
-use crate::raw::{Arrival, Scheduler, Seat};
+use crate::primitives::{CORE_LOOM, Mutex, Parker, system, thread};
+use crate::raw::{Arrival, Scheduler, Worker};
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -40,7 +40,7 @@ impl Threads {
     }
 
     pub(super) fn wake_ticker(&self) {
-        if !MODELLED {
+        if !CORE_LOOM {
             self.ticker.unpark();
         }
     }
@@ -57,9 +57,9 @@ impl Pool {
     /// Starts every thread. If one fails to, the others are joined.
     pub(crate) fn start(config: Config) -> Result<Arc<Pool>, Error> {
         crate::raw::track_panic_order();
-        let (pool, seats) = Pool::new(config);
+        let (pool, workers) = Pool::new(config);
         let pool = Arc::new(pool);
-        let started = pool.start_workers(seats).and_then(|()| pool.start_ticker());
+        let started = pool.start_workers(workers).and_then(|()| pool.start_ticker());
         if started.is_err() {
             pool.shut_down();
             pool.join_threads();
@@ -67,10 +67,10 @@ impl Pool {
         started.map(|()| pool)
     }
 
-    fn start_workers(self: &Arc<Self>, seats: Vec<Seat>) -> Result<(), Error> {
+    fn start_workers(self: &Arc<Self>, workers: Vec<Worker>) -> Result<(), Error> {
         let (report, reports) = mpsc::channel::<Result<(), Error>>();
-        for seat in seats {
-            let (index, report) = (seat.index(), report.clone());
+        for worker in workers {
+            let (index, report) = (worker.index(), report.clone());
             self.spawn(&index.to_string(), Some(self.config.stack_size), move |pool| {
                 let pinned = if pool.config.pin_workers { system::pin_to_core(index) } else { Ok(()) };
                 let pinned = pinned.map_err(|cause| {
@@ -79,11 +79,13 @@ impl Pool {
                         format!("could not pin worker {index} to a core: {cause}"),
                     )
                 });
-                wrappers::main(pool, index, Some(seat), move |started| _ = report.send(pinned.and(started)));
+                wrappers::main(pool, index, Some(worker), move |started| {
+                    _ = report.send(pinned.and(started))
+                });
             })?;
         }
         drop(report);
-        if MODELLED { Ok(()) } else { reports.iter().collect() }
+        if CORE_LOOM { Ok(()) } else { reports.iter().collect() }
     }
 
     /// Starts a spare thread of a blocking pool. If the user's code wraps it, this waits to hear that it works.
@@ -92,11 +94,11 @@ impl Pool {
         self.spawn(&index.to_string(), Some(self.config.stack_size), move |pool| {
             wrappers::main(pool, index, None, move |started| _ = report.send(started));
         })?;
-        if MODELLED || self.config.wrappers.is_empty() { Ok(()) } else { reports.iter().collect() }
+        if CORE_LOOM || self.config.wrappers.is_empty() { Ok(()) } else { reports.iter().collect() }
     }
 
     fn start_ticker(self: &Arc<Self>) -> Result<(), Error> {
-        if MODELLED { Ok(()) } else { self.spawn("tick", None, |pool| pool.tick_until_stopped()) }
+        if CORE_LOOM { Ok(()) } else { self.spawn("tick", None, |pool| pool.tick_until_stopped()) }
     }
 
     fn spawn(
@@ -128,7 +130,7 @@ impl Pool {
     }
 
     fn tick_until_stopped(&self) {
-        // Lanes that had a forked child waiting at the last tick.
+        // Remotes that had a forked child waiting at the last tick.
         let mut waiting = vec![false; self.config.workers];
         let mut unanswered = 0_u32;
         while !self.stopped.load(Acquire) {
@@ -141,22 +143,22 @@ impl Pool {
                 self.threads.ticker.park_for((TICK * (unanswered / UNANSWERED_TICKS)).min(SLOWEST_TICK));
             }
             std::thread::sleep(TICK);
-            let is_answered = self.lanes().any(|lane| !lane.must_give_way() || lane.has_forked());
+            let is_answered = self.remotes().any(|remote| !remote.must_give_way() || remote.has_forked());
             unanswered = if is_answered { 0 } else { unanswered.saturating_add(1) };
-            let lanes = self.places.iter().enumerate().flat_map(|(index, place)| {
-                place.lanes.iter().map(move |lane| (index, place.lanes.len() > 1, lane))
+            let remotes = self.places.iter().enumerate().flat_map(|(index, place)| {
+                place.remotes.iter().map(move |remote| (index, place.remotes.len() > 1, remote))
             });
-            for ((place, has_peers, lane), was_waiting) in lanes.zip(&mut waiting) {
+            for ((place, has_peers, remote), was_waiting) in remotes.zip(&mut waiting) {
                 // A parent that ignores a fork's `Pending` and computes on would hide the child.
-                let is_stuck = lane.must_give_way() && lane.has_forked();
+                let is_stuck = remote.must_give_way() && remote.has_forked();
                 if std::mem::replace(was_waiting, is_stuck)
                     && is_stuck
                     && has_peers
-                    && let Some(child) = lane.take_forked()
+                    && let Some(child) = remote.take_forked()
                 {
                     self.schedule(child, place, Arrival::Urgent);
                 }
-                lane.ask_to_give_way();
+                remote.ask_to_give_way();
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The user's code around the life of each worker thread.
 
 use super::pool::Pool;
-use super::worker;
+use super::worker_loop;
 use crate::error::{Error, ErrorKind};
-use crate::raw::{self, Seat};
+use crate::raw::{self, Worker};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -81,22 +81,22 @@ fn nest(wrappers: &[Wrapper], index: usize, work: &mut dyn FnMut()) {
 pub(super) fn main(
     pool: &Arc<Pool>,
     index: usize,
-    seat: Option<Seat>,
+    worker: Option<Worker>,
     report: impl FnOnce(Result<(), Error>),
 ) {
     let wrappers = &pool.config.wrappers;
     if wrappers.is_empty() {
         report(Ok(()));
-        return worker::main(pool, seat);
+        return worker_loop::main(pool, worker);
     }
-    let mut unstarted = Some((seat, report));
+    let mut unstarted = Some((worker, report));
     let mut mistake = "returned without calling `run` on its argument".to_owned();
     let mut work = || {
         if raw::place_count().is_some() {
             mistake = "called `run` inside a finish; call it outside any".into();
-        } else if let Some((seat, report)) = unstarted.take() {
+        } else if let Some((worker, report)) = unstarted.take() {
             report(Ok(()));
-            worker::main(pool, seat);
+            worker_loop::main(pool, worker);
         }
     };
     let ended = catch_unwind(AssertUnwindSafe(|| nest(&wrappers.0, index, &mut work)));

@@ -2,7 +2,7 @@
 
 use super::in_pool;
 use super::join;
-use crate::loops::consumer::{ForEach, Job, Map, WithScratch};
+use crate::loops::consumer::{Consumer, ForEach, Map, WithScratch};
 use crate::loops::reduce::Reduce;
 use crate::loops::space::{Space, Split, open};
 use crate::loops::splitter::{Caller, Loop, Next, Piece};
@@ -118,15 +118,15 @@ pub fn map_reduce<S: Space, T: Send>(
     op: impl Fn(T, T) -> T + Send + Sync,
 ) -> Option<T> {
     let items = open(space);
-    let job = Reduce::new(&items, map, op);
-    run(items, job, &AtomicBool::new(false))
+    let consumer = Reduce::new(&items, map, op);
+    run(items, consumer, &AtomicBool::new(false))
 }
 
 /// Once `has_failed` is set, by the body or by a panic, the result lacks some iterations.
 #[inline]
 #[track_caller]
-fn run<P: Split, J: Job<P::Item>>(mut items: P, job: J, has_failed: &AtomicBool) -> J::Output {
-    let work = &Loop::new(Location::caller(), &items, job);
+fn run<P: Split, C: Consumer<P::Item>>(mut items: P, consumer: C, has_failed: &AtomicBool) -> C::Output {
+    let work = &Loop::new(Location::caller(), &items, consumer);
     let whole = || {
         in_pool(move || {
             if work.is_sprint() {
@@ -137,14 +137,14 @@ fn run<P: Split, J: Job<P::Item>>(mut items: P, job: J, has_failed: &AtomicBool)
         })
     };
     // Observers need a finish for the iterations to belong to.
-    work.job.conclude(if may_be_observed() { as_finish(whole) } else { whole() })
+    work.consumer.conclude(if may_be_observed() { as_finish(whole) } else { whole() })
 }
 
-fn start<P: Split, J: Job<P::Item>>(
-    work: &Loop<J>,
-    mut first: Piece<P, J::Partial>,
+fn start<P: Split, C: Consumer<P::Item>>(
+    work: &Loop<C>,
+    mut first: Piece<P, C::Partial>,
     has_failed: &AtomicBool,
-) -> J::Partial {
+) -> C::Partial {
     let run = |piece| run_piece(work, piece, has_failed);
     let Some((rest, probe)) = work.probe(&mut first) else { return run(first) };
     match join(|| run(first), || if work.was_quick(probe) { Err(rest) } else { Ok(run(rest)) }) {
@@ -153,11 +153,11 @@ fn start<P: Split, J: Job<P::Item>>(
     }
 }
 
-fn run_piece<P: Split, J: Job<P::Item>>(
-    work: &Loop<J>,
-    mut piece: Piece<P, J::Partial>,
+fn run_piece<P: Split, C: Consumer<P::Item>>(
+    work: &Loop<C>,
+    mut piece: Piece<P, C::Partial>,
     has_failed: &AtomicBool,
-) -> J::Partial {
+) -> C::Partial {
     struct FailOnUnwind<'a>(&'a AtomicBool);
     impl Drop for FailOnUnwind<'_> {
         fn drop(&mut self) {
@@ -178,14 +178,14 @@ fn run_piece<P: Split, J: Job<P::Item>>(
 }
 
 /// After a failure there may be a gap between the two.
-fn append<Item, J: Job<Item>>(
-    work: &Loop<J>,
-    mut partial: J::Partial,
-    later: J::Partial,
+fn append<Item, C: Consumer<Item>>(
+    work: &Loop<C>,
+    mut partial: C::Partial,
+    later: C::Partial,
     has_failed: &AtomicBool,
-) -> J::Partial {
+) -> C::Partial {
     if !has_failed.load(Relaxed) {
-        work.job.append(&mut partial, later);
+        work.consumer.append(&mut partial, later);
     }
     partial
 }

@@ -75,7 +75,7 @@ impl Canceller {
 
     /// Notes the scope that the body is being polled in. False, with that scope cancelled, if it must not go on.
     fn follow(&self, waker: &Waker) -> bool {
-        let (scope, waker) = (ScopeRef::ambient(), waker.clone());
+        let (scope, waker) = (ScopeRef::current(), waker.clone());
         let mut target = self.0.lock();
         let earlier = (std::mem::replace(&mut target.scope, scope), target.body.replace(waker));
         let cancelled = target.cancelled;

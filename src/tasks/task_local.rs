@@ -1,6 +1,6 @@
 //! Task-locals, which children inherit.
 
-use crate::raw::{Context, Hook};
+use crate::raw::{Hook, HookSet};
 use std::any::{Any, type_name};
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -69,7 +69,7 @@ impl<T: Send + Sync + 'static> TaskLocal<T> {
 
     /// Calls `read` with the value, or returns `None` if there is none.
     pub fn try_with<R>(&'static self, read: impl FnOnce(&T) -> R) -> Option<R> {
-        let context = Context::current()?;
+        let context = HookSet::current()?;
         let locals = context.hooks::<Locals>().next()?;
         locals.0.iter().find(|binding| binding.key == self.key())?.value.downcast_ref().map(read)
     }
@@ -139,14 +139,14 @@ impl Hook for Locals {
 
 impl Locals {
     pub(crate) fn current() -> Locals {
-        Context::current().and_then(|context| context.hooks::<Locals>().next().cloned()).unwrap_or_default()
+        HookSet::current().and_then(|context| context.hooks::<Locals>().next().cloned()).unwrap_or_default()
     }
 
     pub(crate) fn around<R>(self, code: impl FnOnce() -> R) -> R {
         if self.0.is_empty() {
             return code();
         }
-        Context::current_with(Arc::new(self), |hook| hook.is::<Locals>()).overlay(code)
+        HookSet::current_with(Arc::new(self), |hook| hook.is::<Locals>()).overlay(code)
     }
 }
 

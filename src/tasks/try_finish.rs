@@ -94,7 +94,7 @@ where
     let value = finish(async move {
         let mut body = pin!(errors.attempt(async move { body(errors.clone()).await }));
         poll_fn(|cx| {
-            collector.watch_ambient_scope();
+            collector.watch_current_scope();
             body.as_mut().poll(cx)
         })
         .await

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Waker};
 use std::thread;
 use std::time::Duration;
-use threads::Crew;
+use threads::Threads;
 
 const DEFAULT_MAX_THREADS: usize = 256;
 
@@ -59,7 +59,7 @@ where
 pub struct UnblockPool(Arc<Owner>);
 
 /// Dismisses the threads once no pool and no future is left.
-struct Owner(Arc<Crew>);
+struct Owner(Arc<Threads>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
@@ -75,11 +75,11 @@ impl UnblockPool {
     #[track_caller]
     pub fn new(max_threads: usize) -> UnblockPool {
         assert!(max_threads > 0, "an `UnblockPool` of 0 threads could make no call; give it at least 1");
-        UnblockPool::of(Crew::new(max_threads, KEEP_ALIVE, None))
+        UnblockPool::of(Threads::new(max_threads, KEEP_ALIVE, None))
     }
 
-    fn of(crew: Crew) -> UnblockPool {
-        UnblockPool(Arc::new(Owner(Arc::new(crew))))
+    fn of(threads: Threads) -> UnblockPool {
+        UnblockPool(Arc::new(Owner(Arc::new(threads))))
     }
 
     /// [`unblock`] on these threads.
@@ -166,7 +166,7 @@ mod tests {
     #[test]
     #[cfg_attr(miri, ignore = "Miri starts a thread with any stack")]
     fn the_caller_makes_the_call_if_no_thread_will_start() {
-        let pool = UnblockPool::of(Crew::new(2, KEEP_ALIVE, Some(usize::MAX / 4)));
+        let pool = UnblockPool::of(Threads::new(2, KEEP_ALIVE, Some(usize::MAX / 4)));
         for _ in 0..3 {
             let maker = block_on(pool.unblock(|| thread::current().id()));
             assert_eq!(maker, thread::current().id());
@@ -183,13 +183,13 @@ mod tests {
 
     #[test]
     fn threads_end_when_their_pool_is_dropped() {
-        let ended = watch_a_thread(&UnblockPool::of(Crew::new(1, 100 * PATIENCE, None)));
+        let ended = watch_a_thread(&UnblockPool::of(Threads::new(1, 100 * PATIENCE, None)));
         assert_eq!(ended.recv_timeout(PATIENCE), Err(Disconnected));
     }
 
     #[test]
     fn an_idle_thread_ends_and_the_next_call_starts_another() {
-        let pool = UnblockPool::of(Crew::new(1, Duration::from_millis(1), None));
+        let pool = UnblockPool::of(Threads::new(1, Duration::from_millis(1), None));
         for _ in 0..2 {
             assert_eq!(watch_a_thread(&pool).recv_timeout(PATIENCE), Err(Disconnected));
         }

@@ -6,19 +6,19 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-pub(super) struct Crew {
+pub(super) struct Threads {
     pub(super) max_threads: usize,
     /// How long a thread waits for another call before it ends.
     keep_alive: Duration,
     stack_size: Option<usize>,
-    roster: Mutex<Roster>,
+    synced: Mutex<Synced>,
     work_or_dismissal: Condvar,
 }
 
 type Call = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-struct Roster {
+struct Synced {
     queue: BTreeMap<u64, Call>,
     next_ticket: u64,
     threads: usize,
@@ -27,40 +27,40 @@ struct Roster {
 }
 
 /// No user code runs under this lock, so poison says nothing.
-fn lock(roster: &Mutex<Roster>) -> MutexGuard<'_, Roster> {
-    roster.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock(synced: &Mutex<Synced>) -> MutexGuard<'_, Synced> {
+    synced.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Crew {
-    pub(super) fn new(max_threads: usize, keep_alive: Duration, stack_size: Option<usize>) -> Crew {
-        Crew {
+impl Threads {
+    pub(super) fn new(max_threads: usize, keep_alive: Duration, stack_size: Option<usize>) -> Threads {
+        Threads {
             max_threads,
             keep_alive,
             stack_size,
-            roster: Mutex::default(),
+            synced: Mutex::default(),
             work_or_dismissal: Condvar::new(),
         }
     }
 
     /// Lets each thread end as soon as it finds no call.
     pub(super) fn dismiss(&self) {
-        lock(&self.roster).dismissed = true;
+        lock(&self.synced).dismissed = true;
         self.work_or_dismissal.notify_all();
     }
 
     pub(super) fn queue(self: &Arc<Self>, call: Call) -> Queued<'_> {
-        let mut roster = lock(&self.roster);
-        let ticket = roster.next_ticket;
-        roster.next_ticket += 1;
-        roster.queue.insert(ticket, call);
-        let needs_thread = roster.queue.len() > roster.idle && roster.threads < self.max_threads;
-        roster.threads += usize::from(needs_thread);
-        drop(roster);
+        let mut synced = lock(&self.synced);
+        let ticket = synced.next_ticket;
+        synced.next_ticket += 1;
+        synced.queue.insert(ticket, call);
+        let needs_thread = synced.queue.len() > synced.idle && synced.threads < self.max_threads;
+        synced.threads += usize::from(needs_thread);
+        drop(synced);
         self.work_or_dismissal.notify_one();
         if needs_thread {
             self.start_thread();
         }
-        Queued { crew: self, ticket }
+        Queued { threads: self, ticket }
     }
 
     /// Starts a thread that has been counted.
@@ -69,13 +69,13 @@ impl Crew {
         if let Some(bytes) = self.stack_size {
             builder = builder.stack_size(bytes);
         }
-        let crew = self.clone();
-        if builder.spawn(move || crew.serve(crew.keep_alive)).is_err() {
-            let mut roster = lock(&self.roster);
-            if roster.threads > 1 {
-                roster.threads -= 1;
+        let threads = self.clone();
+        if builder.spawn(move || threads.serve(threads.keep_alive)).is_err() {
+            let mut synced = lock(&self.synced);
+            if synced.threads > 1 {
+                synced.threads -= 1;
             } else {
-                drop(roster);
+                drop(synced);
                 self.serve(Duration::ZERO);
             }
         }
@@ -83,23 +83,23 @@ impl Crew {
 
     /// Makes calls until none has come for `patience`. The thread stops counting only with the queue empty.
     fn serve(&self, patience: Duration) {
-        let mut roster = lock(&self.roster);
+        let mut synced = lock(&self.synced);
         let mut timed_out = patience.is_zero();
         loop {
-            if let Some((_, call)) = roster.queue.pop_first() {
-                drop(roster);
+            if let Some((_, call)) = synced.queue.pop_first() {
+                drop(synced);
                 contain(call);
                 timed_out = patience.is_zero();
-                roster = lock(&self.roster);
-            } else if timed_out || roster.dismissed {
-                roster.threads -= 1;
+                synced = lock(&self.synced);
+            } else if timed_out || synced.dismissed {
+                synced.threads -= 1;
                 return;
             } else {
-                roster.idle += 1;
-                let waited = self.work_or_dismissal.wait_timeout(roster, patience);
+                synced.idle += 1;
+                let waited = self.work_or_dismissal.wait_timeout(synced, patience);
                 let (guard, wait) = waited.unwrap_or_else(PoisonError::into_inner);
-                (roster, timed_out) = (guard, wait.timed_out());
-                roster.idle -= 1;
+                (synced, timed_out) = (guard, wait.timed_out());
+                synced.idle -= 1;
             }
         }
     }
@@ -107,13 +107,13 @@ impl Crew {
 
 /// Takes a call back unless it has started.
 pub(super) struct Queued<'a> {
-    crew: &'a Crew,
+    threads: &'a Threads,
     ticket: u64,
 }
 
 impl Drop for Queued<'_> {
     fn drop(&mut self) {
-        let unstarted = lock(&self.crew.roster).queue.remove(&self.ticket);
+        let unstarted = lock(&self.threads.synced).queue.remove(&self.ticket);
         drop(unstarted);
     }
 }

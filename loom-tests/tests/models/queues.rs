@@ -1,6 +1,6 @@
 //! A worker's stack of tasks, by itself: every entry goes to exactly one of its owner and the thieves.
 
-use super::deque::{BASE, Split};
+use super::deque::{BASE, SplitDeque};
 use super::task::{Header, Task};
 use crate::support::*;
 use std::ptr::NonNull;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 /// Whoever gets an entry bumps its count, and so does the owner just before each push.
 struct Stack {
     entries: [Header; 3],
-    split: Split,
+    split: SplitDeque,
 }
 
 fn run(task: Task) {
@@ -20,7 +20,7 @@ fn run(task: Task) {
 /// Each model calls these on one thread only, except for `steal`.
 impl Stack {
     fn new() -> Arc<Stack> {
-        Arc::new(Stack { entries: [(); 3].map(|()| Header(Plain::default())), split: Split::new(true) })
+        Arc::new(Stack { entries: [(); 3].map(|()| Header(Plain::default())), split: SplitDeque::new(true) })
     }
 
     fn push(&self, entry: usize) {
@@ -46,11 +46,11 @@ impl Stack {
     }
 
     fn steal(&self) -> bool {
-        let loot = self.split.loot();
-        if loot.len() == 0 {
-            assert!(loot.force().is_ok());
+        let guard = self.split.lock_public();
+        if guard.len() == 0 {
+            assert!(guard.force().is_ok());
         }
-        loot.take(|task| task).map(run).is_some()
+        guard.take(|task| task).map(run).is_some()
     }
 
     /// Races `owner` with a thief that tries twice, and then checks the first `pushed` entries.

@@ -7,7 +7,7 @@ use super::session::{Session, raise};
 use crate::analysis::EdgeKind;
 use crate::analysis::log::{Link, NONE};
 use crate::primitives::Mutex;
-use crate::raw::observe::Beacon;
+use crate::raw::observe::HookSlot;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -70,13 +70,13 @@ pub(super) struct LockHistory {
 /// An object may outlive a recording, or take part in several at once.
 struct PerSession<T>(Mutex<Vec<(Weak<Session>, Arc<T>)>>);
 
-/// What `session` knows of `beacon`. `make` must not ask for another note of it.
+/// What `session` knows of `hook_slot`. `make` must not ask for another note of it.
 pub(super) fn note<T: Send + Sync + 'static>(
-    beacon: &Beacon,
+    hook_slot: &HookSlot,
     session: &Arc<Session>,
     make: impl FnOnce() -> T,
 ) -> Arc<T> {
-    let mut notes = beacon.note(|| PerSession::<T>(Mutex::default())).0.lock();
+    let mut notes = hook_slot.note(|| PerSession::<T>(Mutex::default())).0.lock();
     if let Some((_, note)) = notes.iter().find(|(owner, _)| owner.as_ptr() == Arc::as_ptr(session)) {
         return note.clone();
     }

@@ -10,7 +10,7 @@ use crate::analysis::log::NONE;
 use crate::analysis::{Cost, EdgeKind, is_ours};
 use crate::primitives::Mutex;
 use crate::raw::observe::{Event, Site};
-use crate::raw::{Context, Hook, Start};
+use crate::raw::{Hook, HookSet, Start};
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
@@ -61,7 +61,7 @@ impl Tracer {
     }
 
     pub(in crate::analysis) fn with_current<R>(action: impl FnOnce(&Tracer) -> R) -> Option<R> {
-        Context::current()?.hooks::<Tracer>().next().map(action)
+        HookSet::current()?.hooks::<Tracer>().next().map(action)
     }
 
     /// Accounts for what the task has done so far, and then changes its track. `None` if it is not running.
@@ -164,7 +164,7 @@ impl Hook for Tracer {
         state.home = None;
     }
 
-    fn join(&self, ended: &Context) {
+    fn join(&self, ended: &HookSet) {
         let is_peer = |other: &&Tracer| other.session == self.session && !std::ptr::eq(*other, self);
         let Some(ended) = ended.hooks::<Tracer>().find(is_peer) else { return };
         let theirs = ended.state.lock();

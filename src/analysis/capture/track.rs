@@ -8,7 +8,7 @@ use super::{pending, probe};
 use crate::analysis::log::{Charge, Delivery, Link, LockSet, NONE, Name, Opened, Run, Slice, Started};
 use crate::analysis::{Cost, EdgeKind, users_line};
 use crate::raw::Start;
-use crate::raw::observe::{Beacon, Carrier, Event, Site};
+use crate::raw::observe::{Event, HookSlot, Site, SyncKind};
 use std::sync::Arc;
 
 /// After this many children in a row, a task puts each so many more in a batch.
@@ -180,7 +180,7 @@ impl Track {
         });
     }
 
-    fn enter_finish(&mut self, pen: &mut Pen<'_>, home: &Arc<Scope>, finish: &Beacon, site: Site) {
+    fn enter_finish(&mut self, pen: &mut Pen<'_>, home: &Arc<Scope>, finish: &HookSlot, site: Site) {
         self.close_batch();
         let opening = note(finish, &home.session, || {
             let site = users_line(site, self.line());
@@ -201,13 +201,13 @@ impl Track {
         }
     }
 
-    fn lock(&mut self, pen: &mut Pen<'_>, history: &LockHistory, exclusive: bool, carrier: Carrier) {
+    fn lock(&mut self, pen: &mut Pen<'_>, history: &LockHistory, exclusive: bool, sync_kind: SyncKind) {
         let writer = history.writer.share(pen, EdgeKind::Exclusion);
         let (path, readers) = if exclusive { history.readers.take() } else { (0, Vec::new()) };
         self.follow(pen, path.max(writer.path), &readers, EdgeKind::Exclusion);
         self.link(pen, &[writer.step], EdgeKind::Exclusion);
         // A handler's children may be under its actor's lock too, which only the whole graph can tell.
-        if carrier != Carrier::Actor {
+        if sync_kind != SyncKind::Actor {
             let locks = &mut self.extras().locks;
             locks.push((history.number, exclusive));
             locks.sort_unstable();
@@ -226,7 +226,7 @@ impl Track {
 
     pub(super) fn notice(&mut self, pen: &mut Pen<'_>, home: &Arc<Scope>, event: Event<'_>) {
         let session: &Arc<Session> = &home.session;
-        let gather = |beacon| note(beacon, session, Gather::default);
+        let gather = |hook_slot| note(hook_slot, session, Gather::default);
         let history = |lock| {
             let (writer, readers) = Default::default();
             note(lock, session, || LockHistory { number: session.number_lock(), writer, readers })
@@ -234,18 +234,20 @@ impl Track {
         match event {
             Event::EnterFinish { finish, site } => self.enter_finish(pen, home, finish, site),
             Event::LeaveFinish { ended, .. } => self.leave_finish(pen, ended),
-            Event::Release(beacon, _) => gather(beacon).add(self.cut(pen)),
-            Event::Acquire(beacon, carrier) => {
-                let kind = match carrier {
-                    Carrier::Promise => EdgeKind::Promise,
-                    Carrier::Phaser => EdgeKind::Phaser,
-                    Carrier::Isolation => EdgeKind::Exclusion,
-                    Carrier::Actor => EdgeKind::Message,
+            Event::Release(hook_slot, _) => gather(hook_slot).add(self.cut(pen)),
+            Event::Acquire(hook_slot, sync_kind) => {
+                let kind = match sync_kind {
+                    SyncKind::Promise => EdgeKind::Promise,
+                    SyncKind::Phaser => EdgeKind::Phaser,
+                    SyncKind::Isolation => EdgeKind::Exclusion,
+                    SyncKind::Actor => EdgeKind::Message,
                 };
-                let released = gather(beacon).share(pen, kind);
+                let released = gather(hook_slot).share(pen, kind);
                 self.follow(pen, released.path, &[released.step], kind);
             }
-            Event::Lock { lock, exclusive, carrier } => self.lock(pen, &history(lock), exclusive, carrier),
+            Event::Lock { lock, exclusive, sync_kind } => {
+                self.lock(pen, &history(lock), exclusive, sync_kind)
+            }
             Event::Unlock { lock, exclusive } => self.unlock(pen, &history(lock), exclusive),
             Event::Deliver { letter, actor, mailbox } => {
                 let sent = gather(letter).share(pen, EdgeKind::Message).step;

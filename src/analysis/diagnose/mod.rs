@@ -93,8 +93,8 @@ impl<T> Promise<T> {
     /// A move is invisible, so claim a promise where it is to stay. A later claim replaces an earlier one.
     /// [`Builder::on_deadlock`](crate::Builder::on_deadlock) has an example.
     pub fn claim(&self) {
-        if let Some(beacon) = self.beacon() {
-            observe::notice(|| Event::Claim { beacon, party: 0, is_owed: true });
+        if let Some(hook_slot) = self.hook_slot() {
+            observe::notice(|| Event::Claim { hook_slot, party: 0, is_owed: true });
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::primitives::Mutex;
 use crate::raw::Start;
-use crate::raw::observe::{self, Carrier, Site};
+use crate::raw::observe::{self, Site, SyncKind};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -70,7 +70,7 @@ pub(super) enum Target {
     Branch(Id),
     Finish(Id),
     Cancellation,
-    Release(Arc<Debt>, Carrier),
+    Release(Arc<Debt>, SyncKind),
     Reply(Arc<Debt>),
     Room(Arc<Debt>),
     Mail,

@@ -3,7 +3,7 @@
 use super::register::{Debt, Id, Live, Register, Target, Wait};
 use crate::analysis::is_ours;
 use crate::raw::Start;
-use crate::raw::observe::Carrier;
+use crate::raw::observe::SyncKind;
 use std::fmt;
 use std::panic::Location;
 
@@ -129,8 +129,8 @@ impl Register {
             Target::Task(id) => self.title_of(*id, "the task"),
             Target::Branch(id) => self.title_of(*id, "the branch"),
             Target::Finish(_) => "the tasks of its finish".into(),
-            Target::Release(debt, carrier) => {
-                let what = if *carrier == Carrier::Phaser { "a phaser" } else { "a promise" };
+            Target::Release(debt, sync_kind) => {
+                let what = if *sync_kind == SyncKind::Phaser { "a phaser" } else { "a promise" };
                 match self.debtors(debt, "the task") {
                     Some(debtors) => format!("{what} claimed by {debtors}"),
                     None => format!("{what} that no task has claimed"),

@@ -3,8 +3,8 @@
 use super::Office;
 use super::register::{Debt, Id, Live, Register, Target, Wait};
 use crate::analysis::users_line;
-use crate::raw::observe::{self, Awaited, Beacon, Event, Site};
-use crate::raw::{Context, Hook, Start};
+use crate::raw::observe::{self, Awaited, Event, HookSlot, Site};
+use crate::raw::{Hook, HookSet, Start};
 use std::any::Any;
 use std::fmt::Display;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -48,7 +48,7 @@ struct Unwatched;
 impl Hook for Unwatched {}
 
 pub(in crate::analysis) fn label(text: &dyn Display) {
-    let Some(context) = Context::current() else { return };
+    let Some(context) = HookSet::current() else { return };
     let is_real = |watch: &&Watch| !watch.is_alias && watch.calls.load(Relaxed) == 0;
     if let Some(watch) = context.hooks::<Watch>().next().filter(is_real) {
         let text = text.to_string();
@@ -56,8 +56,8 @@ pub(in crate::analysis) fn label(text: &dyn Display) {
     }
 }
 
-fn debt(beacon: &Beacon) -> Arc<Debt> {
-    beacon.note(Arc::<Debt>::default).clone()
+fn debt(hook_slot: &HookSlot) -> Arc<Debt> {
+    hook_slot.note(Arc::<Debt>::default).clone()
 }
 
 impl Watch {
@@ -86,7 +86,7 @@ impl Watch {
         Some(inner.unwrap_or((task.home, task.site)))
     }
 
-    fn finish_id(&self, finish: &Beacon, site: Site) -> Option<Id> {
+    fn finish_id(&self, finish: &HookSlot, site: Site) -> Option<Id> {
         let opened = finish.note(OnceLock::<Option<Opened>>::new).get_or_init(|| {
             let mut register = self.office.register.lock();
             let (outer, line) = self.surroundings(&register)?;
@@ -97,13 +97,13 @@ impl Watch {
     }
 
     fn target(&self, awaited: Awaited<'_>, site: Site) -> Option<Target> {
-        let id_of = |context: &Context| context.hooks::<Watch>().next().map(|watch| watch.id);
+        let id_of = |context: &HookSet| context.hooks::<Watch>().next().map(|watch| watch.id);
         Some(match awaited {
             Awaited::Task(context) => Target::Task(id_of(context)?),
             Awaited::Branch(context) => Target::Branch(id_of(context)?),
             Awaited::Finish(finish) => Target::Finish(self.finish_id(finish, site)?),
             Awaited::Cancellation => Target::Cancellation,
-            Awaited::Release(beacon, carrier) => Target::Release(debt(beacon), carrier),
+            Awaited::Release(hook_slot, sync_kind) => Target::Release(debt(hook_slot), sync_kind),
             Awaited::Reply(actor) => Target::Reply(debt(actor)),
             Awaited::Room(actor) => Target::Room(debt(actor)),
             Awaited::Mail => Target::Mail,
@@ -168,8 +168,10 @@ impl Hook for Watch {
                 });
             }
             Event::StopWaiting { key } => _ = self.edit(|task| task.waits.remove(&key)),
-            Event::Claim { beacon, party, is_owed: true } => _ = debt(beacon).0.lock().insert(party, self.id),
-            Event::Claim { beacon, party, is_owed: false } => _ = debt(beacon).0.lock().remove(&party),
+            Event::Claim { hook_slot, party, is_owed: true } => {
+                _ = debt(hook_slot).0.lock().insert(party, self.id)
+            }
+            Event::Claim { hook_slot, party, is_owed: false } => _ = debt(hook_slot).0.lock().remove(&party),
             Event::SpareWaker(is_kept) => _ = self.edit(|task| task.has_spare_waker = is_kept),
             _ => {}
         }

@@ -93,29 +93,29 @@ fn part_of<I: Integer>(axis: &Range<I>, part: Range<usize>) -> impl Iterator<Ite
     I::iterate(axis.start.plus(part.start)..axis.start.plus(part.end))
 }
 
-impl<I: Integer, J: Integer> Axes for (Range<I>, Range<J>) {
-    type Point = (I, J);
+impl<I: Integer, C: Integer> Axes for (Range<I>, Range<C>) {
+    type Point = (I, C);
 
     fn width(&self) -> usize {
         Split::count(&self.1)
     }
 
     #[inline(always)]
-    fn row(&self, row: usize, columns: Range<usize>) -> impl Iterator<Item = (I, J)> {
+    fn row(&self, row: usize, columns: Range<usize>) -> impl Iterator<Item = (I, C)> {
         let i = self.0.start.plus(row);
         part_of(&self.1, columns).map(move |j| (i, j))
     }
 }
 
-impl<I: Integer, J: Integer, K: Integer> Axes for (Range<I>, Range<J>, Range<K>) {
-    type Point = (I, J, K);
+impl<I: Integer, C: Integer, K: Integer> Axes for (Range<I>, Range<C>, Range<K>) {
+    type Point = (I, C, K);
 
     fn width(&self) -> usize {
         Split::count(&self.2)
     }
 
     #[inline(always)]
-    fn row(&self, row: usize, columns: Range<usize>) -> impl Iterator<Item = (I, J, K)> {
+    fn row(&self, row: usize, columns: Range<usize>) -> impl Iterator<Item = (I, C, K)> {
         let height = Split::count(&self.1);
         let (i, j) = (self.0.start.plus(row / height), self.1.start.plus(row % height));
         part_of(&self.2, columns).map(move |k| (i, j, k))
@@ -152,22 +152,22 @@ impl<A: Axes> Split for Grid<A> {
     }
 }
 
-impl<I: Integer, J: Integer> Space for (Range<I>, Range<J>) {
-    type Item = (I, J);
+impl<I: Integer, C: Integer> Space for (Range<I>, Range<C>) {
+    type Item = (I, C);
     type Split = Grid<Self>;
 
     #[track_caller]
     fn into_split(self, _: Seal) -> Grid<Self> {
-        Grid { cells: 0..volume([I::length(&self.0), J::length(&self.1)]), axes: self }
+        Grid { cells: 0..volume([I::length(&self.0), C::length(&self.1)]), axes: self }
     }
 }
 
-impl<I: Integer, J: Integer, K: Integer> Space for (Range<I>, Range<J>, Range<K>) {
-    type Item = (I, J, K);
+impl<I: Integer, C: Integer, K: Integer> Space for (Range<I>, Range<C>, Range<K>) {
+    type Item = (I, C, K);
     type Split = Grid<Self>;
 
     #[track_caller]
     fn into_split(self, _: Seal) -> Grid<Self> {
-        Grid { cells: 0..volume([I::length(&self.0), J::length(&self.1), K::length(&self.2)]), axes: self }
+        Grid { cells: 0..volume([I::length(&self.0), C::length(&self.1), K::length(&self.2)]), axes: self }
     }
 }

@@ -12,7 +12,7 @@ pub(crate) use std::thread;
 use std::sync::PoisonError;
 
 /// Whether loom is exploring this code. A model has no clock, and spinning only adds schedules.
-pub(crate) const MODELLED: bool = false;
+pub(crate) const CORE_LOOM: bool = false;
 
 /// Declares a thread-local whose type has no destructor, so that it lasts as long as its thread.
 #[cfg(not(all(feature = "loom", any(loom, serrano_loom))))]

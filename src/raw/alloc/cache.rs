@@ -3,15 +3,15 @@
 //! Any thread may free any frame into its own lists, and now and then trims them back into the chunks.
 
 use super::chunk::{self, GRAIN};
-use crate::primitives::{MODELLED, explorer};
-use crate::raw::worker::Ambient;
+use crate::primitives::{CORE_LOOM, explorer};
+use crate::raw::worker::Current;
 use std::alloc::{self, Layout};
 use std::cell::Cell;
 use std::ptr::NonNull;
 
 /// Checking tools see a use after free only if each frame is an allocation of its own. And a model's threads have
 /// no destructors that could empty their lists.
-const POOLED: bool = !(cfg!(debug_assertions) || cfg!(miri) || MODELLED || explorer::AVAILABLE);
+const POOLED: bool = !(cfg!(debug_assertions) || cfg!(miri) || CORE_LOOM || explorer::AVAILABLE);
 
 const CLASSES: usize = 32;
 
@@ -39,7 +39,7 @@ thread_local!(static SWEEPER: Sweeper = const { Sweeper });
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        for list in &Ambient::get().frames.0 {
+        for list in &Current::get().frames.0 {
             list.keep(0);
             list.frees_left.set(0);
         }
@@ -166,7 +166,7 @@ const fn class_of<T>() -> Option<usize> {
 #[inline(always)]
 pub(in crate::raw) fn allocate<T>() -> NonNull<T> {
     match const { class_of::<T>() } {
-        Some(class) => Ambient::get().frames.allocate(class).cast(),
+        Some(class) => Current::get().frames.allocate(class).cast(),
         None => NonNull::from(Box::leak(Box::<T>::new_uninit())).cast(),
     }
 }
@@ -179,7 +179,7 @@ pub(in crate::raw) fn allocate<T>() -> NonNull<T> {
 pub(in crate::raw) unsafe fn free<T>(frame: NonNull<T>) {
     match const { class_of::<T>() } {
         // SAFETY: `allocate` chose the same class.
-        Some(class) => unsafe { Ambient::get().frames.free(frame.cast(), class) },
+        Some(class) => unsafe { Current::get().frames.free(frame.cast(), class) },
         // SAFETY: a box of `T` has this layout, which `class_of` found not to be empty.
         None => unsafe { alloc::dealloc(frame.as_ptr().cast(), Layout::new::<T>()) },
     }
@@ -219,7 +219,7 @@ mod tests {
         let fill = |count: usize| {
             let frame = |serial: usize| {
                 let (class, mark) = (serial * 7 % CLASSES, serial as u8);
-                let frame = Ambient::get().frames.allocate(class);
+                let frame = Current::get().frames.allocate(class);
                 assert_eq!(frame.addr().get() % GRAIN, 0);
                 // SAFETY: this is the size of the class.
                 unsafe { frame.write_bytes(mark, (class + 1) * GRAIN) };
@@ -233,7 +233,7 @@ mod tests {
                 let bytes = unsafe { std::slice::from_raw_parts(frame.as_ptr(), (class + 1) * GRAIN) };
                 assert!(bytes.iter().all(|&byte| byte == mark));
                 // SAFETY: it came from `allocate` with this class.
-                unsafe { Ambient::get().frames.free(frame, class) };
+                unsafe { Current::get().frames.free(frame, class) };
             }
         };
         let count = if cfg!(miri) { 100 } else { 6 * KEPT * CLASSES };
@@ -244,13 +244,13 @@ mod tests {
 
     #[test]
     fn a_list_gives_up_the_frames_that_another_thread_cut() {
-        let cache = &Ambient::get().frames;
+        let cache = &Current::get().frames;
         let list = &cache.0[0];
         // SAFETY: each frame has this list's size, and is freed once.
         unsafe {
             chunk::cut(GRAIN, 0).for_each(|foreign| list.push(foreign));
-            let own = list.refill(GRAIN);
-            cache.free(own, 0);
+            let local = list.refill(GRAIN);
+            cache.free(local, 0);
             let cutters: Vec<_> = std::iter::successors(list.head.get(), |&frame| FreeList::next(frame))
                 .map(|frame| chunk::cutter_of(frame))
                 .collect();

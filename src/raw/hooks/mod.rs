@@ -5,7 +5,7 @@ mod set;
 mod tracing;
 
 // For the rest of the crate.
-pub(crate) use set::{Context, Hook, Start};
+pub(crate) use set::{Hook, HookSet, Start};
 #[cfg(feature = "tracing")]
 pub(crate) use tracing::Spans;
 

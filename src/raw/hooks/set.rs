@@ -1,11 +1,11 @@
-//! Task contexts: the one seam through which task-locals, tracing and analysis follow tasks.
+//! Task hook sets: the one seam through which task-locals, tracing and analysis follow tasks.
 //!
 //! Each task and join branch has one nullable pointer. It is swapped wherever a task starts or stops running,
 //! inline or not, so a hook cannot tell how its task was scheduled.
 
 use crate::raw::observe::Event;
 use crate::raw::scope::contain;
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use std::any::Any;
 use std::marker::PhantomData;
 use std::panic::Location;
@@ -52,8 +52,8 @@ pub(crate) trait Hook: Any + Send + Sync {
     /// The task's future has been dropped. It comes before the last `exit`.
     fn end(&self) {}
 
-    /// The task has taken the outcome of the one whose context is `ended`.
-    fn join(&self, _ended: &Context) {}
+    /// The task has taken the outcome of the one whose hook set is `ended`.
+    fn join(&self, _ended: &HookSet) {}
 
     /// Whether it wants finishes and logical tasks reported, which makes them dearer.
     fn observes(&self) -> bool {
@@ -75,7 +75,7 @@ pub(in crate::raw) struct Hooks {
     is_passive: bool,
 }
 
-/// An observed task has a context of its own, which as a rule holds one hook.
+/// An observed task has a hook set of its own, which as a rule holds one hook.
 enum List {
     One(Arc<dyn Hook>),
     Several(Box<[Arc<dyn Hook>]>),
@@ -94,14 +94,14 @@ impl Hooks {
     #[inline(always)]
     fn with_current<R>(look: impl FnOnce(&Hooks) -> R) -> Option<R> {
         // SAFETY: a `Switch` or an `overlay` further up this thread's stack borrows them until after `look`.
-        Ambient::get().context.get().map(|hooks| look(unsafe { hooks.as_ref() }))
+        Current::get().hook_set.get().map(|hooks| look(unsafe { hooks.as_ref() }))
     }
 }
 
-impl FromIterator<Arc<dyn Hook>> for Context {
-    fn from_iter<I: IntoIterator<Item = Arc<dyn Hook>>>(hooks: I) -> Context {
+impl FromIterator<Arc<dyn Hook>> for HookSet {
+    fn from_iter<I: IntoIterator<Item = Arc<dyn Hook>>>(hooks: I) -> HookSet {
         let mut hooks = hooks.into_iter().fuse();
-        Context::of(match (hooks.next(), hooks.next()) {
+        HookSet::of(match (hooks.next(), hooks.next()) {
             (Some(only), None) => List::One(only),
             (first, second) => List::Several(first.into_iter().chain(second).chain(hooks).collect()),
         })
@@ -110,41 +110,41 @@ impl FromIterator<Arc<dyn Hook>> for Context {
 
 /// The hooks of one task, outermost first.
 #[derive(Clone)]
-pub(crate) struct Context(Arc<Hooks>);
+pub(crate) struct HookSet(Arc<Hooks>);
 
-impl Context {
+impl HookSet {
     #[inline]
-    fn of(list: List) -> Context {
+    fn of(list: List) -> HookSet {
         let mut hooks = Hooks { list, observes: false, is_passive: false };
         hooks.observes = hooks.all().iter().any(|hook| hook.observes());
         hooks.is_passive = !hooks.observes && hooks.all().iter().all(|hook| hook.is_passive());
-        Context(Arc::new(hooks))
+        HookSet(Arc::new(hooks))
     }
 
-    /// The running code's context.
+    /// The running code's hook set.
     #[inline(always)]
-    pub(crate) fn current() -> Option<Context> {
-        Ambient::get().context.get().map(|hooks| {
-            // SAFETY: `Switch` or `overlay` installed this from a `Context`, which it borrows until it removes it again.
+    pub(crate) fn current() -> Option<HookSet> {
+        Current::get().hook_set.get().map(|hooks| {
+            // SAFETY: `Switch` or `overlay` installed this from a `HookSet`, which it borrows until it removes it again.
             unsafe {
                 Arc::increment_strong_count(hooks.as_ptr());
-                Context(Arc::from_raw(hooks.as_ptr()))
+                HookSet(Arc::from_raw(hooks.as_ptr()))
             }
         })
     }
 
-    /// The current context with `hook` added, in place of those for which `replaces` holds.
-    pub(crate) fn current_with(hook: Arc<dyn Hook>, replaces: impl Fn(&dyn Any) -> bool) -> Context {
-        let current = Context::current();
-        let kept = current.iter().flat_map(|context| context.0.all()).filter(|old| !replaces(&***old));
+    /// The current hook set with `hook` added, in place of those for which `replaces` holds.
+    pub(crate) fn current_with(hook: Arc<dyn Hook>, replaces: impl Fn(&dyn Any) -> bool) -> HookSet {
+        let current = HookSet::current();
+        let kept = current.iter().flat_map(|hook_set| hook_set.0.all()).filter(|old| !replaces(&***old));
         kept.cloned().chain([hook]).collect()
     }
 
-    /// The current context with `added`, each in place of any hook of its type.
-    pub(in crate::raw) fn current_and(added: &[Arc<dyn Hook>]) -> Context {
+    /// The current hook set with `added`, each in place of any hook of its type.
+    pub(in crate::raw) fn current_and(added: &[Arc<dyn Hook>]) -> HookSet {
         let kind = |hook: &Arc<dyn Hook>| (&**hook as &dyn Any).type_id();
-        let current = Context::current();
-        let inherited = current.iter().flat_map(|context| context.0.all());
+        let current = HookSet::current();
+        let inherited = current.iter().flat_map(|hook_set| hook_set.0.all());
         let kept = inherited.filter(|old| added.iter().all(|new| kind(new) != kind(old)));
         kept.chain(added).cloned().collect()
     }
@@ -154,20 +154,20 @@ impl Context {
         Hooks::with_current(|hooks| hooks.observes) == Some(true)
     }
 
-    /// Whether the running code has a context, which its children would simply share.
+    /// Whether the running code has a hook set, which its children would simply share.
     #[cold]
     pub(in crate::raw) fn current_is_passive() -> bool {
         Hooks::with_current(|hooks| hooks.is_passive) == Some(true)
     }
 
-    /// If the current context is passive, writes an uncounted copy of it to `slot`.
+    /// If the current hook set is passive, writes an uncounted copy of it to `slot`.
     ///
     /// # Safety
-    /// `slot` is writable. The copy is never dropped, and is used only while that context stays installed.
-    pub(in crate::raw) unsafe fn copy_if_passive(slot: *mut Option<Context>) -> bool {
-        let passive = Ambient::get().context.get().filter(|_| Context::current_is_passive());
+    /// `slot` is writable. The copy is never dropped, and is used only while that hook set stays installed.
+    pub(in crate::raw) unsafe fn copy_if_passive(slot: *mut Option<HookSet>) -> bool {
+        let passive = Current::get().hook_set.get().filter(|_| HookSet::current_is_passive());
         // SAFETY: as above, and the pointer is from `as_pointer`.
-        passive.inspect(|hooks| unsafe { slot.write(Some(Context(Arc::from_raw(hooks.as_ptr())))) }).is_some()
+        passive.inspect(|hooks| unsafe { slot.write(Some(HookSet(Arc::from_raw(hooks.as_ptr())))) }).is_some()
     }
 
     /// Passes `event` to the running code's hooks.
@@ -182,7 +182,7 @@ impl Context {
         self.0.all().iter().rev().filter_map(|hook| (&**hook as &dyn Any).downcast_ref())
     }
 
-    /// Runs `code` as part of the task that has this context.
+    /// Runs `code` as part of the task that has this hook set.
     pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
         let _switch = Switch::to(Some(self));
         code()
@@ -194,19 +194,19 @@ impl Context {
         Switch::to(Some(self))
     }
 
-    /// Runs `code` with this amended copy of the current context. It is the same task, so no hook hears of it.
+    /// Runs `code` with this amended copy of the current hook set. It is the same task, so no hook hears of it.
     pub(crate) fn overlay<R>(&self, code: impl FnOnce() -> R) -> R {
-        Context::overlay_with(Some(self), code)
+        HookSet::overlay_with(Some(self), code)
     }
 
-    pub(in crate::raw) fn overlay_with<R>(context: Option<&Context>, code: impl FnOnce() -> R) -> R {
+    pub(in crate::raw) fn overlay_with<R>(hook_set: Option<&HookSet>, code: impl FnOnce() -> R) -> R {
         struct Restore(Option<NonNull<Hooks>>);
         impl Drop for Restore {
             fn drop(&mut self) {
-                Ambient::get().context.set(self.0);
+                Current::get().hook_set.set(self.0);
             }
         }
-        let _restore = Restore(Ambient::get().context.replace(context.and_then(Context::as_pointer)));
+        let _restore = Restore(Current::get().hook_set.replace(hook_set.and_then(HookSet::as_pointer)));
         code()
     }
 
@@ -214,25 +214,25 @@ impl Context {
         NonNull::new(Arc::as_ptr(&self.0).cast_mut())
     }
 
-    /// The context for a child of the running code.
+    /// The hook set for a child of the running code.
     #[inline(always)]
     #[track_caller]
-    pub(in crate::raw) fn for_child(here: &Ambient, how: Start) -> Option<Context> {
+    pub(in crate::raw) fn for_child(current: &Current, how: Start) -> Option<HookSet> {
         #[cfg(feature = "tracing")]
-        if how == Start::Root || here.home.get().is_none() {
-            return Context::derive_at_entry(how, Location::caller());
+        if how == Start::Root || current.home.get().is_none() {
+            return HookSet::derive_at_entry(how, Location::caller());
         }
-        here.context.get()?;
-        Context::derive(how, Location::caller())
+        current.hook_set.get()?;
+        HookSet::derive(how, Location::caller())
     }
 
     /// Work that enters a pool picks up the active subscriber, if any. Its descendants then inherit the hook.
     #[cfg(feature = "tracing")]
     #[cold]
     #[inline(never)]
-    fn derive_at_entry(how: Start, site: &'static Location<'static>) -> Option<Context> {
+    fn derive_at_entry(how: Start, site: &'static Location<'static>) -> Option<HookSet> {
         use super::tracing::Spans;
-        let mut child = Context::derive(how, site);
+        let mut child = HookSet::derive(how, site);
         if child.as_ref().is_none_or(|child| child.hooks::<Spans>().next().is_none()) {
             contain(|| {
                 if let Some(spans) = Spans::if_subscribed() {
@@ -246,7 +246,7 @@ impl Context {
 
     #[cold]
     #[inline(never)]
-    pub(in crate::raw) fn derive(how: Start, site: &'static Location<'static>) -> Option<Context> {
+    pub(in crate::raw) fn derive(how: Start, site: &'static Location<'static>) -> Option<HookSet> {
         let child_of = |hook: &Arc<dyn Hook>| {
             let mut child = None;
             contain(|| child = hook.spawn(how, site));
@@ -265,14 +265,14 @@ impl Context {
                 changed.map(List::Several)
             }
         })?;
-        own.map(Context::of).or_else(Context::current)
+        own.map(HookSet::of).or_else(HookSet::current)
     }
 
     pub(in crate::raw) fn end(&self) {
         self.0.all().iter().for_each(|hook| contain(|| hook.end()));
     }
 
-    /// Tells the running code's hooks that it has joined this context's task.
+    /// Tells the running code's hooks that it has joined this hook set's task.
     #[cold]
     #[inline(never)]
     pub(crate) fn joined(self) {
@@ -288,23 +288,23 @@ impl Context {
     }
 }
 
-/// Makes a context the current one until it is dropped. Switches nest, and are never leaked.
+/// Makes a hook set the current one until it is dropped. Switches nest, and are never leaked.
 pub(in crate::raw) struct Switch<'a> {
     outer: Option<NonNull<Hooks>>,
     turns: Vec<Box<dyn Any>>,
-    _borrowed: PhantomData<&'a Context>,
+    _borrowed: PhantomData<&'a HookSet>,
 }
 
 impl<'a> Switch<'a> {
-    pub(in crate::raw) fn to(context: Option<&'a Context>) -> Switch<'a> {
-        Switch::unbound(context)
+    pub(in crate::raw) fn to(hook_set: Option<&'a HookSet>) -> Switch<'a> {
+        Switch::unbound(hook_set)
     }
 
-    /// The caller keeps `context` until the switch has been dropped.
-    fn unbound(context: Option<&Context>) -> Switch<'a> {
-        let outer = Switch::replace(context.and_then(Context::as_pointer));
+    /// The caller keeps `hook_set` until the switch has been dropped.
+    fn unbound(hook_set: Option<&HookSet>) -> Switch<'a> {
+        let outer = Switch::replace(hook_set.and_then(HookSet::as_pointer));
         let mut turns = Vec::new();
-        for hook in context.iter().flat_map(|context| context.0.all()) {
+        for hook in hook_set.iter().flat_map(|hook_set| hook_set.0.all()) {
             contain(|| hook.begin_turn().into_iter().for_each(|turn| turns.push(turn)));
         }
         Switch { outer, turns, _borrowed: PhantomData }
@@ -314,7 +314,7 @@ impl<'a> Switch<'a> {
         // SAFETY: each pointer is borrowed by a `Switch` or an `overlay` on this thread's stack.
         let list =
             |hooks: Option<NonNull<Hooks>>| hooks.map_or(&[][..], |hooks| unsafe { hooks.as_ref().all() });
-        let current = &Ambient::get().context;
+        let current = &Current::get().hook_set;
         list(current.get()).iter().rev().for_each(|hook| contain(|| hook.exit()));
         let old = current.replace(new);
         list(new).iter().for_each(|hook| contain(|| hook.enter()));
@@ -332,15 +332,15 @@ impl Drop for Switch<'_> {
     }
 }
 
-/// A switch that owns its context.
+/// A switch that owns its hook set.
 pub(in crate::raw) struct OwnedSwitch {
-    // Dropped before the context.
+    // Dropped before the hook set.
     _switch: Switch<'static>,
-    _context: Context,
+    _context: HookSet,
 }
 
 impl OwnedSwitch {
-    pub(in crate::raw) fn to(context: Context) -> OwnedSwitch {
-        OwnedSwitch { _switch: Switch::unbound(Some(&context)), _context: context }
+    pub(in crate::raw) fn to(hook_set: HookSet) -> OwnedSwitch {
+        OwnedSwitch { _switch: Switch::unbound(Some(&hook_set)), _context: hook_set }
     }
 }

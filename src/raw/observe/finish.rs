@@ -1,10 +1,10 @@
 //! The events of a finish.
 
-use super::{Awaited, Beacon, ENABLED, Event, SLOTS, Site, key_of, notice};
+use super::{Awaited, ENABLED, Event, HookSlot, SLOTS, Site, key_of, notice};
 use crate::raw::Scheduler;
-use crate::raw::hooks::{Context, Hook, OwnedSwitch};
-use crate::raw::scope::Link;
-use crate::raw::worker::Ambient;
+use crate::raw::hooks::{Hook, HookSet, OwnedSwitch};
+use crate::raw::scope::ScopeOwner;
+use crate::raw::worker::Current;
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
@@ -13,14 +13,14 @@ use std::task::Waker;
 pub(in crate::raw) struct FinishWatch([Option<Arc<Watched>>; SLOTS]);
 
 struct Watched {
-    beacon: Beacon,
+    hook_slot: HookSlot,
     site: Site,
     /// For a finish that is polled outside any other: the hooks that the default pool's observer gave it.
     adopted: Vec<Arc<dyn Hook>>,
 }
 
 /// One poll of a finish that is observed.
-pub(in crate::raw) struct Stay {
+pub(in crate::raw) struct PollGuard {
     ended: bool,
     _switch: Option<OwnedSwitch>,
     watched: Arc<Watched>,
@@ -38,9 +38,9 @@ impl FinishWatch {
     pub(in crate::raw) fn enter(
         &mut self,
         default_pool: Option<fn() -> Arc<dyn Scheduler>>,
-    ) -> Option<Box<Stay>> {
-        let here = if ENABLED { Ambient::get() } else { return None };
-        if here.context.get().is_none() && here.scope.get().is_some() {
+    ) -> Option<Box<PollGuard>> {
+        let current = if ENABLED { Current::get() } else { return None };
+        if current.hook_set.get().is_none() && current.scope.get().is_some() {
             return None;
         }
         self.enter_observed(default_pool, Location::caller())
@@ -52,22 +52,22 @@ impl FinishWatch {
         &mut self,
         default_pool: Option<fn() -> Arc<dyn Scheduler>>,
         site: Site,
-    ) -> Option<Box<Stay>> {
+    ) -> Option<Box<PollGuard>> {
         let slot = self.0.first_mut()?;
         if slot.is_none() {
-            let pool = default_pool.filter(|_| Ambient::get().scope.get().is_none()).map(|pool| pool());
+            let pool = default_pool.filter(|_| Current::get().scope.get().is_none()).map(|pool| pool());
             let observer = pool.as_ref().and_then(|pool| pool.observer());
             let adopted = observer.map_or(Vec::new(), |observer| observer.adopt(site));
-            if adopted.is_empty() && !Context::is_observed() {
+            if adopted.is_empty() && !HookSet::is_observed() {
                 return None;
             }
-            *slot = Some(Arc::new(Watched { beacon: Beacon::new(), site, adopted }));
+            *slot = Some(Arc::new(Watched { hook_slot: HookSlot::new(), site, adopted }));
         }
         let watched = slot.clone()?;
         let switch = watched.switch();
-        notice(|| Event::StopWaiting { key: key_of(&watched.beacon) });
-        notice(|| Event::EnterFinish { finish: &watched.beacon, site: watched.site });
-        Some(Box::new(Stay { ended: false, _switch: switch, watched }))
+        notice(|| Event::StopWaiting { key: key_of(&watched.hook_slot) });
+        notice(|| Event::EnterFinish { finish: &watched.hook_slot, site: watched.site });
+        Some(Box::new(PollGuard { ended: false, _switch: switch, watched }))
     }
 
     /// For a call that blocks outside any finish: lets the default pool's observer follow it until this is dropped.
@@ -75,54 +75,54 @@ impl FinishWatch {
     #[track_caller]
     pub(in crate::raw) fn if_outside(
         default_pool: fn() -> Arc<dyn Scheduler>,
-    ) -> Option<(Box<Stay>, FinishWatch)> {
-        let mut watch = (ENABLED && Ambient::get().scope.get().is_none()).then(FinishWatch::new)?;
+    ) -> Option<(Box<PollGuard>, FinishWatch)> {
+        let mut watch = (ENABLED && Current::get().scope.get().is_none()).then(FinishWatch::new)?;
         Some((watch.enter(Some(default_pool))?, watch))
     }
 
     /// Ends a poll that gave the finish's result.
     #[cold]
     #[inline(never)]
-    pub(in crate::raw) fn end(&mut self, mut stay: Box<Stay>) {
-        stay.ended = true;
-        drop(stay);
+    pub(in crate::raw) fn end(&mut self, mut poll_guard: Box<PollGuard>) {
+        poll_guard.ended = true;
+        drop(poll_guard);
         *self = FinishWatch::new();
     }
 }
 
 impl Watched {
     fn switch(&self) -> Option<OwnedSwitch> {
-        (!self.adopted.is_empty()).then(|| OwnedSwitch::to(Context::current_and(&self.adopted)))
+        (!self.adopted.is_empty()).then(|| OwnedSwitch::to(HookSet::current_and(&self.adopted)))
     }
 }
 
 impl Drop for Watched {
     fn drop(&mut self) {
         let _switch = self.switch();
-        notice(|| Event::StopWaiting { key: key_of(&self.beacon) });
+        notice(|| Event::StopWaiting { key: key_of(&self.hook_slot) });
         self.adopted.iter().for_each(|hook| hook.end());
     }
 }
 
-impl Stay {
+impl PollGuard {
     /// Ends a poll that returned `Pending`.
     #[cold]
     #[inline(never)]
     #[expect(clippy::boxed_local, reason = "keeps the deallocation out of the callers' hot path")]
-    pub(in crate::raw) fn suspend(self: Box<Self>, link: Option<&Link>, in_body: bool, waker: &Waker) {
-        let annex = link.map(Link::scope);
-        let annex = annex.as_ref().and_then(|scope| scope.annex());
+    pub(in crate::raw) fn suspend(self: Box<Self>, owner: Option<&ScopeOwner>, in_body: bool, waker: &Waker) {
+        let trailer = owner.map(ScopeOwner::scope);
+        let trailer = trailer.as_ref().and_then(|scope| scope.trailer());
         let keeps = |kept: &Waker| kept.will_wake(waker);
-        if annex.is_some_and(|annex| annex.ledger.lock().waker.as_ref().is_some_and(keeps)) {
-            let Watched { beacon, site, .. } = &*self.watched;
-            let on = if in_body { Awaited::Cancellation } else { Awaited::Finish(beacon) };
-            notice(|| Event::Wait { key: key_of(beacon), on, waker, site });
+        if trailer.is_some_and(|trailer| trailer.synced.lock().waker.as_ref().is_some_and(keeps)) {
+            let Watched { hook_slot, site, .. } = &*self.watched;
+            let on = if in_body { Awaited::Cancellation } else { Awaited::Finish(hook_slot) };
+            notice(|| Event::Wait { key: key_of(hook_slot), on, waker, site });
         }
     }
 }
 
-impl Drop for Stay {
+impl Drop for PollGuard {
     fn drop(&mut self) {
-        notice(|| Event::LeaveFinish { finish: &self.watched.beacon, ended: self.ended });
+        notice(|| Event::LeaveFinish { finish: &self.watched.hook_slot, ended: self.ended });
     }
 }

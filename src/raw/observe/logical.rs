@@ -1,53 +1,53 @@
 //! Logical tasks: code that its parent runs as a plain call, but that might have run in parallel.
 
 use super::{Event, SLOTS, Site, may_be_observed};
-use crate::raw::hooks::{Context, Start};
+use crate::raw::hooks::{HookSet, Start};
 use std::borrow::Borrow;
 use std::pin::Pin;
 use std::task::{self, Poll};
 
 /// A child of the enclosing finish in the eyes of observers, and nothing if there are none. Dropping it ends it.
-pub(crate) struct Logical([Option<Context>; SLOTS]);
+pub(crate) struct Logical([Option<HookSet>; SLOTS]);
 
 impl Logical {
     /// Whether `start` would make anything. A hot loop asks once, before it begins.
     #[inline(always)]
     pub(crate) fn is_wanted() -> bool {
-        may_be_observed() && Context::is_observed()
+        may_be_observed() && HookSet::is_observed()
     }
 
     #[inline(always)]
     pub(crate) fn start(how: Start, site: Site) -> Logical {
-        Logical(std::array::from_fn(|_| Logical::is_wanted().then(|| Context::derive(how, site)).flatten()))
+        Logical(std::array::from_fn(|_| Logical::is_wanted().then(|| HookSet::derive(how, site)).flatten()))
     }
 
-    /// Runs the whole of a child, for a caller that has asked `is_wanted`. It shares its parent's context.
+    /// Runs the whole of a child, for a caller that has asked `is_wanted`. It shares its parent's hook set.
     pub(crate) fn run<R>(how: Start, site: Site, code: impl FnOnce() -> R) -> R {
         struct Ending;
         impl Drop for Ending {
             fn drop(&mut self) {
-                Context::tell(Event::Return);
+                HookSet::tell(Event::Return);
             }
         }
-        Context::tell(Event::Call { how, site });
+        HookSet::tell(Event::Call { how, site });
         let _ending = Ending;
         code()
     }
 
     #[inline(always)]
-    fn context(&self) -> Option<&Context> {
+    fn hook_set(&self) -> Option<&HookSet> {
         self.0.first()?.as_ref()
     }
 
     #[inline(always)]
     pub(crate) fn exists(&self) -> bool {
-        self.context().is_some()
+        self.hook_set().is_some()
     }
 
     /// Runs a part of the child.
     #[inline(always)]
     pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
-        let _switch = self.context().map(Context::switch);
+        let _switch = self.hook_set().map(HookSet::switch);
         code()
     }
 }
@@ -55,8 +55,8 @@ impl Logical {
 impl Drop for Logical {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(context) = self.context() {
-            context.around(|| context.end());
+        if let Some(hook_set) = self.hook_set() {
+            hook_set.around(|| hook_set.end());
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What an observing hook hears beyond the life of its task: finishes, orderings, locks and waits.
 //!
 //! Unless [`ENABLED`], every type here has no size and every call is empty. Otherwise a call costs a null check
-//! while the running task has no context.
+//! while the running task has no hook set.
 #![allow(dead_code, reason = "which parts are used depends on the features")]
 
 mod finish;
@@ -10,14 +10,14 @@ mod slot;
 
 pub(super) use finish::FinishWatch;
 pub(crate) use logical::{Logical, Within};
-pub(crate) use slot::Beacon;
+pub(crate) use slot::HookSlot;
 
 #[allow(unused_imports, reason = "only some features use them")]
 pub(crate) use crate::raw::task::{is_a_tasks_own, wakers_if_suspended};
 
 use crate::raw::Scheduler;
-use crate::raw::hooks::{Context, Hook, Start, Switch};
-use crate::raw::worker::Ambient;
+use crate::raw::hooks::{Hook, HookSet, Start, Switch};
+use crate::raw::worker::Current;
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
@@ -38,21 +38,21 @@ pub(crate) enum Event<'a> {
     /// That child has ended, on the same thread.
     Return,
     /// A poll of a finish begins. Until it ends, the task's children belong to that finish.
-    EnterFinish { finish: &'a Beacon, site: Site },
+    EnterFinish { finish: &'a HookSlot, site: Site },
     /// That poll ends. With `ended`, so has every task of the finish, and each has had its `end`.
-    LeaveFinish { finish: &'a Beacon, ended: bool },
-    /// What the task has done comes before whatever acquires the beacon later. It is told before anybody can.
-    Release(&'a Beacon, Carrier),
-    /// What the task does next comes after every release of the beacon so far.
-    Acquire(&'a Beacon, Carrier),
+    LeaveFinish { finish: &'a HookSlot, ended: bool },
+    /// What the task has done comes before whatever acquires the hook slot later. It is told before anybody can.
+    Release(&'a HookSlot, SyncKind),
+    /// What the task does next comes after every release of the hook slot so far.
+    Acquire(&'a HookSlot, SyncKind),
     /// The task has got a lock. Two holders overlap only if neither is `exclusive`.
-    Lock { lock: &'a Beacon, exclusive: bool, carrier: Carrier },
+    Lock { lock: &'a HookSlot, exclusive: bool, sync_kind: SyncKind },
     /// The task is about to give a lock up.
-    Unlock { lock: &'a Beacon, exclusive: bool },
+    Unlock { lock: &'a HookSlot, exclusive: bool },
     /// The task is the handler of a message. It has acquired `letter`, and holds the lock `actor`.
-    Deliver { letter: &'a Beacon, actor: &'a Beacon, mailbox: usize },
-    /// The task owes a release of the beacon on behalf of `party`, or nobody does any more.
-    Claim { beacon: &'a Beacon, party: u64, is_owed: bool },
+    Deliver { letter: &'a HookSlot, actor: &'a HookSlot, mailbox: usize },
+    /// The task owes a release of the hook slot on behalf of `party`, or nobody does any more.
+    Claim { hook_slot: &'a HookSlot, party: u64, is_owed: bool },
     /// Whether an actor keeps a clone of the task's waker, which it uses only during [`Awaited::Mail`].
     SpareWaker(bool),
     /// A future of ours is about to return `Pending`, and has left one clone of `waker` with what it awaits.
@@ -64,7 +64,7 @@ pub(crate) enum Event<'a> {
 
 /// The construct that orders or excludes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Carrier {
+pub(crate) enum SyncKind {
     Promise,
     Phaser,
     Isolation,
@@ -75,19 +75,19 @@ pub(crate) enum Carrier {
 #[derive(Clone, Copy)]
 pub(crate) enum Awaited<'a> {
     /// The end of a task, through its handle.
-    Task(&'a Context),
+    Task(&'a HookSet),
     /// The end of one branch of a join, which needs both.
-    Branch(&'a Context),
+    Branch(&'a HookSet),
     /// The tasks of a finish whose body has ended.
-    Finish(&'a Beacon),
+    Finish(&'a HookSlot),
     /// Nothing: a finish keeps the waker only to hear of its cancellation.
     Cancellation,
-    /// A release of the beacon, by whoever owes it.
-    Release(&'a Beacon, Carrier),
+    /// A release of the hook slot, by whoever owes it.
+    Release(&'a HookSlot, SyncKind),
     /// An answer from this actor, or from whomever it passed the request to.
-    Reply(&'a Beacon),
+    Reply(&'a HookSlot),
     /// Room in a mailbox of this actor.
-    Room(&'a Beacon),
+    Room(&'a HookSlot),
     /// A message, or the end of a pause. It leaves no clone beyond the spare one.
     Mail,
 }
@@ -102,14 +102,14 @@ pub(crate) trait Observer: Send + Sync + std::any::Any {
 /// False only if no hook can be listening.
 #[inline(always)]
 pub(crate) fn may_be_observed() -> bool {
-    ENABLED && Ambient::get().context.get().is_some()
+    ENABLED && Current::get().hook_set.get().is_some()
 }
 
 /// Tells the running task's hooks. `event` is called only if it has any.
 #[inline(always)]
 pub(crate) fn notice<'a>(event: impl FnOnce() -> Event<'a>) {
     if may_be_observed() {
-        Context::tell(event());
+        HookSet::tell(event());
     }
 }
 
@@ -122,10 +122,10 @@ pub(super) fn stand_aside() -> Option<Switch<'static>> {
 #[track_caller]
 pub(crate) fn as_finish<R>(code: impl FnOnce() -> R) -> R {
     let mut watch = FinishWatch::new();
-    let stay = watch.enter(None);
+    let poll_guard = watch.enter(None);
     let value = code();
-    if let Some(stay) = stay {
-        watch.end(stay);
+    if let Some(poll_guard) = poll_guard {
+        watch.end(poll_guard);
     }
     value
 }
@@ -136,10 +136,10 @@ pub(crate) fn key_of<T>(owner: &T) -> usize {
     std::ptr::from_ref(owner).addr()
 }
 
-/// The context in which to start a job on `scheduler`, if that has an observer.
+/// The hook set in which to start a job on `scheduler`, if that has an observer.
 #[inline(always)]
 #[track_caller]
-pub(super) fn adopt(scheduler: &dyn Scheduler) -> Option<Context> {
+pub(super) fn adopt(scheduler: &dyn Scheduler) -> Option<HookSet> {
     let observer = if ENABLED { scheduler.observer()? } else { return None };
-    Some(Context::current_and(&observer.adopt(Location::caller())))
+    Some(HookSet::current_and(&observer.adopt(Location::caller())))
 }

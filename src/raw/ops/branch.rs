@@ -1,36 +1,36 @@
 //! The branches of a join once they are tasks: starting, queueing, watching and cancelling them.
 
 use crate::raw::Arrival;
-use crate::raw::hooks::Context;
+use crate::raw::hooks::HookSet;
 use crate::raw::observe::Awaited;
 use crate::raw::scope::{Outcome, ScopePtr, Stop};
-use crate::raw::task::{Joinable, Poller, Ran, Runnable, Snapshot, Task, VTable};
-use crate::raw::worker::Ambient;
+use crate::raw::task::{AfterPoll, Joinable, Poller, Runnable, Snapshot, Task, VTable};
+use crate::raw::worker::Current;
 use std::task::{Poll, Waker};
 
 /// # Safety
-/// `branch` is private, matches `vtable`, and holds a future that may become a task of `scope`, the ambient one.
+/// `branch` is private, matches `vtable`, and holds a future that may become a task of `scope`, the current one.
 pub(super) unsafe fn start_branch(
-    here: &Ambient,
+    current: &Current,
     branch: Task,
     vtable: &'static VTable,
     scope: ScopePtr,
-    context: Option<Context>,
+    hook_set: Option<HookSet>,
 ) -> Runnable {
-    here.take_unit(scope);
+    current.take_unit(scope);
     // SAFETY: as above.
     unsafe {
-        branch.init(Snapshot::JOINABLE, vtable, scope, context);
+        branch.init(Snapshot::JOINABLE, vtable, scope, hook_set);
         Runnable::new(branch)
     }
 }
 
-/// Makes a task of a branch that was polled inline, and so shares any context. Returns it if it is unfinished.
+/// Makes a task of a branch that was polled inline, and so shares any hook set. Returns it if it is unfinished.
 ///
 /// # Safety
 /// As for `start_branch`, except that a branch with an outcome no longer holds its future.
 pub(super) unsafe fn make_task<F: Future>(
-    here: &Ambient,
+    current: &Current,
     branch: Task,
     vtable: &'static VTable,
     progress: Poll<Outcome<F::Output>>,
@@ -38,54 +38,54 @@ pub(super) unsafe fn make_task<F: Future>(
     match progress {
         Poll::Pending => {
             // SAFETY: as above.
-            Some(unsafe { start_branch(here, branch, vtable, here.scope.get()?, Context::current()) })
+            Some(unsafe { start_branch(current, branch, vtable, current.scope.get()?, HookSet::current()) })
         }
         Poll::Ready(mut outcome) => {
             if let Err(Stop::Failed(failure)) = &mut outcome {
-                failure.set_home(here.scope.get());
+                failure.set_home(current.scope.get());
             }
             // SAFETY: as above.
-            unsafe { Joinable::<F>::settle(branch, vtable, outcome, Context::current()) };
+            unsafe { Joinable::<F>::settle(branch, vtable, outcome, HookSet::current()) };
             None
         }
     }
 }
 
-pub(super) fn queue_promoted(here: &Ambient, first: Option<Runnable>, second: Option<Runnable>) {
-    let Some(seat) = here.seat() else { unreachable!("a branch was polled inline without a seat") };
+pub(super) fn queue_promoted(current: &Current, first: Option<Runnable>, second: Option<Runnable>) {
+    let Some(worker) = current.worker() else { unreachable!("a branch was polled inline without a seat") };
     if first.is_none() && second.is_none() {
         return;
     }
-    seat.own().spill();
+    worker.local().spill();
     // A first branch that merely stepped aside goes on first. One that waits or yields lets the second run.
-    let stepped_aside = seat.lane.has_forked() || seat.lane.must_give_way();
+    let stepped_aside = worker.remote.has_forked() || worker.remote.must_give_way();
     let order = if stepped_aside { [second, first] } else { [first, second] };
-    order.into_iter().flatten().for_each(|branch| seat.push(branch));
+    order.into_iter().flatten().for_each(|branch| worker.push(branch));
 }
 
 /// Queues both branches, and runs them inline as far as that is allowed.
 ///
 /// # Safety
-/// Both are new tasks of the ambient scope, and the caller has their handles.
-pub(super) unsafe fn run_as_tasks(here: &Ambient, first: Runnable, second: Runnable) {
-    let Some(seat) = here.seat() else {
-        here.send_to_pool(first, Arrival::Urgent);
-        return here.send_to_pool(second, Arrival::Outside);
+/// Both are new tasks of the current scope, and the caller has their handles.
+pub(super) unsafe fn run_as_tasks(current: &Current, first: Runnable, second: Runnable) {
+    let Some(worker) = current.worker() else {
+        current.send_to_pool(first, Arrival::Urgent);
+        return current.send_to_pool(second, Arrival::Outside);
     };
     let (a, b) = (first.task(), second.task());
-    seat.lane.counters.tasks.bump();
-    if here.own_for_inline().is_none() {
-        seat.own().spill();
-        let order = if seat.pops_newest_first() { [second, first] } else { [first, second] };
-        return order.into_iter().for_each(|branch| seat.push(branch));
+    worker.remote.counters.tasks.bump();
+    if current.local_for_inline().is_none() {
+        worker.local().spill();
+        let order = if worker.pops_newest_first() { [second, first] } else { [first, second] };
+        return order.into_iter().for_each(|branch| worker.push(branch));
     }
-    seat.push(second);
+    worker.push(second);
     // SAFETY: as above.
     unsafe {
-        match first.run_apart(here, seat.own(), Poller::ItsJoin) {
-            Ran::Done if !a.state.load().is_stopped() => _ = b.run_if_recent(here, Poller::ItsJoin),
-            Ran::Again(first) => here.requeue_inline(first),
-            Ran::Done | Ran::Gone | Ran::Suspended => {}
+        match first.run_apart(current, worker.local(), Poller::ItsJoin) {
+            AfterPoll::Done if !a.state.load().is_stopped() => _ = b.run_if_recent(current, Poller::ItsJoin),
+            AfterPoll::Again(first) => current.requeue_inline(first),
+            AfterPoll::Done | AfterPoll::Gone | AfterPoll::Suspended => {}
         }
     }
 }
@@ -113,7 +113,7 @@ pub(super) unsafe fn watch_both(a: Task, b: Task, waker: &Waker) -> bool {
     for (branch, is_done) in [(a, a_is_done), (b, b_is_done)] {
         if !is_done {
             // SAFETY: passed on.
-            unsafe { branch.note_wait(|context| Awaited::Branch(context), waker) };
+            unsafe { branch.note_wait(|hook_set| Awaited::Branch(hook_set), waker) };
         }
     }
     match (a_is_done, b_is_done) {

@@ -1,14 +1,14 @@
 //! The future of a finish. Its body is polled in place; its scope lives on the heap.
 //!
 //! A finish has a scope only while it is being polled or has live tasks. If they all end while the body is
-//! suspended, the scope closes, and the next poll opens another under whatever is ambient then.
+//! suspended, the scope closes, and the next poll opens another under whatever is current then.
 
 use super::no_pool::NoPool;
 use crate::raw::DefaultPool;
 use crate::raw::observe::FinishWatch;
-use crate::raw::scope::{Link, Outcome, Stop, Visit, catch, contain};
+use crate::raw::scope::{EnteredScope, Outcome, ScopeOwner, Stop, catch, contain};
 use crate::raw::task::is_already_woken;
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::pin::Pin;
@@ -17,7 +17,7 @@ use std::task::{Context, Poll, Waker, ready};
 /// Its fields are dropped by hand, so that dropping a spent one is a single comparison.
 pub(crate) struct RawFinish<F: Future, P: DefaultPool> {
     stage: Stage<F>,
-    link: ManuallyDrop<Option<Link>>,
+    owner: ManuallyDrop<Option<ScopeOwner>>,
     phase: Phase,
     watch: FinishWatch,
     _pool: PhantomData<fn() -> P>,
@@ -50,7 +50,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         let stage = Stage { body: ManuallyDrop::new(body) };
         RawFinish {
             stage,
-            link: ManuallyDrop::new(None),
+            owner: ManuallyDrop::new(None),
             phase: Phase::Unpolled,
             watch: FinishWatch::new(),
             _pool: PhantomData,
@@ -62,11 +62,13 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
     pub(crate) fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Outcome<F::Output>> {
         // SAFETY: the body is never moved: it is polled and dropped where it is.
         let this = unsafe { self.get_unchecked_mut() };
-        let stay = this.watch.enter(Some(P::scheduler));
+        let poll_guard = this.watch.enter(Some(P::scheduler));
         let polled = RawFinish::poll_scope(this, cx);
-        match stay {
-            Some(stay) if polled.is_ready() => this.watch.end(stay),
-            Some(stay) => stay.suspend(this.link.as_ref(), this.phase == Phase::Suspended, cx.waker()),
+        match poll_guard {
+            Some(poll_guard) if polled.is_ready() => this.watch.end(poll_guard),
+            Some(poll_guard) => {
+                poll_guard.suspend(this.owner.as_ref(), this.phase == Phase::Suspended, cx.waker())
+            }
             None => {}
         }
         polled
@@ -75,17 +77,17 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
     #[inline(always)]
     #[track_caller]
     fn poll_scope(this: &mut Self, cx: &mut Context<'_>) -> Poll<Outcome<F::Output>> {
-        let here = Ambient::get();
-        let (visit, is_cancelled) = match (this.phase, here.scope.get()) {
-            (Phase::Unpolled, Some(parent)) => (Visit::open(here, parent), false),
+        let current = Current::get();
+        let (entered, is_cancelled) = match (this.phase, current.scope.get()) {
+            (Phase::Unpolled, Some(parent)) => (EnteredScope::open(current, parent), false),
             (Phase::Draining | Phase::Spent | Phase::Cancelled, _) => return this.poll_drained(cx.waker()),
             _ => {
-                let visit = Visit::resume(&mut this.link, P::scheduler).in_registers();
-                let is_cancelled = visit.scope.is_cancelled();
-                (visit, is_cancelled)
+                let entered = EnteredScope::resume(&mut this.owner, P::scheduler).in_registers();
+                let is_cancelled = entered.scope.is_cancelled();
+                (entered, is_cancelled)
             }
         };
-        let (scope, body): (_, *mut F) = (visit.scope, (&raw mut this.stage.body).cast());
+        let (scope, body): (_, *mut F) = (entered.scope, (&raw mut this.stage.body).cast());
         let mut output = None;
         if !is_cancelled {
             // SAFETY: in these phases the stage holds the body.
@@ -94,7 +96,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
                 Ok(Poll::Pending) if scope.is_cancelled() => {}
                 Ok(Poll::Pending) => {
                     this.phase = Phase::Suspended;
-                    suspend(visit.in_registers(), &mut this.link, cx.waker());
+                    suspend(entered.in_registers(), &mut this.owner, cx.waker());
                     return Poll::Pending;
                 }
                 Err(failure) => scope.fail(failure),
@@ -103,15 +105,15 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         // SAFETY: as above. Nothing unwinds before the phase says that the body is gone.
         contain(|| unsafe { body.drop_in_place() });
 
-        if visit.help() && this.link.is_none() && scope.annex().is_none() {
-            // SAFETY: without a link this visit opened the scope, `help` found it alone, and it has no annex.
-            unsafe { visit.close() };
+        if entered.help() && this.owner.is_none() && scope.trailer().is_none() {
+            // SAFETY: without a link this visit opened the scope, `help` found it alone, and it has no trailer.
+            unsafe { entered.close() };
             this.phase = Phase::Spent;
             return Poll::Ready(output.ok_or(Stop::Cancelled));
         }
         this.stage.output = ManuallyDrop::new(output);
         this.phase = Phase::Draining;
-        visit.in_registers().leave_to_drain(&mut this.link);
+        entered.in_registers().leave_to_drain(&mut this.owner);
         this.poll_drained(cx.waker())
     }
 
@@ -125,7 +127,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
             self.phase == Phase::Draining,
             "a finish was polled again after it gave its result; await it once"
         );
-        let ended = ready!(Link::poll_drained(&mut self.link, waker));
+        let ended = ready!(ScopeOwner::poll_drained(&mut self.owner, waker));
         self.phase = if matches!(ended, Err(Stop::Cancelled)) { Phase::Cancelled } else { Phase::Spent };
         // SAFETY: the stage held the output, and the phase now says that it is empty.
         let output = unsafe { ManuallyDrop::take(&mut self.stage.output) };
@@ -141,20 +143,20 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
     #[cold]
     #[inline(never)]
     fn abandon(&mut self) {
-        let mut link = self.link.take();
+        let mut owner = self.owner.take();
         // SAFETY: the phase says what the stage holds, and the finish is not used again.
         unsafe {
             match self.phase {
                 Phase::Unpolled => ManuallyDrop::drop(&mut self.stage.body),
                 Phase::Suspended => {
                     // The body is pinned, so nothing may unwind before it has been dropped.
-                    let visit = Visit::resume(&mut link, NoPool::scheduler);
-                    visit.scope.cancel();
+                    let entered = EnteredScope::resume(&mut owner, NoPool::scheduler);
+                    entered.scope.cancel();
                     contain(|| ManuallyDrop::drop(&mut self.stage.body));
-                    visit.leave(&mut link);
+                    entered.leave(&mut owner);
                 }
                 Phase::Draining => {
-                    drop(link);
+                    drop(owner);
                     ManuallyDrop::drop(&mut self.stage.output);
                 }
                 Phase::Spent | Phase::Cancelled => {}
@@ -174,14 +176,14 @@ impl<F: Future, P: DefaultPool> Drop for RawFinish<F, P> {
 
 /// Leaves the scope of a body that returned `Pending`.
 #[inline(never)]
-fn suspend(visit: Visit, link: &mut Option<Link>, waker: &Waker) {
-    if link.is_none() && visit.is_alone() && visit.scope.annex().is_none() {
-        // SAFETY: without a link this visit opened the scope, which is alone and has no annex.
-        return unsafe { visit.close() };
+fn suspend(entered: EnteredScope, owner: &mut Option<ScopeOwner>, waker: &Waker) {
+    if owner.is_none() && entered.is_alone() && entered.scope.trailer().is_none() {
+        // SAFETY: without a link this visit opened the scope, which is alone and has no trailer.
+        return unsafe { entered.close() };
     }
     // After a fork or a yield the next poll is near, and finds any cancellation by itself.
     if !is_already_woken(waker) {
-        Link::watch_for_cancellation(visit.scope, waker);
+        ScopeOwner::watch_for_cancellation(entered.scope, waker);
     }
-    visit.leave(link);
+    entered.leave(owner);
 }

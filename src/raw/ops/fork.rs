@@ -6,30 +6,30 @@
 //!
 //! Model: `continuation_hand_over`.
 
-use crate::raw::hooks::{Context, Start};
+use crate::raw::hooks::{HookSet, Start};
 use crate::raw::scope::{Region, RegionId};
-use crate::raw::task::{Detached, Poller, Ran, Runnable, Unstarted};
-use crate::raw::worker::{Ambient, First, Seat, note_yield};
+use crate::raw::task::{AfterPoll, Detached, Poller, Runnable, Unstarted};
+use crate::raw::worker::{Current, First, Worker, note_yield};
 use std::marker::PhantomData;
 use std::task::{Poll, Waker};
 
-impl Seat {
-    /// Starts `child`, a task of the ambient scope. `Pending` asks the parent to step aside.
+impl Worker {
+    /// Starts `child`, a task of the current scope. `Pending` asks the parent to step aside.
     #[inline(always)]
-    fn fork(&self, here: &Ambient, child: Runnable) -> Poll<()> {
-        let counters = &self.lane.counters;
-        if self.fork_rule.in_place && here.own_for_inline().is_some() {
+    fn fork(&self, current: &Current, child: Runnable) -> Poll<()> {
+        let counters = &self.remote.counters;
+        if self.fork_rule.in_place && current.local_for_inline().is_some() {
             counters.work_first.bump();
-            // SAFETY: its scope is the ambient one.
-            return match unsafe { child.run_apart(here, self.own(), Poller::Anybody) } {
-                Ran::Again(child) => self.after_child_stepped_aside(child),
-                Ran::Done | Ran::Gone | Ran::Suspended => Poll::Ready(()),
+            // SAFETY: its scope is the current one.
+            return match unsafe { child.run_apart(current, self.local(), Poller::Anybody) } {
+                AfterPoll::Again(child) => self.after_child_stepped_aside(child),
+                AfterPoll::Done | AfterPoll::Gone | AfterPoll::Suspended => Poll::Ready(()),
             };
         }
         match self.choose_first() {
             First::Parent => {
                 counters.help_first.bump();
-                self.own().push(child);
+                self.local().push(child);
                 Poll::Ready(())
             }
             first => self.step_aside(child, first),
@@ -38,7 +38,7 @@ impl Seat {
 
     #[inline(never)]
     fn step_aside(&self, child: Runnable, first: First) -> Poll<()> {
-        self.lane.counters.work_first.bump();
+        self.remote.counters.work_first.bump();
         if first == First::AllChildren {
             note_yield();
             self.push(child);
@@ -46,7 +46,7 @@ impl Seat {
             if let Some(earlier) = self.finish_fork() {
                 self.push(earlier);
             }
-            self.lane.set_forked(child);
+            self.remote.set_forked(child);
         }
         Poll::Pending
     }
@@ -55,11 +55,11 @@ impl Seat {
     /// parent must too, or it would overtake them both.
     #[cold]
     fn after_child_stepped_aside(&self, child: Runnable) -> Poll<()> {
-        if self.lane.has_forked() {
+        if self.remote.has_forked() {
             self.unwound.borrow_mut().push(child);
             return Poll::Pending;
         }
-        Ambient::get().requeue_inline(child);
+        Current::get().requeue_inline(child);
         Poll::Ready(())
     }
 }
@@ -90,16 +90,16 @@ impl<F: Future<Output = ()>> RawFork<F> {
     #[track_caller]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<()> {
         let Some(frame) = self.frame.take() else { return Poll::Ready(()) };
-        let here = Ambient::get();
-        let scope = self.region.scope_for(here, "fork");
-        let context = Context::for_child(here, Start::Fork);
-        // SAFETY: `new` checked `Send` and the lifetime, and the ambient scope lies in that region (R2).
-        let child = unsafe { Detached::start(frame, here, scope, context) };
-        let Some(seat) = here.seat() else {
-            here.push_new(child);
+        let current = Current::get();
+        let scope = self.region.scope_for(current, "fork");
+        let hook_set = HookSet::for_child(current, Start::Fork);
+        // SAFETY: `new` checked `Send` and the lifetime, and the current scope lies in that region (R2).
+        let child = unsafe { Detached::start(frame, current, scope, hook_set) };
+        let Some(worker) = current.worker() else {
+            current.push_new(child);
             return Poll::Ready(());
         };
-        let polled = seat.fork(here, child);
+        let polled = worker.fork(current, child);
         if polled.is_pending() {
             waker.wake_by_ref();
         }

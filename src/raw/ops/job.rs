@@ -1,17 +1,17 @@
 //! Jobs: a scope with no parent, whose first task is the future given to `run` or `submit`.
 
 use crate::primitives::Parker;
-use crate::raw::hooks::{Context, Start};
-use crate::raw::scope::{Link, Outcome, Region, Stop, Visit, catch, contain};
+use crate::raw::hooks::{HookSet, Start};
+use crate::raw::scope::{EnteredScope, Outcome, Region, ScopeOwner, Stop, catch, contain};
 use crate::raw::task::{Joinable, RawHandle, Snapshot, Unstarted};
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use crate::raw::{Arrival, Scheduler, observe};
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker, ready};
 
 /// Dropping it cancels the job.
 pub(crate) struct Root<T> {
-    link: Option<Link>,
+    owner: Option<ScopeOwner>,
     handle: Option<RawHandle<T>>,
 }
 
@@ -39,40 +39,40 @@ impl<T: Send> Root<T> {
         F: Future<Output = T> + Send + 'env,
         T: 'env,
     {
-        let here = Ambient::get();
+        let current = Current::get();
         let adopted = observe::adopt(&*scheduler);
-        let _switch = adopted.as_ref().map(Context::switch);
-        let visit = Visit::open_root(here, scheduler);
-        let scope = visit.scope;
-        let (mut link, mut handle) = (None, None);
+        let _switch = adopted.as_ref().map(HookSet::switch);
+        let entered = EnteredScope::open_root(current, scheduler);
+        let scope = entered.scope;
+        let (mut owner, mut handle) = (None, None);
         if scope.is_cancelled() {
-            // The pool has shut down, so destructors must not find it ambient: nobody would run what they spawn.
-            visit.leave_to_drain(&mut link);
+            // The pool has shut down, so destructors must not find it current: nobody would run what they spawn.
+            entered.leave_to_drain(&mut owner);
             contain(|| drop(make));
         } else {
             // SAFETY: as above.
             let region = unsafe { Region::of(scope) };
             match catch(|| make(region)) {
                 Ok(frame) => {
-                    let context = Context::for_child(here, Start::Root);
+                    let hook_set = HookSet::for_child(current, Start::Root);
                     // SAFETY: the future and its output are `Send` and borrow from this scope's region.
                     let (task, root) =
-                        unsafe { Joinable::start(frame, Snapshot::ROOT, here, scope, context) };
-                    here.send_to_pool(task, Arrival::Urgent);
+                        unsafe { Joinable::start(frame, Snapshot::ROOT, current, scope, hook_set) };
+                    current.send_to_pool(task, Arrival::Urgent);
                     handle = Some(root);
                 }
                 Err(failure) => scope.fail(failure),
             }
-            visit.leave_to_drain(&mut link);
+            entered.leave_to_drain(&mut owner);
         }
-        Root { link, handle }
+        Root { owner, handle }
     }
 
     /// Ready once every task of the job is gone.
     #[track_caller]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
-        assert!(self.link.is_some(), "a job was polled again after it gave its result; await it only once");
-        let ended = ready!(Link::poll_drained(&mut self.link, waker));
+        assert!(self.owner.is_some(), "a job was polled again after it gave its result; await it only once");
+        let ended = ready!(ScopeOwner::poll_drained(&mut self.owner, waker));
         match (ended, self.handle.take()) {
             (Ok(()), Some(mut root)) => root.poll(waker),
             (ended, root) => {
@@ -131,7 +131,7 @@ impl AbortOnUnwind {
 impl Drop for AbortOnUnwind {
     fn drop(&mut self) {
         // Loom reports its findings by unwinding.
-        if !crate::primitives::MODELLED {
+        if !crate::primitives::CORE_LOOM {
             std::process::abort();
         }
     }

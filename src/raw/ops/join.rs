@@ -8,10 +8,10 @@ use super::branch::{
     abandon_both, cancel, first_cause, make_task, queue_promoted, run_as_tasks, start_branch, watch_both,
 };
 use crate::primitives::atomic::{AtomicU8, Ordering::AcqRel};
-use crate::raw::hooks::{Context, Start};
+use crate::raw::hooks::{HookSet, Start};
 use crate::raw::scope::{Outcome, Region, RegionId, ScopePtr, Stop, contain};
 use crate::raw::task::{Joinable, Poller, Runnable, Task, VTable, drive};
-use crate::raw::worker::{Ambient, answer_requests, share_context};
+use crate::raw::worker::{Current, answer_requests, share_hook_set};
 use crate::raw::{Arrival, alloc};
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -57,7 +57,7 @@ impl<A: Future, B: Future> Pair<A, B> {
     const A: VTable = Joinable::<A>::vtable(|a| unsafe { Self::free_frame(a, offset_of!(Self, a)) });
     // SAFETY: likewise for the second.
     const B: VTable = Joinable::<B>::vtable(|b| unsafe { Self::free_frame(b, offset_of!(Self, b)) });
-    const B_IN_CONTEXT: VTable = VTable { shares_context: true, ..Self::B };
+    const B_WITH_HOOKS: VTable = VTable { shares_hook_set: true, ..Self::B };
 
     #[inline(always)]
     fn branches(pair: NonNull<Self>) -> (Task, Task) {
@@ -79,12 +79,12 @@ impl<A: Future, B: Future> Pair<A, B> {
     /// Runs both branches inline and frees the pair, or else returns `None` with both made tasks.
     ///
     /// # Safety
-    /// The pair is fresh, and its branches may become tasks of `scope`, the ambient one (R2).
+    /// The pair is fresh, and its branches may become tasks of `scope`, the current one (R2).
     #[inline(always)]
     #[track_caller]
     unsafe fn start(
         pair: NonNull<Self>,
-        here: &Ambient,
+        current: &Current,
         scope: ScopePtr,
         cx: &mut task::Context<'_>,
     ) -> Option<(A::Output, B::Output)> {
@@ -92,17 +92,17 @@ impl<A: Future, B: Future> Pair<A, B> {
         // SAFETY: each branch is polled only while it is private, and `b` is withdrawn on every path, since
         // `drive` does not unwind.
         unsafe {
-            let (own, vtable) = match here.own_with_stack() {
-                Some(own) if here.context.get().is_none() => (own, &Self::B),
-                Some(own) if share_context(b) => (own, &Self::B_IN_CONTEXT),
+            let (local, vtable) = match current.local_with_stack() {
+                Some(local) if current.hook_set.get().is_none() => (local, &Self::B),
+                Some(local) if share_hook_set(b) => (local, &Self::B_WITH_HOOKS),
                 _ => {
-                    Self::start_as_tasks(pair, here, scope);
+                    Self::start_as_tasks(pair, current, scope);
                     return None;
                 }
             };
-            own.counters.tasks.bump();
-            let offer = own.offer(b, vtable, scope);
-            if own.has_requests() && !answer_requests() {
+            local.counters.tasks.bump();
+            let offer = local.offer(b, vtable, scope);
+            if local.has_requests() && !answer_requests() {
                 Self::first_stalled(pair, offer, Poll::Pending);
                 return None;
             }
@@ -113,7 +113,7 @@ impl<A: Future, B: Future> Pair<A, B> {
                     return None;
                 }
             };
-            if !own.withdraw(offer) {
+            if !local.withdraw(offer) {
                 Self::promote(pair, Poll::Ready(Ok(first)), None);
                 return None;
             }
@@ -137,7 +137,7 @@ impl<A: Future, B: Future> Pair<A, B> {
     unsafe fn first_stalled(pair: NonNull<Self>, offer: usize, first: Poll<Outcome<A::Output>>) {
         // SAFETY: passed on.
         unsafe {
-            let b_is_ours = Ambient::get().own().is_some_and(|own| own.withdraw(offer));
+            let b_is_ours = Current::get().local().is_some_and(|local| local.withdraw(offer));
             Self::promote(pair, first, b_is_ours.then_some(Poll::Pending));
         }
     }
@@ -153,7 +153,7 @@ impl<A: Future, B: Future> Pair<A, B> {
         first: Poll<Outcome<A::Output>>,
         second: Option<Poll<Outcome<B::Output>>>,
     ) {
-        let here = Ambient::get();
+        let current = Current::get();
         let (a, b) = Self::branches(pair);
         let a_stopped = matches!(first, Poll::Ready(Err(_)));
         let b_was_taken = second.is_none();
@@ -161,32 +161,33 @@ impl<A: Future, B: Future> Pair<A, B> {
         // SAFETY: as above. The join still has both handles, so neither frame can be freed before the write.
         let (first, second) = unsafe {
             (&raw mut (*pair.as_ptr()).frames).write(AtomicU8::new(2));
-            let first = make_task::<A>(here, a, &Self::A, first);
-            (first, second.and_then(|second| make_task::<B>(here, b, &Self::B, second)))
+            let first = make_task::<A>(current, a, &Self::A, first);
+            (first, second.and_then(|second| make_task::<B>(current, b, &Self::B, second)))
         };
         if a_stopped {
             cancel(b);
         }
-        queue_promoted(here, first, second);
+        queue_promoted(current, first, second);
         if a_is_done && b_was_taken {
             // SAFETY: the join has its handle. If this worker spilled it, it may still be on top of the queue.
-            unsafe { b.run_if_recent(here, Poller::ItsJoin) };
+            unsafe { b.run_if_recent(current, Poller::ItsJoin) };
         }
     }
 
-    /// The way for joins that cannot put a branch on offer, or whose branches need contexts of their own.
+    /// The way for joins that cannot put a branch on offer, or whose branches need hook sets of their own.
     ///
     /// # Safety
     /// As for `start`.
     #[cold]
     #[inline(never)]
     #[track_caller]
-    unsafe fn start_as_tasks(pair: NonNull<Self>, here: &Ambient, scope: ScopePtr) {
-        let contexts = [Context::for_child(here, Start::Branch), Context::for_child(here, Start::Branch)];
+    unsafe fn start_as_tasks(pair: NonNull<Self>, current: &Current, scope: ScopePtr) {
+        let hook_sets =
+            [HookSet::for_child(current, Start::Branch), HookSet::for_child(current, Start::Branch)];
         // SAFETY: as above, and the join has both handles.
         unsafe {
-            let (first, second) = Self::init_both(pair, here, scope, contexts);
-            run_as_tasks(here, first, second);
+            let (first, second) = Self::init_both(pair, current, scope, hook_sets);
+            run_as_tasks(current, first, second);
         }
     }
 
@@ -194,15 +195,18 @@ impl<A: Future, B: Future> Pair<A, B> {
     /// As for `start`.
     unsafe fn init_both(
         pair: NonNull<Self>,
-        here: &Ambient,
+        current: &Current,
         scope: ScopePtr,
-        [first, second]: [Option<Context>; 2],
+        [first, second]: [Option<HookSet>; 2],
     ) -> (Runnable, Runnable) {
         let (a, b) = Self::branches(pair);
         // SAFETY: as above.
         unsafe {
             (&raw mut (*pair.as_ptr()).frames).write(AtomicU8::new(2));
-            (start_branch(here, a, &Self::A, scope, first), start_branch(here, b, &Self::B, scope, second))
+            (
+                start_branch(current, a, &Self::A, scope, first),
+                start_branch(current, b, &Self::B, scope, second),
+            )
         }
     }
 }
@@ -239,11 +243,11 @@ impl<A: Future, B: Future> RawJoin<A, B> {
         if self.phase != Phase::Fresh {
             return None;
         }
-        let (here, pair) = (Ambient::get(), self.pair);
-        let scope = self.region.scope_for(here, "join");
+        let (current, pair) = (Current::get(), self.pair);
+        let scope = self.region.scope_for(current, "join");
         self.phase = Phase::Over;
-        // SAFETY: `new` checked `Send` and the lifetime, and the ambient scope lies in that region.
-        let both = unsafe { Pair::start(pair, here, scope, cx) };
+        // SAFETY: `new` checked `Send` and the lifetime, and the current scope lies in that region.
+        let both = unsafe { Pair::start(pair, current, scope, cx) };
         if both.is_none() {
             self.phase = Phase::Tasks;
         }
@@ -297,7 +301,7 @@ impl<A: Future, B: Future> RawJoin<A, B> {
     #[inline(never)]
     fn abandon(&mut self) {
         let (a, b) = Pair::branches(self.pair);
-        let here = Ambient::get();
+        let current = Current::get();
         if self.phase == Phase::Cancelled {
             return;
         }
@@ -305,14 +309,14 @@ impl<A: Future, B: Future> RawJoin<A, B> {
             // SAFETY: the join has both handles.
             unsafe { abandon_both(a, b) };
         } else if DROP_DEPTH.get() >= MAX_DROP_DEPTH
-            && let Some(scope) = self.region.admitted_scope(here)
+            && let Some(scope) = self.region.admitted_scope(current)
         {
-            // SAFETY: the pair is fresh, and the ambient scope lies in its region.
-            let (first, second) = unsafe { Pair::init_both(self.pair, here, scope, [None, None]) };
+            // SAFETY: the pair is fresh, and the current scope lies in its region.
+            let (first, second) = unsafe { Pair::init_both(self.pair, current, scope, [None, None]) };
             // SAFETY: the join has both handles.
             unsafe { abandon_both(a, b) };
-            here.send_to_pool(first, Arrival::Deferred);
-            here.send_to_pool(second, Arrival::Deferred);
+            current.send_to_pool(first, Arrival::Deferred);
+            current.send_to_pool(second, Arrival::Deferred);
         } else {
             DROP_DEPTH.set(DROP_DEPTH.get() + 1);
             // SAFETY: the pair is private, and holds both futures.

@@ -5,8 +5,8 @@
 
 use crate::raw::DefaultPool;
 use crate::raw::observe::FinishWatch;
-use crate::raw::scope::{Link, Outcome, Region, Stop, Visit, contain};
-use crate::raw::worker::Ambient;
+use crate::raw::scope::{EnteredScope, Outcome, Region, ScopeOwner, Stop, contain};
+use crate::raw::worker::Current;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ unsafe impl<D: Send> Sync for Loan<D> {}
 pub(crate) struct RawLend<'env, D> {
     outer: Region<'env>,
     // Dropped before `loan`, so that the tasks are cancelled first.
-    link: Option<Link>,
+    owner: Option<ScopeOwner>,
     loan: Option<Arc<Loan<D>>>,
     started: bool,
     /// The scope was cancelled and has drained.
@@ -39,7 +39,7 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
     pub(crate) fn new(outer: Region<'env>, data: D) -> Self {
         RawLend {
             outer,
-            link: None,
+            owner: None,
             loan: Some(Arc::new(Loan(UnsafeCell::new(data)))),
             started: false,
             cancelled: false,
@@ -54,32 +54,32 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
     where
         F: for<'s> FnOnce(Lent<'s, 'env>, &'s mut D),
     {
-        let here = Ambient::get();
+        let current = Current::get();
         // The data may borrow for `'env`, so the new scope must lie in that region.
         if !self.outer.id.is_everywhere() {
             self.outer.check("lend");
         }
         let Some(loan) = self.loan.clone().filter(|_| !self.started) else { return };
-        let _stay = self.watch.enter(Some(P::scheduler));
-        let visit = Visit::open_region(here, P::scheduler);
+        let _poll_guard = self.watch.enter(Some(P::scheduler));
+        let entered = EnteredScope::open_region(current, P::scheduler);
         self.started = true;
         let data = loan.0.get();
-        let owner: Box<dyn Send + 'env> = Box::new(loan);
+        let share: Box<dyn Send + 'env> = Box::new(loan);
         // SAFETY: only the lifetime changes. The scope drops this before it lets go of its parent, which lies
         // in the region of `'env`.
-        let owner = unsafe { std::mem::transmute::<Box<dyn Send + 'env>, Box<dyn Send>>(owner) };
-        visit.scope.ledger().loan = Some(owner);
+        let share = unsafe { std::mem::transmute::<Box<dyn Send + 'env>, Box<dyn Send>>(share) };
+        entered.scope.synced().loan = Some(share);
         // SAFETY: `body` works for every `'s`, so it can hand what borrows for `'s` only to tasks of this region.
         // The data lasts until the scope has closed (R1), and this is the only reference to it until then.
-        let (region, data) = unsafe { (Region::of(visit.scope), &mut *data) };
+        let (region, data) = unsafe { (Region::of(entered.scope), &mut *data) };
         contain(|| body(Lent { region, _outer: PhantomData }, data));
-        visit.help();
-        visit.leave_to_drain(&mut self.link);
+        entered.help();
+        entered.leave_to_drain(&mut self.owner);
     }
 
     pub(crate) fn cancel(&self) {
-        if let Some(link) = &self.link {
-            link.cancel();
+        if let Some(owner) = &self.owner {
+            owner.cancel();
         }
     }
 
@@ -98,11 +98,11 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
 
     #[track_caller]
     fn poll_drained(&mut self, cx: &Context<'_>) -> Poll<Outcome<()>> {
-        let stay = self.watch.enter(None);
-        let polled = Link::poll_drained(&mut self.link, cx.waker());
-        match stay {
-            Some(stay) if polled.is_ready() => self.watch.end(stay),
-            Some(stay) => stay.suspend(self.link.as_ref(), false, cx.waker()),
+        let poll_guard = self.watch.enter(None);
+        let polled = ScopeOwner::poll_drained(&mut self.owner, cx.waker());
+        match poll_guard {
+            Some(poll_guard) if polled.is_ready() => self.watch.end(poll_guard),
+            Some(poll_guard) => poll_guard.suspend(self.owner.as_ref(), false, cx.waker()),
             None => {}
         }
         polled

@@ -4,9 +4,9 @@
 //! tasks only have to be destroyed. Starting the default pool for that could fail, in the middle of a destructor.
 
 use crate::primitives::Mutex;
-use crate::raw::scope::{ScopeRef, Visit};
+use crate::raw::scope::{EnteredScope, ScopeRef};
 use crate::raw::task::{Poller, Runnable};
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use crate::raw::{Arrival, Scheduler};
 use std::sync::Arc;
 
@@ -33,14 +33,14 @@ impl Scheduler for NoPool {
         *waiting = Some(Vec::new());
         drop(waiting);
         // The last task may take the last other reference to `self` along.
-        let _alive = task.task().scope.realm().share_scheduler();
+        let _alive = task.task().scope.region_data().share_scheduler();
         let mut next = Some(task);
         while let Some(task) = next {
             let scope = task.task().scope;
-            Visit::during(scope, || {
+            EnteredScope::during(scope, || {
                 scope.cancel();
-                // SAFETY: its scope is the ambient one. That is cancelled, so the task ends without a poll.
-                _ = unsafe { task.run(Ambient::get(), Poller::Anybody) };
+                // SAFETY: its scope is the current one. That is cancelled, so the task ends without a poll.
+                _ = unsafe { task.run(Current::get(), Poller::Anybody) };
             });
             let mut waiting = self.waiting.lock();
             next = waiting.as_mut().and_then(Vec::pop);

@@ -1,15 +1,15 @@
-//! The body of a `seq` clause that holds: a future on the heap that its parent polls, with a context of its own.
+//! The body of a `seq` clause that holds: a future on the heap that its parent polls, with a hook set of its own.
 
 use crate::raw::alloc;
-use crate::raw::hooks::{Context, Start};
+use crate::raw::hooks::{HookSet, Start};
 use crate::raw::scope::{Stop, catch, contain};
 use crate::raw::task::{Joinable, RawHandle, Task, Unstarted};
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
 
-/// Of the frame's header only the context is written, unless it is kept to hold the outcome for a handle.
+/// Of the frame's header only the hook set is written, unless it is kept to hold the outcome for a handle.
 pub(crate) struct InPlace<F: Future> {
     /// `None` once the future is gone.
     frame: Option<Task>,
@@ -23,9 +23,9 @@ unsafe impl<F: Future> Sync for InPlace<F> {}
 impl<F: Future> Unpin for InPlace<F> {}
 
 #[inline(always)]
-fn context_of(frame: Task) -> *mut Option<Context> {
+fn hook_set_of(frame: Task) -> *mut Option<HookSet> {
     // SAFETY: this only finds a field of an allocated frame.
-    unsafe { &raw mut (*frame.0.as_ptr()).context }.cast()
+    unsafe { &raw mut (*frame.0.as_ptr()).hook_set }.cast()
 }
 
 impl<F: Future> InPlace<F> {
@@ -36,7 +36,7 @@ impl<F: Future> InPlace<F> {
     {
         let frame = Unstarted::<Joinable<F>>::new(future).into_task();
         // SAFETY: the frame is ours.
-        unsafe { context_of(frame).write(None) };
+        unsafe { hook_set_of(frame).write(None) };
         InPlace { frame: Some(frame), _invariant: PhantomData }
     }
 
@@ -51,9 +51,9 @@ impl<F: Future> InPlace<F> {
     #[track_caller]
     fn poll_in_frame(&mut self, cx: &mut task::Context<'_>) -> Poll<F::Output> {
         let frame = self.frame();
-        // SAFETY: the frame is ours, `new` wrote the context, and the future stays there until it is dropped.
+        // SAFETY: the frame is ours, `new` wrote the hook set, and the future stays there until it is dropped.
         unsafe {
-            poll_body(Pin::new_unchecked(&mut *Joinable::<F>::future(frame)), &mut *context_of(frame), cx)
+            poll_body(Pin::new_unchecked(&mut *Joinable::<F>::future(frame)), &mut *hook_set_of(frame), cx)
         }
     }
 
@@ -76,16 +76,16 @@ impl<F: Future> InPlace<F> {
         let outcome = match catch(|| self.poll_in_frame(cx)) {
             Ok(polled) => Ok(ready!(polled)),
             Err(mut failure) => {
-                failure.set_home(Ambient::get().scope.get());
+                failure.set_home(Current::get().scope.get());
                 Err(Stop::Failed(failure))
             }
         };
         self.frame = None;
         // SAFETY: the frame was ours, and holds no future once that is dropped.
         unsafe {
-            let context = context_of(frame).read();
-            contain(|| drop_body(Joinable::<F>::future(frame), &context));
-            Joinable::<F>::settle(frame, &Joinable::<F>::VTABLE, outcome, context);
+            let hook_set = hook_set_of(frame).read();
+            contain(|| drop_body(Joinable::<F>::future(frame), &hook_set));
+            Joinable::<F>::settle(frame, &Joinable::<F>::VTABLE, outcome, hook_set);
             Poll::Ready(RawHandle::new(frame))
         }
     }
@@ -94,10 +94,10 @@ impl<F: Future> InPlace<F> {
     /// The frame came from `new`, and is not used again.
     #[inline(always)]
     unsafe fn destroy(frame: Task) {
-        // SAFETY: so it holds a future and a context.
+        // SAFETY: so it holds a future and a hook set.
         unsafe {
             let _free = alloc::FreeOnDrop::new(frame.0.cast::<Joinable<F>>());
-            drop_body(Joinable::<F>::future(frame), &context_of(frame).read());
+            drop_body(Joinable::<F>::future(frame), &hook_set_of(frame).read());
         }
     }
 
@@ -111,34 +111,34 @@ impl<F: Future> InPlace<F> {
     }
 }
 
-/// `context` starts as `None`, and gets the body's own if its parent has one.
+/// `hook_set` starts as `None`, and gets the body's own if its parent has one.
 #[inline(always)]
 #[track_caller]
 pub(super) fn poll_body<F: Future>(
     future: Pin<&mut F>,
-    context: &mut Option<Context>,
+    hook_set: &mut Option<HookSet>,
     cx: &mut task::Context<'_>,
 ) -> Poll<F::Output> {
-    if Ambient::get().context.get().is_none() & context.is_none() {
+    if Current::get().hook_set.get().is_none() & hook_set.is_none() {
         future.poll(cx)
     } else {
-        poll_in_context(future, context, cx)
+        poll_with_hooks(future, hook_set, cx)
     }
 }
 
 #[cold]
 #[inline(never)]
 #[track_caller]
-fn poll_in_context<F: Future>(
+fn poll_with_hooks<F: Future>(
     future: Pin<&mut F>,
-    context: &mut Option<Context>,
+    hook_set: &mut Option<HookSet>,
     cx: &mut task::Context<'_>,
 ) -> Poll<F::Output> {
-    if context.is_none() {
-        *context = Context::for_child(Ambient::get(), Start::Seq);
+    if hook_set.is_none() {
+        *hook_set = HookSet::for_child(Current::get(), Start::Seq);
     }
-    match context {
-        Some(context) => context.around(|| future.poll(cx)),
+    match hook_set {
+        Some(hook_set) => hook_set.around(|| future.poll(cx)),
         None => future.poll(cx),
     }
 }
@@ -146,19 +146,19 @@ fn poll_in_context<F: Future>(
 /// # Safety
 /// The caller owns `future`, and does not use it again.
 #[inline(always)]
-pub(super) unsafe fn drop_body<F>(future: *mut F, context: &Option<Context>) {
+pub(super) unsafe fn drop_body<F>(future: *mut F, hook_set: &Option<HookSet>) {
     #[cold]
     #[inline(never)]
-    fn in_context(context: Context, drop_future: impl FnOnce()) {
-        context.around(|| {
+    fn with_hooks(hook_set: HookSet, drop_future: impl FnOnce()) {
+        hook_set.around(|| {
             drop_future();
-            context.end();
+            hook_set.end();
         });
     }
     // SAFETY: as above.
     let drop_future = move || unsafe { future.drop_in_place() };
-    match context {
-        Some(context) => in_context(context.clone(), drop_future),
+    match hook_set {
+        Some(hook_set) => with_hooks(hook_set.clone(), drop_future),
         None => drop_future(),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::seq::{drop_body, poll_body};
 use crate::raw::alloc;
-use crate::raw::hooks::Context;
+use crate::raw::hooks::HookSet;
 use crate::raw::scope::contain;
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -20,7 +20,7 @@ struct Bodies<A: Future, B> {
     a: A,
     first: A::Output,
     b: B,
-    contexts: [Option<Context>; 2],
+    hook_sets: [Option<HookSet>; 2],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,7 @@ impl<A: Future, B: Future> InOrder<A, B> {
         unsafe {
             (&raw mut (*frame.as_ptr()).a).write(a);
             (&raw mut (*frame.as_ptr()).b).write(b);
-            (&raw mut (*frame.as_ptr()).contexts).write([None, None]);
+            (&raw mut (*frame.as_ptr()).hook_sets).write([None, None]);
         }
         InOrder { frame, phase: Phase::InFirst, _invariant: PhantomData }
     }
@@ -68,20 +68,20 @@ impl<A: Future, B: Future> InOrder<A, B> {
         unsafe {
             if self.phase == Phase::InFirst {
                 let first =
-                    ready!(poll_body(Pin::new_unchecked(&mut (*bodies).a), &mut (*bodies).contexts[0], cx));
+                    ready!(poll_body(Pin::new_unchecked(&mut (*bodies).a), &mut (*bodies).hook_sets[0], cx));
                 (&raw mut (*bodies).first).write(first);
                 self.phase = Phase::InSecond;
-                drop_body(&raw mut (*bodies).a, &(*bodies).contexts[0]);
+                drop_body(&raw mut (*bodies).a, &(*bodies).hook_sets[0]);
             }
             let second =
-                ready!(poll_body(Pin::new_unchecked(&mut (*bodies).b), &mut (*bodies).contexts[1], cx));
+                ready!(poll_body(Pin::new_unchecked(&mut (*bodies).b), &mut (*bodies).hook_sets[1], cx));
             self.phase = Phase::Over;
             let _free = alloc::FreeOnDrop::new(frame);
             let (first, [of_a, of_b]) =
-                ((&raw const (*bodies).first).read(), (&raw const (*bodies).contexts).read());
+                ((&raw const (*bodies).first).read(), (&raw const (*bodies).hook_sets).read());
             drop_body(&raw mut (*bodies).b, &of_b);
-            of_a.into_iter().for_each(Context::joined);
-            of_b.into_iter().for_each(Context::joined);
+            of_a.into_iter().for_each(HookSet::joined);
+            of_b.into_iter().for_each(HookSet::joined);
             Poll::Ready((first, second))
         }
     }
@@ -92,7 +92,7 @@ impl<A: Future, B: Future> InOrder<A, B> {
         let bodies = self.frame.as_ptr();
         // SAFETY: the phase says what the frame holds, and it is not used again.
         unsafe {
-            let [of_a, of_b] = (&raw const (*bodies).contexts).read();
+            let [of_a, of_b] = (&raw const (*bodies).hook_sets).read();
             contain(|| match self.phase {
                 Phase::InFirst => drop_body(&raw mut (*bodies).a, &of_a),
                 _ => (&raw mut (*bodies).first).drop_in_place(),

@@ -1,38 +1,38 @@
 //! `spawn` and `future`: a new task is queued in the current scope, and its parent goes on.
 
 use crate::raw::Arrival;
-use crate::raw::hooks::{Context, Start};
+use crate::raw::hooks::{HookSet, Start};
 use crate::raw::scope::Region;
 use crate::raw::task::{Detached, Joinable, RawHandle, Snapshot, Unstarted};
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 
 impl<'env> Region<'env> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn spawn<F: Future<Output = ()> + Send + 'env>(self, future: F) {
-        let (frame, here) = (Unstarted::<Detached<F>>::new(future), Ambient::get());
-        let scope = self.id.scope_for(here, "spawn");
-        let context = Context::for_child(here, Start::Spawn);
-        // SAFETY: the future is `Send`, and the ambient scope lies in the region that it borrows from (R2).
-        let task = unsafe { Detached::start(frame, here, scope, context) };
-        here.push_new(task);
+        let (frame, current) = (Unstarted::<Detached<F>>::new(future), Current::get());
+        let scope = self.id.scope_for(current, "spawn");
+        let hook_set = HookSet::for_child(current, Start::Spawn);
+        // SAFETY: the future is `Send`, and the current scope lies in the region that it borrows from (R2).
+        let task = unsafe { Detached::start(frame, current, scope, hook_set) };
+        current.push_new(task);
     }
 
     #[track_caller]
     pub(crate) fn spawn_at<F: Future<Output = ()> + Send + 'env>(self, place: usize, future: F) {
-        let (frame, here) = (Unstarted::<Detached<F>>::new(future), Ambient::get());
-        let scope = self.id.scope_for(here, "spawn_at");
+        let (frame, current) = (Unstarted::<Detached<F>>::new(future), Current::get());
+        let scope = self.id.scope_for(current, "spawn_at");
         let places = scope.scheduler().places();
         assert!(
             place < places,
             "`spawn_at` was given place {place}, but the runtime has {places}, numbered from 0; \
              ask for more with `Builder::places`"
         );
-        let context = Context::for_child(here, Start::Spawn);
+        let hook_set = HookSet::for_child(current, Start::Spawn);
         // SAFETY: as in `spawn`.
-        let task = unsafe { Detached::start(frame, here, scope, context) };
-        if place == here.place.get() {
-            here.push_new(task);
+        let task = unsafe { Detached::start(frame, current, scope, hook_set) };
+        if place == current.place.get() {
+            current.push_new(task);
         } else {
             scope.scheduler().schedule(task, place, Arrival::Outside);
         }
@@ -57,12 +57,12 @@ impl<'env> Region<'env> {
     where
         F: Future<Output: Send + 'env> + Send + 'env,
     {
-        let here = Ambient::get();
-        let scope = self.id.scope_for(here, call);
-        let context = Context::for_child(here, Start::Future);
+        let current = Current::get();
+        let scope = self.id.scope_for(current, call);
+        let hook_set = HookSet::for_child(current, Start::Future);
         // SAFETY: as in `spawn`, and the same holds for the output.
-        let (task, handle) = unsafe { Joinable::start(frame, Snapshot::JOINABLE, here, scope, context) };
-        here.push_new(task);
+        let (task, handle) = unsafe { Joinable::start(frame, Snapshot::JOINABLE, current, scope, hook_set) };
+        current.push_new(task);
         handle
     }
 }

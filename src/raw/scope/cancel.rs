@@ -6,12 +6,12 @@
 //!
 //! Model: `cancel_against_complete`.
 
-use super::count::{CANCELLED, LISTED, Member, Owner, Scope, ScopePtr, ScopeRef};
+use super::count::{CANCELLED, LISTED, Member, OwnerState, Scope, ScopePtr, ScopeRef};
 use super::failure::Failure;
 use crate::primitives::atomic::Ordering::*;
 use crate::primitives::explorer::{self, Step};
 use crate::raw::task::Runnable;
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 
 impl Scope {
     /// The cancellation of an ancestor shows here only if the scope is listed.
@@ -37,9 +37,9 @@ impl ScopePtr {
         while child.flags.fetch_or(LISTED, Relaxed) & LISTED == 0
             && let Some(parent) = child.parent
         {
-            child.ensure_annex();
-            let key = parent.ledger().members.insert(Member::Scope(child));
-            child.ledger().key = Some(key);
+            child.ensure_trailer();
+            let key = parent.synced().members.insert(Member::Scope(child));
+            child.synced().key = Some(key);
             if parent.is_cancelled() {
                 child.cancel();
             }
@@ -61,19 +61,19 @@ impl ScopePtr {
     }
 
     fn cancel_one(self, below: &mut Vec<ScopeRef>) {
-        let mut ledger = self.ledger();
+        let mut synced = self.synced();
         if self.flags.fetch_or(CANCELLED, Relaxed) & CANCELLED != 0 {
             return;
         }
         let mut woken: Vec<Runnable> = Vec::new();
-        for (_, member) in &ledger.members {
+        for (_, member) in &synced.members {
             match *member {
                 Member::Task(task) => woken.extend(task.claim_by_wake()),
                 Member::Scope(scope) => below.push(scope.retain()),
             }
         }
-        let waker = if ledger.owner == Owner::InBody { ledger.waker.take() } else { None };
-        drop(ledger);
+        let waker = if synced.owner_state == OwnerState::InBody { synced.waker.take() } else { None };
+        drop(synced);
         self.each_sharded_task(|task| woken.extend(task.claim_by_wake()));
         woken.into_iter().for_each(Runnable::resume_to_cancel);
         if let Some(waker) = waker {
@@ -105,13 +105,13 @@ impl ScopePtr {
             }
         }
         failure.set_home(None);
-        let mut ledger = self.ledger();
-        if let Some(collector) = &ledger.collector {
+        let mut synced = self.synced();
+        if let Some(collector) = &synced.collector {
             let Some(refused) = collector.keep(failure) else { return };
             failure = refused;
         }
-        let lesser = failure.compete(&mut ledger.failure);
-        drop(ledger);
+        let lesser = failure.compete(&mut synced.failure);
+        drop(synced);
         self.cancel();
         drop(lesser);
     }
@@ -119,8 +119,8 @@ impl ScopePtr {
 
 impl ScopeRef {
     /// The enclosing finish.
-    pub(crate) fn ambient() -> Option<ScopeRef> {
-        Ambient::get().scope.get().map(ScopePtr::retain)
+    pub(crate) fn current() -> Option<ScopeRef> {
+        Current::get().scope.get().map(ScopePtr::retain)
     }
 
     /// Cancels the scope, if it is still open.
@@ -141,18 +141,18 @@ impl ScopeRef {
 /// Like `is_cancelled`, and it does not wait for a cancellation from above to arrive. That takes a walk.
 #[cold]
 pub(crate) fn is_doomed() -> bool {
-    is_cancelled() || Ambient::get().scope.get().is_some_and(ScopePtr::inherit_cancellation)
+    is_cancelled() || Current::get().scope.get().is_some_and(ScopePtr::inherit_cancellation)
 }
 
 /// Whether the running code will be destroyed when it next suspends.
 #[inline]
 pub(crate) fn is_cancelled() -> bool {
     explorer::tell(Step::Look);
-    let here = Ambient::get();
-    let Some(scope) = here.scope.get() else { return false };
+    let current = Current::get();
+    let Some(scope) = current.scope.get() else { return false };
     scope.list_upwards();
-    let joins = here.enclosing_joins.get();
+    let joins = current.enclosing_joins.get();
     scope.is_cancelled()
         || joins.task.is_some_and(|task| task.state.load().is_cancelled())
-        || here.own().is_some_and(|own| own.any_taken_has_stopped(joins.from_depth))
+        || current.local().is_some_and(|local| local.any_taken_has_stopped(joins.from_depth))
 }

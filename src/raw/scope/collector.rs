@@ -2,7 +2,7 @@
 
 use super::failure::{Failure, catch};
 use crate::primitives::Mutex;
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use std::sync::Arc;
 
 /// Empty once closed.
@@ -14,10 +14,10 @@ impl Collector {
         Collector(Arc::new(Mutex::new(Some(Vec::new()))))
     }
 
-    /// Takes the panics of the ambient scope's tasks from now on. A finish may have a new scope at each poll.
-    pub(crate) fn watch_ambient_scope(&self) {
-        if let Some(scope) = Ambient::get().scope.get() {
-            scope.ledger().collector.get_or_insert_with(|| self.clone());
+    /// Takes the panics of the current scope's tasks from now on. A finish may have a new scope at each poll.
+    pub(crate) fn watch_current_scope(&self) {
+        if let Some(scope) = Current::get().scope.get() {
+            scope.synced().collector.get_or_insert_with(|| self.clone());
         }
     }
 

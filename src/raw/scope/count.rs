@@ -3,10 +3,10 @@
 //! Model: `last_child_against_owner`.
 
 use super::collector::Collector;
-use super::enter::Visit;
+use super::enter::EnteredScope;
 use super::failure::{Failure, Stop, catch, contain};
 use super::members::Shards;
-use super::region::Realm;
+use super::region::RegionData;
 use crate::primitives::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicU64, Ordering::*};
 use crate::primitives::{Mutex, MutexGuard, OnceLock, Witness};
 use crate::raw::alloc::LINE;
@@ -27,11 +27,11 @@ const KEEPS_PARENT: u8 = 4;
 pub(in crate::raw) struct Scope {
     units: AtomicU64,
     pub(in crate::raw) parent: Option<ScopePtr>,
-    /// A copy of the realm's, one load nearer.
+    /// A copy of the region's, one load nearer.
     pub(in crate::raw) region: u64,
-    realm: NonNull<Realm>,
+    region_data: NonNull<RegionData>,
     /// Null until a holder of a unit needs it. Most scopes never do.
-    annex: AtomicPtr<Annex>,
+    trailer: AtomicPtr<Trailer>,
     /// Owners of the memory. It starts at two: the units, and whoever opened the scope.
     references: AtomicU32,
     pub(super) flags: AtomicU8,
@@ -43,21 +43,21 @@ pub(in crate::raw) struct Scope {
 struct Allocation(Scope, [u8; LINE.saturating_sub(size_of::<Scope>())]);
 
 /// What a scope needs only once something suspends, fails or is cancelled.
-pub(in crate::raw) struct Annex {
-    /// The realm that this scope began, if it did.
-    pub(in crate::raw) realm: Option<Realm>,
-    pub(in crate::raw) ledger: Mutex<Ledger>,
+pub(in crate::raw) struct Trailer {
+    /// The region that this scope began, if it did.
+    pub(in crate::raw) region_data: Option<RegionData>,
+    pub(in crate::raw) synced: Mutex<Synced>,
     pub(super) shards: OnceLock<Shards>,
 }
 
-impl Annex {
-    fn new(realm: Option<Realm>) -> Box<Annex> {
-        Box::new(Annex { realm, ledger: Mutex::default(), shards: OnceLock::new() })
+impl Trailer {
+    fn new(region_data: Option<RegionData>) -> Box<Trailer> {
+        Box::new(Trailer { region_data, synced: Mutex::default(), shards: OnceLock::new() })
     }
 }
 
 #[derive(Default)]
-pub(in crate::raw) struct Ledger {
+pub(in crate::raw) struct Synced {
     /// What a cancellation must reach.
     pub(super) members: Slab<Member>,
     /// How many tasks have ever been among them.
@@ -70,7 +70,7 @@ pub(in crate::raw) struct Ledger {
     /// Takes failures in place of `failure`, so that they cancel nothing.
     pub(super) collector: Option<Collector>,
     pub(in crate::raw) waker: Option<Waker>,
-    pub(in crate::raw) owner: Owner,
+    pub(in crate::raw) owner_state: OwnerState,
     /// Data that the tasks borrow.
     pub(in crate::raw) loan: Option<Box<dyn Send>>,
     /// Closed, with nothing left to do.
@@ -86,7 +86,7 @@ pub(in crate::raw) enum Member {
 
 /// What the finish's future is waiting for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(in crate::raw) enum Owner {
+pub(in crate::raw) enum OwnerState {
     /// Its body is unfinished, so only a cancellation concerns it.
     #[default]
     InBody,
@@ -111,16 +111,16 @@ impl Deref for ScopePtr {
 }
 
 impl Scope {
-    /// Valid while the scope is open, since by S2 the scope that owns the realm is open too.
+    /// Valid while the scope is open, since by S2 the scope that owns the region is open too.
     #[inline(always)]
-    pub(in crate::raw) fn realm(&self) -> &Realm {
+    pub(in crate::raw) fn region_data(&self) -> &RegionData {
         // SAFETY: as above; every caller holds a unit.
-        unsafe { self.realm.as_ref() }
+        unsafe { self.region_data.as_ref() }
     }
 
     #[inline(always)]
     pub(in crate::raw) fn scheduler(&self) -> &dyn Scheduler {
-        self.realm().scheduler()
+        self.region_data().scheduler()
     }
 
     /// Adds to a count that somebody's unit keeps above zero.
@@ -142,20 +142,20 @@ impl Scope {
     }
 
     #[inline(always)]
-    pub(in crate::raw) fn annex(&self) -> Option<&Annex> {
-        // SAFETY: an annex is published with Release, and freed only with its scope.
-        unsafe { self.annex.load(Acquire).as_ref() }
+    pub(in crate::raw) fn trailer(&self) -> Option<&Trailer> {
+        // SAFETY: a trailer is published with Release, and freed only with its scope.
+        unsafe { self.trailer.load(Acquire).as_ref() }
     }
 
-    /// The caller holds a unit, unless it knows that the annex exists.
-    pub(in crate::raw) fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ensure_annex().ledger.lock()
+    /// The caller holds a unit, unless it knows that the trailer exists.
+    pub(in crate::raw) fn synced(&self) -> MutexGuard<'_, Synced> {
+        self.ensure_trailer().synced.lock()
     }
 
-    pub(super) fn ensure_annex(&self) -> &Annex {
-        self.annex().unwrap_or_else(|| {
-            let new = Box::into_raw(Annex::new(None));
-            match self.annex.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire) {
+    pub(super) fn ensure_trailer(&self) -> &Trailer {
+        self.trailer().unwrap_or_else(|| {
+            let new = Box::into_raw(Trailer::new(None));
+            match self.trailer.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire) {
                 // SAFETY: it now belongs to the scope.
                 Ok(_) => unsafe { &*new },
                 // SAFETY: ours was never shared, and the winner's belongs to the scope.
@@ -175,27 +175,33 @@ impl ScopePtr {
     /// Opens a scope in its parent's region. The caller owns `BATCH` units and one reference.
     #[inline(always)]
     pub(in crate::raw) fn open(parent: ScopePtr) -> ScopePtr {
-        ScopePtr::create(Some(parent), parent.region, parent.realm, ptr::null_mut())
+        ScopePtr::create(Some(parent), parent.region, parent.region_data, ptr::null_mut())
     }
 
     /// Like `open`, for a scope that begins a region.
-    pub(super) fn open_realm(parent: Option<ScopePtr>, realm: Realm) -> ScopePtr {
-        let region = realm.region;
-        let annex = Box::into_raw(Annex::new(Some(realm)));
+    pub(super) fn open_region(parent: Option<ScopePtr>, region_data: RegionData) -> ScopePtr {
+        let region = region_data.region;
+        let trailer = Box::into_raw(Trailer::new(Some(region_data)));
         // SAFETY: just allocated.
-        let realm = unsafe { &(*annex).realm }.as_ref().map_or(NonNull::dangling(), NonNull::from);
-        ScopePtr::create(parent, region, realm, annex)
+        let region_data =
+            unsafe { &(*trailer).region_data }.as_ref().map_or(NonNull::dangling(), NonNull::from);
+        ScopePtr::create(parent, region, region_data, trailer)
     }
 
     #[inline(always)]
-    fn create(parent: Option<ScopePtr>, region: u64, realm: NonNull<Realm>, annex: *mut Annex) -> ScopePtr {
+    fn create(
+        parent: Option<ScopePtr>,
+        region: u64,
+        region_data: NonNull<RegionData>,
+        trailer: *mut Trailer,
+    ) -> ScopePtr {
         let memory = alloc::allocate::<Allocation>().cast::<Scope>();
         let scope = Scope {
             units: AtomicU64::new(BATCH),
             parent,
             region,
-            realm,
-            annex: AtomicPtr::new(annex),
+            region_data,
+            trailer: AtomicPtr::new(trailer),
             references: AtomicU32::new(2),
             flags: AtomicU8::new(0),
             memory: Witness::default(),
@@ -208,8 +214,8 @@ impl ScopePtr {
     /// Frees a scope that nobody else has kept.
     ///
     /// # Safety
-    /// The caller owns every unit and the opener's reference, and the scope has no annex. Every other
-    /// `ScopeRef` comes with an annex, so there is none.
+    /// The caller owns every unit and the opener's reference, and the scope has no trailer. Every other
+    /// `ScopeRef` comes with a trailer, so there is none.
     #[inline(always)]
     pub(in crate::raw) unsafe fn discard(self) {
         self.memory.write();
@@ -219,7 +225,7 @@ impl ScopePtr {
 
     /// Keeps the memory. The caller holds a unit, or the lock of a list that has the scope as a member.
     pub(super) fn retain(self) -> ScopeRef {
-        self.ensure_annex();
+        self.ensure_trailer();
         self.add_reference()
     }
 
@@ -253,18 +259,18 @@ impl ScopePtr {
     pub(in crate::raw) fn depth(self) -> usize {
         let mut depth = 0;
         for scope in self.upwards() {
-            let known = scope.annex().and_then(|annex| annex.ledger.lock().depth);
+            let known = scope.trailer().and_then(|trailer| trailer.synced.lock().depth);
             depth += known.unwrap_or(1);
             if known.is_some() {
                 break;
             }
         }
-        *self.ledger().depth.insert(depth)
+        *self.synced().depth.insert(depth)
     }
 
     /// Keeps the scope open, unless it has closed.
-    pub(super) fn try_hold(self) -> Option<Hold> {
-        self.try_add_units(1).then(|| Hold(self))
+    pub(super) fn try_hold(self) -> Option<UnitGuard> {
+        self.try_add_units(1).then(|| UnitGuard(self))
     }
 
     /// Gives up units. The last one drains the scope and gives up its unit of the parent, and so on upwards.
@@ -280,36 +286,36 @@ impl ScopePtr {
                 return;
             }
             next = scope.parent.map(|parent| (parent, 1));
-            if let Some(annex) = scope.annex() {
-                scope.drain(annex);
+            if let Some(trailer) = scope.trailer() {
+                scope.drain(trailer);
             }
             drop(ScopeRef(scope));
         }
     }
 
     /// Tidies up after the last unit, while the scope still holds its parent.
-    fn drain(self, annex: &Annex) {
-        let mut ledger = annex.ledger.lock();
-        if let Some(loan) = ledger.loan.take() {
-            drop(ledger);
+    fn drain(self, trailer: &Trailer) {
+        let mut synced = trailer.synced.lock();
+        if let Some(loan) = synced.loan.take() {
+            drop(synced);
             self.under_parent(|| drop(loan));
-            ledger = annex.ledger.lock();
+            synced = trailer.synced.lock();
         }
-        if let Some(failure) = &mut ledger.failure {
+        if let Some(failure) = &mut synced.failure {
             failure.set_home(self.parent);
         }
-        ledger.drained = true;
-        let key = ledger.key.take();
-        let orphan = if ledger.owner == Owner::Gone { ledger.failure.take() } else { None };
-        let waker = if ledger.owner == Owner::AwaitsDrain { ledger.waker.take() } else { None };
-        drop(ledger);
+        synced.drained = true;
+        let key = synced.key.take();
+        let orphan = if synced.owner_state == OwnerState::Gone { synced.failure.take() } else { None };
+        let waker = if synced.owner_state == OwnerState::AwaitsDrain { synced.waker.take() } else { None };
+        drop(synced);
 
         match (key, self.parent) {
-            (Some(key), Some(parent)) => _ = parent.ledger().members.remove(key),
+            (Some(key), Some(parent)) => _ = parent.synced().members.remove(key),
             (Some(key), None) => self.scheduler().retire(key),
             (None, _) => {}
         }
-        // The failure of an abandoned root has no scope above it, and is not the ambient one's business.
+        // The failure of an abandoned root has no scope above it, and is not the current one's business.
         if let (Some(failure), Some(_)) = (orphan, self.parent) {
             Stop::Failed(failure).report_abandoned();
         }
@@ -321,7 +327,7 @@ impl ScopePtr {
     /// Runs user code on behalf of a closed scope that still holds its parent.
     fn under_parent(self, user_code: impl FnOnce()) {
         match self.parent {
-            Some(parent) => Visit::during(parent, || contain(user_code)),
+            Some(parent) => EnteredScope::during(parent, || contain(user_code)),
             None => contain(user_code),
         }
     }
@@ -355,7 +361,7 @@ impl ScopeRef {
     }
 
     /// Keeps the scope open, unless it has closed.
-    pub(super) fn try_hold(&self) -> Option<Hold> {
+    pub(super) fn try_hold(&self) -> Option<UnitGuard> {
         self.0.try_hold()
     }
 }
@@ -377,27 +383,27 @@ impl Drop for ScopeRef {
             }
             scope.memory.write();
             next = scope.parent.filter(|_| scope.flags.load(Relaxed) & KEEPS_PARENT != 0);
-            let annex = scope.annex.load(Relaxed);
+            let trailer = scope.trailer.load(Relaxed);
             // SAFETY: that was the last reference, and AcqRel put every other use before it.
             unsafe { alloc::free(scope.0.cast::<Allocation>()) };
-            if !annex.is_null() {
+            if !trailer.is_null() {
                 // SAFETY: it came from a box, and belonged to the scope.
-                drop(unsafe { Box::from_raw(annex) });
+                drop(unsafe { Box::from_raw(trailer) });
             }
         }
     }
 }
 
 /// One unit of a scope.
-pub(in crate::raw) struct Hold(ScopePtr);
+pub(in crate::raw) struct UnitGuard(ScopePtr);
 
-impl Hold {
+impl UnitGuard {
     pub(in crate::raw) fn scope(&self) -> ScopePtr {
         self.0
     }
 }
 
-impl Drop for Hold {
+impl Drop for UnitGuard {
     fn drop(&mut self) {
         // SAFETY: we own one unit. It can be the last only after the opener has left, and by S2 the scope
         // then holds its parent.

@@ -5,8 +5,8 @@
 
 use super::count::{ScopePtr, ScopeRef};
 use crate::error::{Error, ErrorKind, panic_text};
-use crate::primitives::{MODELLED, explorer};
-use crate::raw::worker::Ambient;
+use crate::primitives::{CORE_LOOM, explorer};
+use crate::raw::worker::Current;
 use std::any::Any;
 use std::cell::Cell;
 use std::mem;
@@ -65,7 +65,7 @@ fn rank_now() -> Rank {
 pub(crate) fn track_panic_order() {
     static INSTALL: Once = Once::new();
     // Changing the hook during a panic would abort.
-    if !MODELLED && !std::thread::panicking() {
+    if !CORE_LOOM && !std::thread::panicking() {
         INSTALL.call_once(|| {
             let earlier = panic::take_hook();
             panic::set_hook(Box::new(move |info| {
@@ -90,7 +90,7 @@ pub(in crate::raw) fn catch<T>(user_code: impl FnOnce() -> T) -> Result<T, Failu
     panic::catch_unwind(AssertUnwindSafe(user_code)).map_err(Failure::caught)
 }
 
-/// Runs user code whose panic has no caller to go to. It fails the ambient scope, if there is one.
+/// Runs user code whose panic has no caller to go to. It fails the current scope, if there is one.
 #[inline(always)]
 pub(crate) fn contain(user_code: impl FnOnce()) {
     if let Err(failure) = catch(user_code) {
@@ -104,7 +104,7 @@ impl Failure {
     fn caught(payload: Payload) -> Failure {
         explorer::tell(explorer::Step::Panic(&*payload));
         // Loom reports its findings by panicking with text, so a model's own panics use another payload.
-        if explorer::has_broken_down() || MODELLED && (payload.is::<String>() || payload.is::<&str>()) {
+        if explorer::has_broken_down() || CORE_LOOM && (payload.is::<String>() || payload.is::<&str>()) {
             panic::resume_unwind(payload);
         }
         let began = UNWINDING.take().unwrap_or_else(rank_now);
@@ -142,17 +142,18 @@ impl Failure {
     }
 
     /// Passes a failure that nobody looked at to the nearest scope that is still open. That is its home; or the
-    /// ambient scope, if that is of the same job, since the home's finish may have gone on in it; or an ancestor of
-    /// the home; or any ambient scope. Failing all those it ends here, and the panic hook has printed it.
+    /// current scope, if that is of the same job, since the home's finish may have gone on in it; or an ancestor of
+    /// the home; or any current scope. Failing all those it ends here, and the panic hook has printed it.
     #[cold]
     pub(crate) fn report(mut self) {
-        let (home, ambient) = (self.0.home.take(), Ambient::get().scope.get());
+        let (home, current_scope) = (self.0.home.take(), Current::get().scope.get());
         let heir = home.as_ref().map(ScopeRef::scope).and_then(|home| {
-            let is_same_job = || ambient.is_some_and(|scope| scope.upwards().last() == home.upwards().last());
+            let is_same_job =
+                || current_scope.is_some_and(|scope| scope.upwards().last() == home.upwards().last());
             home.try_hold()
                 .or_else(|| if is_same_job() { None } else { home.upwards().find_map(ScopePtr::try_hold) })
         });
-        if let Some(scope) = heir.as_ref().map(|open| open.scope()).or(ambient) {
+        if let Some(scope) = heir.as_ref().map(|open| open.scope()).or(current_scope) {
             scope.fail(self);
         }
     }

@@ -6,54 +6,54 @@
 //! Model: `sharding_against_cancellation`.
 
 use super::count::{Member, ScopePtr};
-use crate::primitives::{MODELLED, Mutex, Padded};
-use crate::raw::task::{Berth, Task};
+use crate::primitives::{CORE_LOOM, Mutex, Padded};
+use crate::raw::task::{ListKey, Task};
 use slab::Slab;
 
 /// After this many listings a scope is busy enough for shards to pay.
-const SHARD_AFTER: usize = if MODELLED { 2 } else { 256 };
+const SHARD_AFTER: usize = if CORE_LOOM { 2 } else { 256 };
 
-const SHARD_COUNT: usize = if MODELLED { 2 } else { 32 };
+const SHARD_COUNT: usize = if CORE_LOOM { 2 } else { 32 };
 
-/// In a berth, the scope's own list.
-const LEDGER: u16 = u16::MAX;
+/// In a list key, the scope's own list.
+const UNSHARDED: u16 = u16::MAX;
 
 pub(in crate::raw) type Shards = Box<[Padded<Mutex<Slab<Task>>>]>;
 
 /// Each of these is for a caller that holds a unit of the scope.
 impl ScopePtr {
     /// Lists a task that is about to suspend on `worker`. The caller must then look for a cancellation.
-    pub(in crate::raw) fn list_task(self, task: Task, worker: usize) -> Berth {
-        let annex = self.ensure_annex();
-        let (shard, key) = match annex.shards.get() {
+    pub(in crate::raw) fn list_task(self, task: Task, worker: usize) -> ListKey {
+        let trailer = self.ensure_trailer();
+        let (shard, key) = match trailer.shards.get() {
             Some(shards) => ((worker % SHARD_COUNT) as u16, shards[worker % SHARD_COUNT].lock().insert(task)),
             None => {
-                let mut ledger = annex.ledger.lock();
-                ledger.listings += 1;
-                if ledger.listings == SHARD_AFTER {
+                let mut synced = trailer.synced.lock();
+                synced.listings += 1;
+                if synced.listings == SHARD_AFTER {
                     // Under the lock, so that a cancellation either finds the shards or came before them.
-                    _ = annex.shards.set((0..SHARD_COUNT).map(|_| Padded::default()).collect());
+                    _ = trailer.shards.set((0..SHARD_COUNT).map(|_| Padded::default()).collect());
                 }
-                (LEDGER, ledger.members.insert(Member::Task(task)))
+                (UNSHARDED, synced.members.insert(Member::Task(task)))
             }
         };
         self.list_upwards();
         // Four billion suspended tasks in one list: unwinding from here would be unsound.
-        let key = u32::try_from(key).ok().filter(|&key| key != Berth::UNLISTED);
-        Berth { key: key.unwrap_or_else(|| std::process::abort()), shard, place: 0 }
+        let key = u32::try_from(key).ok().filter(|&key| key != ListKey::UNLISTED);
+        ListKey { key: key.unwrap_or_else(|| std::process::abort()), shard, place: 0 }
     }
 
-    pub(in crate::raw) fn unlist_task(self, berth: Berth) {
-        let annex = self.ensure_annex();
-        match annex.shards.get().filter(|_| berth.shard != LEDGER) {
-            Some(shards) => _ = shards[usize::from(berth.shard)].lock().remove(berth.key as usize),
-            None => _ = annex.ledger.lock().members.remove(berth.key as usize),
+    pub(in crate::raw) fn unlist_task(self, list_key: ListKey) {
+        let trailer = self.ensure_trailer();
+        match trailer.shards.get().filter(|_| list_key.shard != UNSHARDED) {
+            Some(shards) => _ = shards[usize::from(list_key.shard)].lock().remove(list_key.key as usize),
+            None => _ = trailer.synced.lock().members.remove(list_key.key as usize),
         }
     }
 
     /// Calls `visit`, under a lock, on each task that is not in the scope's own list.
     pub(super) fn each_sharded_task(self, mut visit: impl FnMut(Task)) {
-        for shard in self.ensure_annex().shards.get().into_iter().flatten() {
+        for shard in self.ensure_trailer().shards.get().into_iter().flatten() {
             shard.lock().iter().for_each(|(_, &task)| visit(task));
         }
     }

@@ -18,7 +18,7 @@ pub(crate) use region::{JobId, Region};
 
 // For the rest of the core.
 pub(super) use count::ScopePtr;
-pub(super) use enter::Visit;
+pub(super) use enter::EnteredScope;
 pub(super) use failure::{catch, note_unwinding};
-pub(super) use owner::Link;
+pub(super) use owner::ScopeOwner;
 pub(super) use region::RegionId;

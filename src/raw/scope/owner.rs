@@ -5,17 +5,17 @@
 //!
 //! Model: `last_child_against_owner`.
 
-use super::count::{Owner, ScopePtr, ScopeRef};
+use super::count::{OwnerState, ScopePtr, ScopeRef};
 use super::failure::{Outcome, Stop, contain};
 use std::mem::ManuallyDrop;
 use std::task::{Poll, Waker};
 
 /// Dropping it cancels the scope and returns at once.
-pub(in crate::raw) struct Link(ScopeRef);
+pub(in crate::raw) struct ScopeOwner(ScopeRef);
 
-impl Link {
-    pub(in crate::raw) fn new(scope: ScopeRef) -> Link {
-        Link(scope)
+impl ScopeOwner {
+    pub(in crate::raw) fn new(scope: ScopeRef) -> ScopeOwner {
+        ScopeOwner(scope)
     }
 
     pub(in crate::raw) fn scope(&self) -> ScopePtr {
@@ -43,7 +43,7 @@ impl Link {
     pub(in crate::raw) fn watch_for_cancellation(scope: ScopePtr, waker: &Waker) {
         contain(|| {
             let new = waker.clone();
-            let earlier = scope.ledger().waker.replace(new);
+            let earlier = scope.synced().waker.replace(new);
             if scope.is_cancelled() {
                 waker.wake_by_ref();
             }
@@ -51,33 +51,33 @@ impl Link {
         });
     }
 
-    /// Waits for a scope that has an annex to drain, and then clears `link`.
+    /// Waits for a scope that has a trailer to drain, and then clears `owner`.
     #[inline(never)]
-    pub(in crate::raw) fn poll_drained(link: &mut Option<Link>, waker: &Waker) -> Poll<Outcome<()>> {
-        let Some(scope) = link.as_ref().map(Link::scope) else { return Poll::Ready(Ok(())) };
+    pub(in crate::raw) fn poll_drained(owner: &mut Option<ScopeOwner>, waker: &Waker) -> Poll<Outcome<()>> {
+        let Some(scope) = owner.as_ref().map(ScopeOwner::scope) else { return Poll::Ready(Ok(())) };
         let waker = waker.clone();
-        let mut ledger = scope.ledger();
-        if !ledger.drained {
-            ledger.owner = Owner::AwaitsDrain;
-            let earlier = ledger.waker.replace(waker);
-            drop(ledger);
+        let mut synced = scope.synced();
+        if !synced.drained {
+            synced.owner_state = OwnerState::AwaitsDrain;
+            let earlier = synced.waker.replace(waker);
+            drop(synced);
             drop(earlier);
             return Poll::Pending;
         }
-        drop(ledger);
+        drop(synced);
         contain(|| drop(waker));
-        Poll::Ready(link.take().map_or(Ok(()), Link::conclude))
+        Poll::Ready(owner.take().map_or(Ok(()), ScopeOwner::conclude))
     }
 
     /// Ends the link to a scope that has closed, and says how the scope ended.
     fn conclude(self) -> Outcome<()> {
         let reference = self.into_reference();
         let scope = reference.scope();
-        // Failing and cancelling both need an annex.
-        let Some(annex) = scope.annex() else { return Ok(()) };
-        let mut ledger = annex.ledger.lock();
-        let (failure, waker) = (ledger.failure.take(), ledger.waker.take());
-        drop(ledger);
+        // Failing and cancelling both need a trailer.
+        let Some(trailer) = scope.trailer() else { return Ok(()) };
+        let mut synced = trailer.synced.lock();
+        let (failure, waker) = (synced.failure.take(), synced.waker.take());
+        drop(synced);
         contain(|| drop(waker));
         match failure {
             Some(failure) => Err(Stop::Failed(failure)),
@@ -100,19 +100,20 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for ScopeOwner {
     fn drop(&mut self) {
         let open = self.0.try_hold();
         let scope = self.scope();
-        let Some(annex) = (if open.is_some() { Some(scope.ensure_annex()) } else { scope.annex() }) else {
+        let Some(trailer) = (if open.is_some() { Some(scope.ensure_trailer()) } else { scope.trailer() })
+        else {
             return;
         };
-        let mut ledger = annex.ledger.lock();
-        ledger.owner = Owner::Gone;
-        let waker = ledger.waker.take();
+        let mut synced = trailer.synced.lock();
+        synced.owner_state = OwnerState::Gone;
+        let waker = synced.waker.take();
         // Until the scope has drained, reporting is left to whoever drains it.
-        let failure = if ledger.drained { ledger.failure.take() } else { None };
-        drop(ledger);
+        let failure = if synced.drained { synced.failure.take() } else { None };
+        drop(synced);
         if let Some(open) = open {
             open.scope().cancel();
         }

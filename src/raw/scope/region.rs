@@ -2,7 +2,7 @@
 
 use super::count::ScopePtr;
 use crate::raw::Scheduler;
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -16,25 +16,25 @@ const EVERYWHERE: u64 = 0;
 pub(crate) struct JobId(u64);
 
 /// What the scopes of one region have in common. The scope that began the region owns it.
-pub(in crate::raw) struct Realm {
+pub(in crate::raw) struct RegionData {
     /// Never reused, so a token that outlives its region is harmless.
     pub(in crate::raw) region: u64,
     pub(in crate::raw) job: JobId,
-    outer: Option<NonNull<Realm>>,
-    /// From `Arc::into_raw`. The outermost realm owns that reference.
+    outer: Option<NonNull<RegionData>>,
+    /// From `Arc::into_raw`. The outermost region owns that reference.
     scheduler: *const dyn Scheduler,
 }
 
-impl Realm {
-    pub(super) fn outermost(scheduler: Arc<dyn Scheduler>) -> Realm {
-        let region = Realm::next_region();
-        Realm { region, job: JobId(region), outer: None, scheduler: Arc::into_raw(scheduler) }
+impl RegionData {
+    pub(super) fn outermost(scheduler: Arc<dyn Scheduler>) -> RegionData {
+        let region = RegionData::next_region();
+        RegionData { region, job: JobId(region), outer: None, scheduler: Arc::into_raw(scheduler) }
     }
 
     /// For a scope whose parent is in `outer`.
-    pub(super) fn inside(outer: &Realm) -> Realm {
-        Realm {
-            region: Realm::next_region(),
+    pub(super) fn inside(outer: &RegionData) -> RegionData {
+        RegionData {
+            region: RegionData::next_region(),
             job: outer.job,
             outer: Some(outer.into()),
             scheduler: outer.scheduler,
@@ -48,7 +48,7 @@ impl Realm {
 
     #[inline(always)]
     pub(in crate::raw) fn scheduler(&self) -> &dyn Scheduler {
-        // SAFETY: a realm is reached through an open scope, so by S2 the outermost one still exists.
+        // SAFETY: a region is reached through an open scope, so by S2 the outermost one still exists.
         unsafe { &*self.scheduler }
     }
 
@@ -62,13 +62,14 @@ impl Realm {
 
     #[cold]
     fn lies_in(&self, region: u64) -> bool {
-        // SAFETY: by S2 the scopes that own the outer realms are open.
-        let mut outwards = std::iter::successors(Some(self), |realm| Some(unsafe { realm.outer?.as_ref() }));
-        outwards.any(|realm| realm.region == region)
+        // SAFETY: by S2 the scopes that own the outer regions are open.
+        let mut outwards =
+            std::iter::successors(Some(self), |region_data| Some(unsafe { region_data.outer?.as_ref() }));
+        outwards.any(|region_data| region_data.region == region)
     }
 }
 
-impl Drop for Realm {
+impl Drop for RegionData {
     fn drop(&mut self) {
         if self.outer.is_none() {
             // SAFETY: this is the reference that `outermost` took.
@@ -82,18 +83,19 @@ impl Drop for Realm {
 pub(in crate::raw) struct RegionId(u64);
 
 impl RegionId {
-    /// The ambient scope, if it lies in this region.
+    /// The current scope, if it lies in this region.
     #[inline(always)]
-    pub(in crate::raw) fn admitted_scope(self, here: &Ambient) -> Option<ScopePtr> {
-        let scope = here.scope.get()?;
-        (self.0 == EVERYWHERE || self.0 == scope.region || scope.realm().lies_in(self.0)).then_some(scope)
+    pub(in crate::raw) fn admitted_scope(self, current: &Current) -> Option<ScopePtr> {
+        let scope = current.scope.get()?;
+        (self.0 == EVERYWHERE || self.0 == scope.region || scope.region_data().lies_in(self.0))
+            .then_some(scope)
     }
 
     /// The scope for a task that `call` is about to start.
     #[inline(always)]
     #[track_caller]
-    pub(in crate::raw) fn scope_for(self, here: &Ambient, call: &'static str) -> ScopePtr {
-        match self.admitted_scope(here) {
+    pub(in crate::raw) fn scope_for(self, current: &Current, call: &'static str) -> ScopePtr {
+        match self.admitted_scope(current) {
             Some(scope) => scope,
             None => self.refuse(call),
         }
@@ -148,6 +150,6 @@ impl<'env> Region<'env> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn check(self, call: &'static str) {
-        self.id.scope_for(Ambient::get(), call);
+        self.id.scope_for(Current::get(), call);
     }
 }

@@ -7,10 +7,10 @@
 
 use super::within;
 use crate::primitives::atomic::{AtomicPtr, AtomicUsize, Ordering::*};
-use crate::primitives::{MODELLED, Parker};
-use crate::raw::scope::{Failure, Link, ScopePtr, Visit, catch};
-use crate::raw::task::{Header, Poller, Ran, Runnable, Snapshot, Step, Task, VTable};
-use crate::raw::worker::{Ambient, Lane};
+use crate::primitives::{CORE_LOOM, Parker};
+use crate::raw::scope::{EnteredScope, Failure, ScopeOwner, ScopePtr, catch};
+use crate::raw::task::{AfterPoll, Header, Polled, Poller, Runnable, Snapshot, Task, VTable};
+use crate::raw::worker::{Current, Remote};
 use crate::raw::{Arrival, alloc};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
@@ -20,17 +20,17 @@ use std::task::Waker;
 use std::time::Duration;
 
 /// Rounds of looking for descendants before the owner starts to nap between them.
-const EAGER_ROUNDS: usize = if MODELLED { 0 } else { 256 };
+const EAGER_ROUNDS: usize = if CORE_LOOM { 0 } else { 256 };
 
 /// The longest nap. The job's end cuts it short, but new descendants do not.
 const NAP: Duration = Duration::from_micros(500);
 
 /// As in the scheduler, a thief asks a few times before it takes by force.
-const POLITE_ROUNDS: usize = if MODELLED { 1 } else { 8 };
+const ATTEMPTS_PER_FORCE: usize = if CORE_LOOM { 1 } else { 8 };
 
-const UNCLAIMED: *mut Lane = ptr::null_mut();
-/// Claimed, and no lane has descendants of it: it has ended, or its runner has no lane.
-const NO_LANE: *mut Lane = ptr::dangling_mut();
+const UNCLAIMED: *mut Remote = ptr::null_mut();
+/// Claimed, and no remote has descendants of it: it has ended, or its runner has no remote.
+const NO_WORKER: *mut Remote = ptr::dangling_mut();
 
 /// A closure and then its result, on the owner's stack.
 pub(super) struct Call<F, R> {
@@ -75,40 +75,43 @@ struct Frame {
 struct Work {
     call: *const (),
     run: unsafe fn(*const ()),
-    /// The owner's ambient scope, which the closure runs in.
+    /// The owner's current scope, which the closure runs in.
     scope: ScopePtr,
-    runner: AtomicPtr<Lane>,
-    /// From this index on, the latent branches in the runner's lane descend from the closure.
+    runner: AtomicPtr<Remote>,
+    /// From this index on, the offered branches in the runner's remote descend from the closure.
     base: AtomicUsize,
 }
 
 /// The owner's side.
 #[derive(Clone, Copy)]
-pub(super) struct Job(NonNull<Frame>);
+pub(super) struct StackClosure(NonNull<Frame>);
 
-impl Job {
+impl StackClosure {
     pub(super) const VTABLE: VTable = VTable {
-        poll: |task, _| Job(task.0.cast()).run_unless_claimed(),
+        poll: |task, _| StackClosure(task.0.cast()).run_unless_claimed(),
         // A cancellation does not skip a closure.
-        stop: |task, _| Job(task.0.cast()).run_unless_claimed(),
+        stop: |task, _| StackClosure(task.0.cast()).run_unless_claimed(),
         discard_outcome: |_| {},
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
         free: |task| unsafe { alloc::free(task.0.cast::<Frame>()) },
-        shares_context: false,
+        shares_hook_set: false,
     };
-    pub(super) const IN_CONTEXT: VTable = VTable { shares_context: true, ..Job::VTABLE };
+    pub(super) const WITH_HOOKS: VTable = VTable { shares_hook_set: true, ..StackClosure::VTABLE };
 
     /// # Safety
-    /// `scope` is the ambient one. Before the caller moves `call` or leaves `scope`, it calls `free_unseen` or
+    /// `scope` is the current one. Before the caller moves `call` or leaves `scope`, it calls `free_unseen` or
     /// `settle`, and it does not unwind until then.
     #[inline(always)]
-    pub(super) unsafe fn new<F: FnOnce() -> R + Send, R: Send>(call: &Call<F, R>, scope: ScopePtr) -> Job {
+    pub(super) unsafe fn new<F: FnOnce() -> R + Send, R: Send>(
+        call: &Call<F, R>,
+        scope: ScopePtr,
+    ) -> StackClosure {
         let frame = alloc::allocate::<Frame>();
         let (call, run) = (ptr::from_ref(call).cast(), Call::<F, R>::run);
         let work = Work { call, run, scope, runner: AtomicPtr::new(UNCLAIMED), base: AtomicUsize::new(0) };
         // SAFETY: just allocated.
         unsafe { (&raw mut (*frame.as_ptr()).work).write(work) };
-        Job(frame)
+        StackClosure(frame)
     }
 
     #[inline(always)]
@@ -117,7 +120,7 @@ impl Job {
     }
 
     fn work(&self) -> &Work {
-        // SAFETY: a `Job` is used only by the holder of a reference to its task (T1), or before it is one.
+        // SAFETY: a `StackClosure` is used only by the holder of a reference to its task (T1), or before it is one.
         unsafe { &(*self.0.as_ptr()).work }
     }
 
@@ -129,48 +132,48 @@ impl Job {
         unsafe { alloc::free(self.0) }
     }
 
-    /// Offers it from a thread that has no lane. The task is in a job of its own, so that if it loses the claim,
+    /// Offers it from a thread that has no remote. The task is in a job of its own, so that if it loses the claim,
     /// nobody has to wait until a worker has disposed of it.
     ///
     /// # Safety
     /// It is not a task yet.
-    pub(super) unsafe fn send(self) -> Option<Link> {
-        let here = Ambient::get();
-        let place = here.place.get();
-        let visit = Visit::open_root(here, self.work().scope.realm().share_scheduler());
+    pub(super) unsafe fn send(self) -> Option<ScopeOwner> {
+        let current = Current::get();
+        let place = current.place.get();
+        let entered = EnteredScope::open_root(current, self.work().scope.region_data().share_scheduler());
         // SAFETY: the frame is private. If the pool has shut down, it is made done and nobody else sees it.
         unsafe {
-            if visit.scope.is_cancelled() {
-                self.task().init(Snapshot::settled(false), &Job::VTABLE, ScopePtr::NONE, None);
+            if entered.scope.is_cancelled() {
+                self.task().init(Snapshot::settled(false), &StackClosure::VTABLE, ScopePtr::NONE, None);
             } else {
-                here.take_unit(visit.scope);
-                self.task().init(Snapshot::JOINABLE, &Job::VTABLE, visit.scope, None);
-                visit.scope.scheduler().schedule(Runnable::new(self.task()), place, Arrival::Urgent);
+                current.take_unit(entered.scope);
+                self.task().init(Snapshot::JOINABLE, &StackClosure::VTABLE, entered.scope, None);
+                entered.scope.scheduler().schedule(Runnable::new(self.task()), place, Arrival::Urgent);
             }
         }
-        let mut link = None;
-        visit.leave(&mut link);
-        link
+        let mut owner = None;
+        entered.leave(&mut owner);
+        owner
     }
 
     fn claim(self) -> bool {
-        self.work().runner.compare_exchange(UNCLAIMED, NO_LANE, Relaxed, Relaxed).is_ok()
+        self.work().runner.compare_exchange(UNCLAIMED, NO_WORKER, Relaxed, Relaxed).is_ok()
     }
 
-    fn run_unless_claimed(self) -> Step {
+    fn run_unless_claimed(self) -> Polled {
         if !self.claim() {
-            return Step::Returned;
+            return Polled::Returned;
         }
-        let (here, work) = (Ambient::get(), self.work());
-        if let Some(own) = here.own() {
-            work.base.store(own.depth(), Relaxed);
-            work.runner.store(here.lane.get().cast_mut(), Release);
+        let (current, work) = (Current::get(), self.work());
+        if let Some(local) = current.local() {
+            work.base.store(local.depth(), Relaxed);
+            work.runner.store(current.remote.get().cast_mut(), Release);
         }
         // SAFETY: we won the claim, so the owner waits, inside its scope, until this task is done.
         within(work.scope, || unsafe { (work.run)(work.call) });
-        // Whatever this lane offers later is published after this store.
-        work.runner.store(NO_LANE, Relaxed);
-        Step::Returned
+        // Whatever this remote offers later is published after this store.
+        work.runner.store(NO_WORKER, Relaxed);
+        Polled::Returned
     }
 
     /// Ends the owner's part in a job that is a task. Afterwards the call is the owner's again, run or not.
@@ -192,15 +195,15 @@ impl Job {
         if !self.claim() && !watch() {
             let mut round = 0_usize;
             while !task.state.load().is_done() {
-                round = if self.run_descendant((round + 1).is_multiple_of(POLITE_ROUNDS)) {
+                round = if self.run_descendant((round + 1).is_multiple_of(ATTEMPTS_PER_FORCE)) {
                     0
                 } else {
                     round + 1
                 };
-                match Ambient::get().own() {
+                match Current::get().local() {
                     None => parker.park(),
                     Some(_) if round > EAGER_ROUNDS => parker.park_for(NAP),
-                    Some(_) if round > 0 && !MODELLED => std::thread::yield_now(),
+                    Some(_) if round > 0 && !CORE_LOOM => std::thread::yield_now(),
                     Some(_) => {}
                 }
             }
@@ -210,23 +213,23 @@ impl Job {
     }
 
     /// Steals a branch that the closure has put on offer, and runs it.
-    fn run_descendant(self, insist: bool) -> bool {
-        let (here, work) = (Ambient::get(), self.work());
-        let (Some(own), runner) = (here.own(), work.runner.load(Acquire)) else { return false };
-        if runner == NO_LANE {
+    fn run_descendant(self, force: bool) -> bool {
+        let (current, work) = (Current::get(), self.work());
+        let (Some(local), runner) = (current.local(), work.runner.load(Acquire)) else { return false };
+        if runner == NO_WORKER {
             return false;
         }
-        // Asked under the lane's lock, once the entry is visible. If the closure had ended before that entry was
+        // Asked under the remote's lock, once the entry is visible. If the closure had ended before that entry was
         // offered, this sees it.
         let descends = |index: usize| work.runner.load(Relaxed) == runner && index >= work.base.load(Relaxed);
-        // SAFETY: a lane lasts as long as its pool, which our ambient scope keeps.
-        let Some(branch) = unsafe { &*runner }.steal_branch_if(insist, descends) else { return false };
-        own.counters.steals.bump();
+        // SAFETY: a remote lasts as long as its pool, which our current scope keeps.
+        let Some(branch) = unsafe { &*runner }.steal_branch_if(force, descends) else { return false };
+        local.counters.steals.bump();
         // The branch's unit keeps its scope open, and then passes to the visit.
         within(branch.task().scope, || {
-            // SAFETY: its scope is now the ambient one.
-            if let Ran::Again(branch) = unsafe { branch.run_apart(here, own, Poller::Anybody) } {
-                here.requeue_inline(branch);
+            // SAFETY: its scope is now the current one.
+            if let AfterPoll::Again(branch) = unsafe { branch.run_apart(current, local, Poller::Anybody) } {
+                current.requeue_inline(branch);
             }
         });
         true

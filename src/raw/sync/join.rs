@@ -1,14 +1,14 @@
 //! The two-way join of plain closures.
 
-use super::closure::{Call, Job};
+use super::closure::{Call, StackClosure};
 use super::{call_as_child, in_some_scope};
 use crate::primitives::thread_state;
 use crate::raw::DefaultPool;
-use crate::raw::hooks::{Context, Start};
+use crate::raw::hooks::{HookSet, Start};
 use crate::raw::observe::{self, FinishWatch};
 use crate::raw::ops::AbortOnUnwind;
 use crate::raw::scope::{Failure, ScopePtr, catch, contain};
-use crate::raw::worker::{Ambient, Own, share_context};
+use crate::raw::worker::{Current, Local, share_hook_set};
 use std::cell::Cell;
 use std::time::Duration;
 
@@ -30,10 +30,10 @@ where
     RA: Send,
     RB: Send,
 {
-    let here = Ambient::get();
-    let both = match (here.own(), here.scope.get()) {
-        (Some(own), Some(scope)) if here.context.get().is_none() || Context::current_is_passive() => {
-            on_worker(own, scope, a, b)
+    let current = Current::get();
+    let both = match (current.local(), current.scope.get()) {
+        (Some(local), Some(scope)) if current.hook_set.get().is_none() || HookSet::current_is_passive() => {
+            on_worker(local, scope, a, b)
         }
         _ => in_general::<P, _, _, _, _>(a, b),
     };
@@ -45,25 +45,29 @@ where
 
 #[inline(always)]
 fn on_worker<RA, RB: Send>(
-    own: Own<'_>,
+    local: Local<'_>,
     scope: ScopePtr,
     a: impl FnOnce() -> RA,
     b: impl FnOnce() -> RB + Send,
 ) -> Result<(RA, RB), Failure> {
     let call = Call::new(b);
-    own.counters.tasks.bump();
+    local.counters.tasks.bump();
     // SAFETY: `a` runs under `catch`, and the job is freed or settled before `call` moves. Its task borrows
     // nothing once it is settled, so it may be one of any scope.
     let first = unsafe {
-        let job = Job::new(&call, scope);
-        let shares = Ambient::get().context.get().is_some() && share_context(job.task());
-        let offer = own.offer(job.task(), if shares { &Job::IN_CONTEXT } else { &Job::VTABLE }, scope);
-        own.announce();
+        let closure_frame = StackClosure::new(&call, scope);
+        let shares = Current::get().hook_set.get().is_some() && share_hook_set(closure_frame.task());
+        let offer = local.offer(
+            closure_frame.task(),
+            if shares { &StackClosure::WITH_HOOKS } else { &StackClosure::VTABLE },
+            scope,
+        );
+        local.announce();
         let first = catch(a);
-        if own.withdraw(offer) {
-            job.free_unseen()
+        if local.withdraw(offer) {
+            closure_frame.free_unseen()
         } else {
-            settle(job, None)
+            settle(closure_frame, None)
         }
         first
     };
@@ -71,12 +75,12 @@ fn on_worker<RA, RB: Send>(
 }
 
 /// # Safety
-/// As for `Job::settle`.
+/// As for `StackClosure::settle`.
 #[cold]
-unsafe fn settle(job: Job, patience: Option<Duration>) {
+unsafe fn settle(closure_frame: StackClosure, patience: Option<Duration>) {
     let guard = AbortOnUnwind;
     // SAFETY: passed on.
-    unsafe { job.settle(patience) };
+    unsafe { closure_frame.settle(patience) };
     guard.disarm();
 }
 
@@ -104,7 +108,7 @@ fn both<RA, RB>(first: Result<RA, Failure>, second: Result<RB, Failure>) -> Resu
     }
 }
 
-/// For callers that are not workers, or whose closures need contexts of their own.
+/// For callers that are not workers, or whose closures need hook sets of their own.
 #[cold]
 #[inline(never)]
 #[track_caller]
@@ -116,39 +120,39 @@ where
     RA: Send,
     RB: Send,
 {
-    let here = Ambient::get();
+    let current = Current::get();
     let _observed = FinishWatch::if_outside(P::scheduler);
-    let contexts = [Context::for_child(here, Start::Branch), Context::for_child(here, Start::Branch)];
-    let [first, second] = contexts.each_ref().map(Option::as_ref);
+    let hook_sets = [HookSet::for_child(current, Start::Branch), HookSet::for_child(current, Start::Branch)];
+    let [first, second] = hook_sets.each_ref().map(Option::as_ref);
     let a = move || call_as_child(first, a).unwrap_or_else(|failure| failure.raise());
     let b = move || call_as_child(second, b).unwrap_or_else(|failure| failure.raise());
     let both = in_some_scope::<P, _>(|scope| {
         let _aside = observe::stand_aside();
-        let is_outsider = here.home.get().is_none() && !ON_ITS_OWN.with(Cell::get);
+        let is_outsider = current.home.get().is_none() && !ON_ITS_OWN.with(Cell::get);
         catch(|| if is_outsider { hand_over(scope, || split(a, b)) } else { split(a, b) })?
     });
-    contexts.into_iter().flatten().for_each(Context::joined);
+    hook_sets.into_iter().flatten().for_each(HookSet::joined);
     both
 }
 
 /// Runs both closures from wherever this thread is.
 fn split<RA, RB: Send>(a: impl FnOnce() -> RA, b: impl FnOnce() -> RB + Send) -> Result<(RA, RB), Failure> {
-    let here = Ambient::get();
-    let scope = here.scope.get().expect("a held call runs in some scope");
-    if let Some(own) = here.own() {
-        return on_worker(own, scope, a, b);
+    let current = Current::get();
+    let scope = current.scope.get().expect("a held call runs in some scope");
+    if let Some(local) = current.local() {
+        return on_worker(local, scope, a, b);
     }
     let call = Call::new(b);
     // Offers that nobody takes would only pile up.
-    if scope.scheduler().is_backlogged(here.place.get()) {
+    if scope.scheduler().is_backlogged(current.place.get()) {
         return finish_second(catch(a), call);
     }
     // SAFETY: `a` runs under `catch`, and the job is settled before `call` moves.
     let first = unsafe {
-        let job = Job::new(&call, scope);
-        let _carrier = job.send();
+        let closure_frame = StackClosure::new(&call, scope);
+        let _carrier = closure_frame.send();
         let first = catch(a);
-        settle(job, None);
+        settle(closure_frame, None);
         first
     };
     finish_second(first, call)
@@ -163,9 +167,9 @@ fn hand_over<R: Send>(
     let call = Call::new(whole);
     // SAFETY: the job is settled before `call` moves.
     unsafe {
-        let job = Job::new(&call, scope);
-        let _carrier = job.send();
-        settle(job, Some(PATIENCE));
+        let closure_frame = StackClosure::new(&call, scope);
+        let _carrier = closure_frame.send();
+        settle(closure_frame, Some(PATIENCE));
     }
     match call.into_inner() {
         Err(result) => result?,

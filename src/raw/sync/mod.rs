@@ -14,27 +14,27 @@ pub(crate) use scope::scope;
 
 use crate::primitives::explorer;
 use crate::raw::DefaultPool;
-use crate::raw::hooks::Context;
+use crate::raw::hooks::HookSet;
 use crate::raw::ops::{AbortOnUnwind, block_until};
-use crate::raw::scope::{Failure, Link, ScopePtr, Stop, Visit, catch, contain};
-use crate::raw::worker::Ambient;
+use crate::raw::scope::{EnteredScope, Failure, ScopeOwner, ScopePtr, Stop, catch, contain};
+use crate::raw::worker::Current;
 
-/// Calls `code` in the ambient scope. If there is none it opens a job around the call, and waits for any tasks
+/// Calls `code` in the current scope. If there is none it opens a job around the call, and waits for any tasks
 /// that `code` starts there.
 fn in_some_scope<P: DefaultPool, R>(code: impl FnOnce(ScopePtr) -> Result<R, Failure>) -> Result<R, Failure> {
     explorer::refuse("a call in `serrano::sync`", "use its async form");
-    let here = Ambient::get();
-    if let Some(scope) = here.scope.get() {
+    let current = Current::get();
+    if let Some(scope) = current.scope.get() {
         return code(scope);
     }
-    let visit = Visit::open_root(here, P::scheduler());
-    let result = catch(|| code(visit.scope)).and_then(|result| result);
+    let entered = EnteredScope::open_root(current, P::scheduler());
+    let result = catch(|| code(entered.scope)).and_then(|result| result);
     if result.is_err() {
-        visit.scope.cancel();
+        entered.scope.cancel();
     }
-    let mut link = None;
-    visit.leave_to_drain(&mut link);
-    match (result, block_until(|waker| Link::poll_drained(&mut link, waker))) {
+    let mut owner = None;
+    entered.leave_to_drain(&mut owner);
+    match (result, block_until(|waker| ScopeOwner::poll_drained(&mut owner, waker))) {
         (Ok(value), Err(Stop::Failed(failure))) => {
             contain(|| drop(value));
             Err(failure)
@@ -44,24 +44,24 @@ fn in_some_scope<P: DefaultPool, R>(code: impl FnOnce(ScopePtr) -> Result<R, Fai
     }
 }
 
-/// Runs a closure as the child that `context` was made for.
+/// Runs a closure as the child that `hook_set` was made for.
 #[inline]
-fn call_as_child<R>(context: Option<&Context>, closure: impl FnOnce() -> R) -> Result<R, Failure> {
-    let Some(context) = context else { return catch(closure) };
-    context.around(|| {
+fn call_as_child<R>(hook_set: Option<&HookSet>, closure: impl FnOnce() -> R) -> Result<R, Failure> {
+    let Some(hook_set) = hook_set else { return catch(closure) };
+    hook_set.around(|| {
         let result = catch(closure);
-        context.end();
+        hook_set.end();
         result
     })
 }
 
-/// Runs `code`, which does not unwind, with `scope` as the ambient one. Somebody keeps it open meanwhile.
+/// Runs `code`, which does not unwind, with `scope` as the current one. Somebody keeps it open meanwhile.
 fn within(scope: ScopePtr, code: impl FnOnce()) {
     let guard = AbortOnUnwind;
-    if Ambient::get().scope.get() == Some(scope) {
+    if Current::get().scope.get() == Some(scope) {
         code()
     } else {
-        Visit::during(scope, code)
+        EnteredScope::during(scope, code)
     }
     guard.disarm();
 }

@@ -7,12 +7,12 @@ use super::{call_as_child, in_some_scope, within};
 use crate::primitives::{Mutex, MutexGuard, Parker};
 use crate::raw::Arrival;
 use crate::raw::DefaultPool;
-use crate::raw::hooks::{Context, Start};
+use crate::raw::hooks::{HookSet, Start};
 use crate::raw::observe::{self, FinishWatch};
 use crate::raw::ops::AbortOnUnwind;
-use crate::raw::scope::{Failure, ScopePtr, Visit, catch, contain};
+use crate::raw::scope::{EnteredScope, Failure, ScopePtr, catch, contain};
 use crate::raw::task::{Detached, Poller, Task, Unstarted};
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct Scope<'scope> {
 struct Shared {
     list: Mutex<List>,
     owner: Parker,
-    /// The owner's ambient scope and place. It keeps the scope open while any closure is waiting or running.
+    /// The owner's current scope and place. It keeps the scope open while any closure is waiting or running.
     scope: ScopePtr,
     place: usize,
 }
@@ -43,8 +43,8 @@ struct List {
     has_runner: bool,
     /// That runner, if it went to a worker's own queue.
     runner: Option<Task>,
-    /// The contexts of closures that have run.
-    ended: Vec<Context>,
+    /// The hook sets of closures that have run.
+    ended: Vec<HookSet>,
     failure: Option<Failure>,
 }
 
@@ -52,7 +52,7 @@ type Closure<'scope> = Box<dyn FnOnce(&Arc<Shared>) + Send + 'scope>;
 
 struct Spawned {
     closure: Closure<'static>,
-    context: Option<Context>,
+    hook_set: Option<HookSet>,
 }
 
 /// The queued runner. One that is cancelled leaves the closures to their owner.
@@ -80,9 +80,9 @@ impl<'scope> Scope<'scope> {
         // SAFETY: only the lifetime changes. `scope` returns only once the list is empty and nothing is running,
         // and by then every `&Scope` through which this could be called has ended.
         let closure = unsafe { std::mem::transmute::<Closure<'scope>, Closure<'static>>(closure) };
-        let context = Context::for_child(Ambient::get(), Start::Spawn);
+        let hook_set = HookSet::for_child(Current::get(), Start::Spawn);
         let mut list = self.shared.list.lock();
-        list.waiting.push_back(Spawned { closure, context });
+        list.waiting.push_back(Spawned { closure, hook_set });
         self.shared.queue_runner(list);
         self.shared.owner.unpark();
     }
@@ -95,27 +95,27 @@ impl Shared {
             return;
         }
         drop(list);
-        let (here, runner) = (Ambient::get(), Runner(self.clone()));
+        let (current, runner) = (Current::get(), Runner(self.clone()));
         let frame = Unstarted::new(async move {
             let shared = runner.0.clone();
             drop(runner);
             shared.run_oldest();
         });
-        if here.own().is_some() && here.scope.get() == Some(self.scope) {
+        if current.local().is_some() && current.scope.get() == Some(self.scope) {
             // SAFETY: the future is `Send` and borrows nothing.
-            let runner = unsafe { Detached::start(frame, here, self.scope, None) };
+            let runner = unsafe { Detached::start(frame, current, self.scope, None) };
             self.list.lock().runner = Some(runner.task());
-            return here.push_new(runner);
+            return current.push_new(runner);
         }
         // In a job of its own, so that nobody has to wait for a runner that has nothing left to do.
-        let visit = Visit::open_root(here, self.scope.realm().share_scheduler());
-        if !visit.scope.is_cancelled() {
+        let entered = EnteredScope::open_root(current, self.scope.region_data().share_scheduler());
+        if !entered.scope.is_cancelled() {
             // SAFETY: as above.
-            let runner = unsafe { Detached::start(frame, here, visit.scope, None) };
-            visit.scope.scheduler().schedule(runner, self.place, Arrival::Outside);
+            let runner = unsafe { Detached::start(frame, current, entered.scope, None) };
+            entered.scope.scheduler().schedule(runner, self.place, Arrival::Outside);
         }
         let mut carrier = None;
-        visit.leave(&mut carrier);
+        entered.leave(&mut carrier);
         if let Some(carrier) = carrier {
             carrier.let_run();
         }
@@ -136,11 +136,11 @@ impl Shared {
     }
 
     /// Runs a closure, or after a failure drops it.
-    fn run(self: &Arc<Self>, Spawned { closure, context }: Spawned) {
+    fn run(self: &Arc<Self>, Spawned { closure, hook_set }: Spawned) {
         let has_failed = self.list.lock().failure.is_some();
         let result =
-            call_as_child(context.as_ref(), || if has_failed { drop(closure) } else { closure(self) });
-        self.list.lock().ended.extend(context);
+            call_as_child(hook_set.as_ref(), || if has_failed { drop(closure) } else { closure(self) });
+        self.list.lock().ended.extend(hook_set);
         if let Err(failure) = result {
             self.fail(failure);
         }
@@ -172,12 +172,12 @@ impl Shared {
 pub(crate) fn scope<'scope, P: DefaultPool, R>(body: impl FnOnce(&Scope<'scope>) -> R) -> Result<R, Failure> {
     let _observed = FinishWatch::if_outside(P::scheduler);
     in_some_scope::<P, _>(|scope| {
-        let here = Ambient::get();
+        let current = Current::get();
         let shared = Arc::new(Shared {
             list: Mutex::default(),
             owner: Parker::default(),
             scope,
-            place: here.place.get(),
+            place: current.place.get(),
         });
         let guard = AbortOnUnwind;
         let value = catch(|| body(&Scope { shared: shared.clone(), _invariant: PhantomData }));
@@ -188,11 +188,11 @@ pub(crate) fn scope<'scope, P: DefaultPool, R>(body: impl FnOnce(&Scope<'scope>)
         guard.disarm();
 
         // A runner with nothing left to do would otherwise stay queued for as long as this thread is held.
-        if let Some(runner) = list.runner.and_then(|runner| here.own()?.pop_exactly(runner)) {
-            // SAFETY: it was started in this scope, the ambient one. It ends in one poll.
-            _ = unsafe { runner.run(here, Poller::Anybody) };
+        if let Some(runner) = list.runner.and_then(|runner| current.local()?.pop_exactly(runner)) {
+            // SAFETY: it was started in this scope, the current one. It ends in one poll.
+            _ = unsafe { runner.run(current, Poller::Anybody) };
         }
-        list.ended.into_iter().for_each(Context::joined);
+        list.ended.into_iter().for_each(HookSet::joined);
         match (value, list.failure) {
             (Some(value), None) => Ok(value),
             (value, failure) => {

@@ -1,13 +1,13 @@
 //! Task frames: a header, then the future, on the heap. Everything that depends on the future's type is here.
 
 use super::handle::RawHandle;
-use super::header::{Delivery, Header, Step, Task, VTable};
+use super::header::{Delivery, Header, Polled, Task, VTable};
 use super::run::Runnable;
 use super::state::Snapshot;
 use crate::raw::alloc;
-use crate::raw::hooks::Context;
+use crate::raw::hooks::HookSet;
 use crate::raw::scope::{Outcome, ScopePtr, Stop, catch, contain};
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
 use std::pin::Pin;
 use std::ptr::NonNull;
@@ -132,23 +132,23 @@ impl<F: Future<Output = ()>> Detached<F> {
         discard_outcome: |_| {},
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
         free: |task| unsafe { alloc::free(task.0.cast::<Self>()) },
-        shares_context: false,
+        shares_hook_set: false,
     };
 
     /// # Safety
-    /// `scope` is the ambient one, `F` is `Send`, and what it borrows outlasts `scope` (R2).
+    /// `scope` is the current one, `F` is `Send`, and what it borrows outlasts `scope` (R2).
     #[inline(always)]
     pub(in crate::raw) unsafe fn start(
         frame: Unstarted<Self>,
-        here: &Ambient,
+        current: &Current,
         scope: ScopePtr,
-        context: Option<Context>,
+        hook_set: Option<HookSet>,
     ) -> Runnable {
         let task = frame.into_task();
-        here.take_unit(scope);
+        current.take_unit(scope);
         // SAFETY: the frame is new, and it starts `ACTIVE` with a unit of its scope.
         unsafe {
-            task.init(Snapshot::DETACHED, &Self::VTABLE, scope, context);
+            task.init(Snapshot::DETACHED, &Self::VTABLE, scope, hook_set);
             Runnable::new(task)
         }
     }
@@ -158,28 +158,28 @@ impl<F: Future<Output = ()>> Detached<F> {
         task.0.as_ptr().wrapping_byte_add(offset_of!(Self, future)).cast()
     }
 
-    unsafe fn poll(task: Task, _: Option<Delivery>) -> Step {
+    unsafe fn poll(task: Task, _: Option<Delivery>) -> Polled {
         // SAFETY: the caller has the right to run the task. If it is unshared, ours is the only reference.
         unsafe {
             if poll_task(task, Self::future(task)).is_pending() {
-                return Step::Pending;
+                return Polled::Pending;
             }
-            if !task.is_unshared(Snapshot::DETACHED) || (*task.context.get()).is_some() {
-                return Step::Returned;
+            if !task.is_unshared(Snapshot::DETACHED) || (*task.hook_set.get()).is_some() {
+                return Polled::Returned;
             }
             task.joiner_slot.write();
             alloc::free(task.0.cast::<Self>());
         }
-        Step::Freed
+        Polled::Freed
     }
 
-    unsafe fn stop(task: Task, why: Stop) -> Step {
+    unsafe fn stop(task: Task, why: Stop) -> Polled {
         // SAFETY: the caller has the right to run the task.
         unsafe { drop_unfinished(Self::future(task)) };
         if let Stop::Failed(failure) = why {
             task.scope.fail(failure);
         }
-        Step::Stopped
+        Polled::Stopped
     }
 }
 
@@ -215,7 +215,7 @@ impl<F: Future> Joinable<F> {
             stop: Self::stop,
             discard_outcome: discard_outcome::<F::Output>,
             free,
-            shares_context: false,
+            shares_hook_set: false,
         }
     }
 
@@ -230,15 +230,15 @@ impl<F: Future> Joinable<F> {
     pub(in crate::raw) unsafe fn start(
         frame: Unstarted<Self>,
         state: Snapshot,
-        here: &Ambient,
+        current: &Current,
         scope: ScopePtr,
-        context: Option<Context>,
+        hook_set: Option<HookSet>,
     ) -> (Runnable, RawHandle<F::Output>) {
         let task = frame.into_task();
-        here.take_unit(scope);
+        current.take_unit(scope);
         // SAFETY: the frame is new, and it starts `ACTIVE`, with a unit of its scope and a handle.
         unsafe {
-            task.init(state, &Self::VTABLE, scope, context);
+            task.init(state, &Self::VTABLE, scope, hook_set);
             (Runnable::new(task), RawHandle::new(task))
         }
     }
@@ -252,39 +252,39 @@ impl<F: Future> Joinable<F> {
         task: Task,
         vtable: &'static VTable,
         outcome: Outcome<F::Output>,
-        context: Option<Context>,
+        hook_set: Option<HookSet>,
     ) {
         // SAFETY: as above.
         unsafe {
-            task.init(Snapshot::settled(outcome.is_err()), vtable, ScopePtr::NONE, context);
+            task.init(Snapshot::settled(outcome.is_err()), vtable, ScopePtr::NONE, hook_set);
             task.outcome().write(outcome);
         }
     }
 
     /// Only a frame that is an allocation of its own is given a delivery.
-    unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
+    unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
         // SAFETY: the caller has the right to run the task. With a delivery it has the handle too, so if the task
         // is unshared it has every reference.
         unsafe {
-            let Poll::Ready(value) = poll_task(task, Self::future(task)) else { return Step::Pending };
+            let Poll::Ready(value) = poll_task(task, Self::future(task)) else { return Polled::Pending };
             let Some(delivery) = delivery.filter(|_| task.is_unshared(Snapshot::JOINABLE)) else {
                 task.outcome().write(Ok(value));
-                return Step::Returned;
+                return Polled::Returned;
             };
             delivery.cast().write(value);
             task.joiner_slot.write();
             alloc::free(task.0.cast::<Self>());
         }
-        Step::Freed
+        Polled::Freed
     }
 
-    unsafe fn stop(task: Task, why: Stop) -> Step {
+    unsafe fn stop(task: Task, why: Stop) -> Polled {
         // SAFETY: the caller has the right to run the task.
         unsafe {
             drop_unfinished(Self::future(task));
             task.outcome::<F::Output>().write(Err(keep(task, why)));
         }
-        Step::Stopped
+        Polled::Stopped
     }
 }
 

@@ -3,11 +3,11 @@
 //! Model: `handle_against_completion`.
 
 use super::header::Task;
-use super::run::{Poller, Ran, discard};
-use crate::raw::hooks::Context;
+use super::run::{AfterPoll, Poller, discard};
+use crate::raw::hooks::HookSet;
 use crate::raw::observe::{self, Awaited, Event};
 use crate::raw::scope::{Outcome, Stop, contain};
-use crate::raw::worker::Ambient;
+use crate::raw::worker::Current;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::panic::Location;
@@ -23,7 +23,7 @@ pub(crate) struct RawHandle<T> {
 
 // SAFETY: a handle reaches only the atomic state, a waker and the `T`.
 unsafe impl<T: Send> Send for RawHandle<T> {}
-// SAFETY: through a shared reference, only the atomic state and the context, which only the handle's owner takes.
+// SAFETY: through a shared reference, only the atomic state and the hook set, which only the handle's owner takes.
 unsafe impl<T: Send> Sync for RawHandle<T> {}
 impl<T> Unpin for RawHandle<T> {}
 
@@ -51,12 +51,12 @@ impl<T> RawHandle<T> {
         unsafe {
             if !task.state.load().is_done() {
                 let mut value = MaybeUninit::<T>::uninit();
-                if task.run_if_recent(Ambient::get(), Poller::ItsHandle(NonNull::from(&mut value).cast())) {
+                if task.run_if_recent(Current::get(), Poller::ItsHandle(NonNull::from(&mut value).cast())) {
                     self.task = None;
                     return Poll::Ready(Ok(value.assume_init()));
                 }
                 if !task.watch(waker) {
-                    task.note_wait(|context| Awaited::Task(context), waker);
+                    task.note_wait(|hook_set| Awaited::Task(hook_set), waker);
                     return Poll::Pending;
                 }
             }
@@ -74,18 +74,18 @@ impl<T> RawHandle<T> {
         self.task.is_none_or(|task| unsafe { task.watch(waker) })
     }
 
-    /// The context of a task whose outcome has not been taken.
-    pub(crate) fn context(&self) -> Option<Context> {
-        // SAFETY: while a handle exists, only it takes the context (T3), and nobody changes it.
-        self.task.and_then(|task| unsafe { (*task.context.get()).clone() })
+    /// The hook set of a task whose outcome has not been taken.
+    pub(crate) fn hook_set(&self) -> Option<HookSet> {
+        // SAFETY: while a handle exists, only it takes the hook set (T3), and nobody changes it.
+        self.task.and_then(|task| unsafe { (*task.hook_set.get()).clone() })
     }
 
-    /// Takes the outcome if there is one. It runs no user code, and so leaves the task's context to the caller.
-    pub(crate) fn take_quietly(&mut self) -> Option<(Outcome<T>, Option<Context>)> {
+    /// Takes the outcome if there is one. It runs no user code, and so leaves the task's hook set to the caller.
+    pub(crate) fn take_quietly(&mut self) -> Option<(Outcome<T>, Option<HookSet>)> {
         let task = self.task.take_if(|task| task.state.load().is_done())?;
         // SAFETY: T3, and then we give up the handle's reference.
         unsafe {
-            let ended = (task.take_outcome(), task.take_context());
+            let ended = (task.take_outcome(), task.take_hook_set());
             task.drop_reference();
             Some(ended)
         }
@@ -107,18 +107,18 @@ impl Task {
     /// Polls the task inline, if it is near the top of this worker's queue. Returns whether it is then gone.
     /// The poller must suit `Runnable::run`.
     #[inline(always)]
-    pub(in crate::raw) unsafe fn run_if_recent(self, here: &Ambient, poller: Poller) -> bool {
-        if here.scope.get() != Some(self.scope) {
+    pub(in crate::raw) unsafe fn run_if_recent(self, current: &Current, poller: Poller) -> bool {
+        if current.scope.get() != Some(self.scope) {
             return false;
         }
-        let Some(own) = here.own_for_inline() else { return false };
-        let Some(task) = own.take_recent(self) else { return false };
-        // SAFETY: its scope is the ambient one, and we have its handle.
-        let ran = unsafe { task.run_apart(here, own, poller) };
-        if let Ran::Gone = ran {
+        let Some(local) = current.local_for_inline() else { return false };
+        let Some(task) = local.take_recent(self) else { return false };
+        // SAFETY: its scope is the current one, and we have its handle.
+        let ran = unsafe { task.run_apart(current, local, poller) };
+        if let AfterPoll::Gone = ran {
             return true;
         }
-        Ambient::requeue_if_woken(ran);
+        Current::requeue_if_woken(ran);
         false
     }
 
@@ -152,13 +152,13 @@ impl Task {
     /// Tells observers that `watch` has left `waker` with this task.
     #[inline(always)]
     #[track_caller]
-    pub(in crate::raw) unsafe fn note_wait(self, on: fn(&Context) -> Awaited<'_>, waker: &Waker) {
-        // SAFETY: while a handle exists, only it takes the context (T3), and nobody changes it.
-        if let Some(context) = observe::may_be_observed().then(|| unsafe { &*self.context.get() })
-            && let Some(context) = context
+    pub(in crate::raw) unsafe fn note_wait(self, on: fn(&HookSet) -> Awaited<'_>, waker: &Waker) {
+        // SAFETY: while a handle exists, only it takes the hook set (T3), and nobody changes it.
+        if let Some(hook_set) = observe::may_be_observed().then(|| unsafe { &*self.hook_set.get() })
+            && let Some(hook_set) = hook_set
         {
             let (key, site) = (self.0.addr().get(), Location::caller());
-            observe::notice(|| Event::Wait { key, on: on(context), waker, site });
+            observe::notice(|| Event::Wait { key, on: on(hook_set), waker, site });
         }
     }
 
@@ -173,9 +173,9 @@ impl Task {
         // SAFETY: T3, and then we give up the handle's reference.
         unsafe {
             let outcome = self.take_outcome();
-            if let Some(context) = self.take_context() {
+            if let Some(hook_set) = self.take_hook_set() {
                 self.note_end_of_wait();
-                context.joined();
+                hook_set.joined();
             }
             self.drop_reference();
             outcome

@@ -3,7 +3,7 @@
 use super::frame::{Frame, Joinable};
 use super::state::{Snapshot, State};
 use crate::primitives::Witness;
-use crate::raw::hooks::Context;
+use crate::raw::hooks::HookSet;
 use crate::raw::scope::{Outcome, ScopePtr, Stop};
 use std::cell::{Cell, UnsafeCell};
 use std::future::Pending;
@@ -18,8 +18,8 @@ pub(in crate::raw) struct Header {
     /// Open until the task is done (S1).
     pub(in crate::raw) scope: ScopePtr,
     /// Goes with the outcome, to whoever takes that.
-    pub(in crate::raw) context: UnsafeCell<Option<Context>>,
-    pub(in crate::raw) berth: Cell<Berth>,
+    pub(in crate::raw) hook_set: UnsafeCell<Option<HookSet>>,
+    pub(in crate::raw) list_key: Cell<ListKey>,
     /// Stands for the future, the outcome and the cells above.
     pub(super) contents: Witness,
     pub(super) joiner_slot: Witness,
@@ -27,26 +27,26 @@ pub(in crate::raw) struct Header {
 
 /// Where a task that has suspended is listed, and where it goes when woken.
 #[derive(Clone, Copy)]
-pub(in crate::raw) struct Berth {
+pub(in crate::raw) struct ListKey {
     pub(in crate::raw) key: u32,
     pub(in crate::raw) shard: u16,
     pub(in crate::raw) place: u16,
 }
 
-impl Berth {
+impl ListKey {
     pub(in crate::raw) const UNLISTED: u32 = u32::MAX;
 }
 
 pub(in crate::raw) struct VTable {
     /// Polls the future. It unwinds only if that poll does, and then the future is still in its frame.
-    pub(in crate::raw) poll: unsafe fn(Task, Option<Delivery>) -> Step,
+    pub(in crate::raw) poll: unsafe fn(Task, Option<Delivery>) -> Polled,
     /// Drops a future that has panicked or is cancelled. It does not unwind.
-    pub(in crate::raw) stop: unsafe fn(Task, Stop) -> Step,
+    pub(in crate::raw) stop: unsafe fn(Task, Stop) -> Polled,
     /// Disposes of an outcome that has no handle.
     pub(in crate::raw) discard_outcome: unsafe fn(Task),
     pub(in crate::raw) free: unsafe fn(Task),
-    /// For a branch on offer: its header has an uncounted copy of the context that it is to share.
-    pub(in crate::raw) shares_context: bool,
+    /// For a branch on offer: its header has an uncounted copy of the hook set that it is to share.
+    pub(in crate::raw) shares_hook_set: bool,
 }
 
 /// Room for a task's value, from its handle. If nobody else knows of the task, the value goes straight there.
@@ -54,7 +54,7 @@ pub(in crate::raw) type Delivery = NonNull<()>;
 
 /// What a poll did.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::raw) enum Step {
+pub(in crate::raw) enum Polled {
     Pending,
     /// The future is gone. A joinable frame has its value instead.
     Returned,
@@ -87,14 +87,14 @@ impl Task {
         state: Snapshot,
         vtable: &'static VTable,
         scope: ScopePtr,
-        context: Option<Context>,
+        hook_set: Option<HookSet>,
     ) {
         let header = Header {
             state: State::new(state),
             vtable,
             scope,
-            context: UnsafeCell::new(context),
-            berth: Cell::new(Berth { key: Berth::UNLISTED, shard: 0, place: 0 }),
+            hook_set: UnsafeCell::new(hook_set),
+            list_key: Cell::new(ListKey { key: ListKey::UNLISTED, shard: 0, place: 0 }),
             contents: Witness::default(),
             joiner_slot: Witness::default(),
         };
@@ -125,9 +125,9 @@ impl Task {
     /// # Safety
     /// The caller owns the future (T2) or the outcome (T3).
     #[inline(always)]
-    pub(super) unsafe fn take_context(self) -> Option<Context> {
-        // SAFETY: the context goes with those.
-        unsafe { (*self.context.get()).take() }
+    pub(super) unsafe fn take_hook_set(self) -> Option<HookSet> {
+        // SAFETY: the hook set goes with those.
+        unsafe { (*self.hook_set.get()).take() }
     }
 
     /// # Safety
@@ -166,6 +166,6 @@ impl Task {
     /// Whether only its scheduler, and its handle if `fresh` says so, have ever known of the task.
     #[inline(always)]
     pub(super) fn is_unshared(self, fresh: Snapshot) -> bool {
-        self.state.load() == fresh && self.berth.get().key == Berth::UNLISTED
+        self.state.load() == fresh && self.list_key.get().key == ListKey::UNLISTED
     }
 }

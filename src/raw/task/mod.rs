@@ -15,7 +15,7 @@ pub(crate) use waker::{is_a_tasks_own, wakers_if_suspended};
 
 // For the rest of the core.
 pub(super) use frame::{Detached, drive};
-pub(super) use header::{Berth, Header, Step, Task, VTable};
-pub(super) use run::{Poller, Ran};
+pub(super) use header::{Header, ListKey, Polled, Task, VTable};
+pub(super) use run::{AfterPoll, Poller};
 pub(super) use state::Snapshot;
 pub(super) use waker::is_already_woken;

@@ -2,11 +2,11 @@
 //!
 //! Models: `wake_against_suspend`, `handle_against_completion`.
 
-use super::header::{Berth, Delivery, Step, Task};
+use super::header::{Delivery, ListKey, Polled, Task};
 use super::state::Snapshot;
-use crate::raw::hooks::{Context, Switch};
+use crate::raw::hooks::{HookSet, Switch};
 use crate::raw::scope::{JobId, Stop, catch, contain};
-use crate::raw::worker::{Ambient, EnclosingJoins, Own};
+use crate::raw::worker::{Current, EnclosingJoins, Local};
 use crate::raw::{Arrival, PoolId};
 
 /// The right to run a task (T2), and the duty: a task that is never run keeps its finish open.
@@ -30,7 +30,7 @@ impl TaskId {
 
 /// Where a task stands after a poll.
 #[must_use]
-pub(in crate::raw) enum Ran {
+pub(in crate::raw) enum AfterPoll {
     Done,
     /// Done and freed, with its value delivered if its handle polled it.
     Gone,
@@ -66,53 +66,53 @@ impl Runnable {
     }
 
     pub(crate) fn job(&self) -> JobId {
-        self.0.scope.realm().job
+        self.0.scope.region_data().job
     }
 
     #[allow(dead_code, reason = "only `serrano::model` asks")]
-    pub(crate) fn context(&self) -> Option<Context> {
+    pub(crate) fn hook_set(&self) -> Option<HookSet> {
         // SAFETY: by T2 nobody else changes it.
-        unsafe { (*self.0.context.get()).clone() }
+        unsafe { (*self.0.hook_set.get()).clone() }
     }
 
     /// Polls the task once.
     ///
     /// # Safety
-    /// Its scope is the ambient one. Any poller but `Anybody` has exclusive use of the handle, and a delivery has
+    /// Its scope is the current one. Any poller but `Anybody` has exclusive use of the handle, and a delivery has
     /// room for the value of a task that is no join's branch.
     #[inline(always)]
-    pub(in crate::raw) unsafe fn run(self, here: &Ambient, poller: Poller) -> Ran {
+    pub(in crate::raw) unsafe fn run(self, current: &Current, poller: Poller) -> AfterPoll {
         let task = self.0;
-        // SAFETY: by T2 the context and the future are ours.
+        // SAFETY: by T2 the hook set and the future are ours.
         let step = unsafe {
             let state = task.state.load();
             task.contents.write();
-            let has_context = (*task.context.get()).is_some() | here.context.get().is_some();
-            if state.is_undisturbed() && !has_context && !task.scope.is_cancelled() {
+            let has_hook_set = (*task.hook_set.get()).is_some() | current.hook_set.get().is_some();
+            if state.is_undisturbed() && !has_hook_set && !task.scope.is_cancelled() {
                 poll(task, if let Poller::ItsHandle(delivery) = poller { Some(delivery) } else { None })
             } else {
                 poll_with_care(task)
             }
         };
-        if step != Step::Freed {
-            return self.after_poll(here, step, poller == Poller::ItsJoin);
+        if step != Polled::Freed {
+            return self.after_poll(current, step, poller == Poller::ItsJoin);
         }
-        here.return_unit();
-        Ran::Gone
+        current.return_unit();
+        AfterPoll::Gone
     }
 
     #[inline(never)]
-    fn after_poll(self, here: &Ambient, step: Step, has_handle: bool) -> Ran {
-        if step == Step::Pending {
-            return self.suspend(here);
+    fn after_poll(self, current: &Current, step: Polled, has_handle: bool) -> AfterPoll {
+        if step == Polled::Pending {
+            return self.suspend(current);
         }
         if has_handle && self.0.is_unshared(Snapshot::JOINABLE) {
-            self.0.state.set_unshared(Snapshot::settled(step == Step::Stopped));
+            self.0.state.set_unshared(Snapshot::settled(step == Polled::Stopped));
         } else {
-            self.complete(step == Step::Stopped);
+            self.complete(step == Polled::Stopped);
         }
-        here.return_unit();
-        Ran::Done
+        current.return_unit();
+        AfterPoll::Done
     }
 
     /// Like `run`, for a task that is polled inside other code but is no part of it.
@@ -120,42 +120,47 @@ impl Runnable {
     /// # Safety
     /// As for `run`.
     #[inline(always)]
-    pub(in crate::raw) unsafe fn run_apart(self, here: &Ambient, lane: Own<'_>, poller: Poller) -> Ran {
-        let own = EnclosingJoins { task: Some(self.0), from_depth: lane.depth() };
-        let outer = here.enclosing_joins.replace(own);
+    pub(in crate::raw) unsafe fn run_apart(
+        self,
+        current: &Current,
+        remote: Local<'_>,
+        poller: Poller,
+    ) -> AfterPoll {
+        let joins = EnclosingJoins { task: Some(self.0), from_depth: remote.depth() };
+        let outer = current.enclosing_joins.replace(joins);
         // SAFETY: passed on.
-        let ran = unsafe { self.run(here, poller) };
-        here.enclosing_joins.set(outer);
+        let ran = unsafe { self.run(current, poller) };
+        current.enclosing_joins.set(outer);
         ran
     }
 
-    fn suspend(self, here: &Ambient) -> Ran {
+    fn suspend(self, current: &Current) -> AfterPoll {
         let task = self.0;
         if task.state.load().is_notified() {
-            return Ran::Again(self);
+            return AfterPoll::Again(self);
         }
-        let mut berth = task.berth.get();
-        if berth.key == Berth::UNLISTED {
-            berth = task.scope.list_task(task, here.seat().map_or(0, |seat| seat.index));
+        let mut list_key = task.list_key.get();
+        if list_key.key == ListKey::UNLISTED {
+            list_key = task.scope.list_task(task, current.worker().map_or(0, |worker| worker.index));
         }
-        task.berth.set(Berth { place: here.place.get() as u16, ..berth });
+        task.list_key.set(ListKey { place: current.place.get() as u16, ..list_key });
         task.contents.write();
         // A cancellation that came before the listing did not see the task.
         if task.scope.is_cancelled() || !task.state.try_suspend() {
-            return Ran::Again(self);
+            return AfterPoll::Again(self);
         }
-        if let Some(seat) = here.seat() {
-            seat.lane.counters.suspensions.bump();
+        if let Some(worker) = current.worker() {
+            worker.remote.counters.suspensions.bump();
         }
-        Ran::Suspended
+        AfterPoll::Suspended
     }
 
     /// Publishes the end of a task that others may know of.
     fn complete(self, stopped: bool) {
         let task = self.0;
-        let berth = task.berth.get();
-        if berth.key != Berth::UNLISTED {
-            task.scope.unlist_task(berth);
+        let list_key = task.list_key.get();
+        if list_key.key != ListKey::UNLISTED {
+            task.scope.unlist_task(list_key);
         }
         let before = task.state.complete(stopped);
         if !before.has_handle() {
@@ -184,14 +189,14 @@ impl Runnable {
     fn resume_as(self, urgent: bool) {
         let task = self.0;
         task.contents.read();
-        let place = task.berth.get().place as usize;
-        match Ambient::get().seat() {
-            Some(seat) if seat.place == place && seat.pool == PoolId::of(task.scope.scheduler()) => {
-                seat.push_woken(self, urgent);
+        let place = task.list_key.get().place as usize;
+        match Current::get().worker() {
+            Some(worker) if worker.place == place && worker.pool == PoolId::of(task.scope.scheduler()) => {
+                worker.push_woken(self, urgent);
             }
             _ => {
                 // Once queued, the task may end and take the last other reference to its pool along.
-                let scheduler = task.scope.realm().share_scheduler();
+                let scheduler = task.scope.region_data().share_scheduler();
                 scheduler.schedule(self, place, Arrival::Woken { urgent: true });
             }
         }
@@ -203,7 +208,7 @@ impl Runnable {
 /// # Safety
 /// As for `Runnable::run`.
 #[inline(always)]
-unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
+unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
     // SAFETY: passed on. A poll that unwinds leaves the future in its frame. The one exception is a finding of
     // loom's, which `catch` passes on.
     unsafe {
@@ -212,41 +217,42 @@ unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Step {
     }
 }
 
-/// The way for a task that has a wake to consume, is cancelled, or has to do with a context.
+/// The way for a task that has a wake to consume, is cancelled, or has to do with a hook set.
 ///
 /// # Safety
 /// The caller has the right to run the task.
 #[inline(never)]
-unsafe fn poll_with_care(task: Task) -> Step {
+unsafe fn poll_with_care(task: Task) -> Polled {
     let poll_or_stop = || {
         let is_cancelled = task.state.begin_poll().is_cancelled() || task.scope.is_cancelled();
         // SAFETY: passed on.
         unsafe { if is_cancelled { (task.vtable.stop)(task, Stop::Cancelled) } else { poll(task, None) } }
     };
-    // SAFETY: by T2 the context is ours until the task is suspended or complete, which comes after this. Without a
-    // delivery, a frame that has a context is not freed by its poll.
-    let context = unsafe { &*task.context.get() }.as_ref();
-    if context.is_none() && Ambient::get().context.get().is_none() {
+    // SAFETY: by T2 the hook set is ours until the task is suspended or complete, which comes after this. Without a
+    // delivery, a frame that has a hook set is not freed by its poll.
+    let hook_set = unsafe { &*task.hook_set.get() }.as_ref();
+    if hook_set.is_none() && Current::get().hook_set.get().is_none() {
         return poll_or_stop();
     }
-    let _switch = Switch::to(context);
+    let _switch = Switch::to(hook_set);
     let step = poll_or_stop();
-    if let Some(context) = context.filter(|_| step != Step::Pending) {
-        context.end();
+    if let Some(hook_set) = hook_set.filter(|_| step != Polled::Pending) {
+        hook_set.end();
     }
     step
 }
 
-/// Disposes of an outcome that nobody will read, and of the context that goes with it.
+/// Disposes of an outcome that nobody will read, and of the hook set that goes with it.
 ///
 /// # Safety
 /// The caller owns the outcome (T3).
 pub(in crate::raw) unsafe fn discard(task: Task) {
     // SAFETY: passed on.
-    let (context, discard_outcome) = unsafe { (task.take_context(), || (task.vtable.discard_outcome)(task)) };
-    // The value's destructor sees its own task's context, whoever happens to run it.
-    Context::overlay_with(context.as_ref(), discard_outcome);
-    if let Some(context) = context {
-        context.discard();
+    let (hook_set, discard_outcome) =
+        unsafe { (task.take_hook_set(), || (task.vtable.discard_outcome)(task)) };
+    // The value's destructor sees its own task's hook set, whoever happens to run it.
+    HookSet::overlay_with(hook_set.as_ref(), discard_outcome);
+    if let Some(hook_set) = hook_set {
+        hook_set.discard();
     }
 }

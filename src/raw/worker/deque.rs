@@ -11,7 +11,7 @@
 //! Model: `thief_against_owner_of_a_queue`.
 
 use crate::primitives::atomic::{AtomicPtr, AtomicUsize, Ordering::*, fence};
-use crate::primitives::{MODELLED, Mutex, MutexGuard, Padded, system};
+use crate::primitives::{CORE_LOOM, Mutex, MutexGuard, Padded, system};
 use crate::raw::task::{Header, Task};
 use std::cell::UnsafeCell;
 use std::ptr::{self, NonNull};
@@ -20,7 +20,7 @@ use std::sync::atomic::compiler_fence;
 /// The index of the first entry. The slot below stays empty, so that `bottom - 1` is always a slot.
 pub(super) const BASE: usize = 1;
 
-const INITIAL_SLOTS: usize = if MODELLED { 3 } else { 256 };
+const INITIAL_SLOTS: usize = if CORE_LOOM { 3 } else { 256 };
 
 /// Says that the owner fences for itself. Only the owner sets it, and nobody clears it. It makes every entry look
 /// public to `pop_private`, so that the fence can be in `reclaim`.
@@ -30,7 +30,7 @@ type Slots = Box<[AtomicPtr<Header>]>;
 
 /// The calls that are marked unsafe are for one thread at a time, its owner.
 #[repr(C)]
-pub(in crate::raw) struct Split {
+pub(in crate::raw) struct SplitDeque {
     bottom: AtomicUsize,
     /// Written under the lock. It may carry `OWNER_FENCES`.
     split: AtomicUsize,
@@ -46,21 +46,21 @@ struct Thieves {
 }
 
 // SAFETY: `slots` is shared as its comment says, and everything else is atomic.
-unsafe impl Sync for Split {}
+unsafe impl Sync for SplitDeque {}
 
 /// A thief's access to the public entries.
-pub(in crate::raw) struct Loot<'a> {
-    queue: &'a Split,
+pub(in crate::raw) struct StealGuard<'a> {
+    queue: &'a SplitDeque,
     _lock: MutexGuard<'a, ()>,
 }
 
 /// The system would not fence the owner, which must be asked to fence for itself.
 pub(in crate::raw) struct FenceRefused;
 
-impl Split {
+impl SplitDeque {
     /// It has no room until `make_room` is called.
-    pub(in crate::raw) fn new(owner_fences: bool) -> Split {
-        Split {
+    pub(in crate::raw) fn new(owner_fences: bool) -> SplitDeque {
+        SplitDeque {
             bottom: AtomicUsize::new(BASE),
             split: AtomicUsize::new(if owner_fences { BASE | OWNER_FENCES } else { BASE }),
             slots: UnsafeCell::new(empty_slots(BASE)),
@@ -252,12 +252,12 @@ impl Split {
     }
 
     /// Locks the public entries.
-    pub(super) fn loot(&self) -> Loot<'_> {
-        Loot { queue: self, _lock: self.thieves.lock.lock() }
+    pub(super) fn lock_public(&self) -> StealGuard<'_> {
+        StealGuard { queue: self, _lock: self.thieves.lock.lock() }
     }
 }
 
-impl Loot<'_> {
+impl StealGuard<'_> {
     pub(in crate::raw) fn len(&self) -> usize {
         self.queue.split() - self.queue.top()
     }

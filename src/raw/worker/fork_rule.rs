@@ -1,6 +1,6 @@
 //! Who goes first at a fork.
 
-use super::queues::Seat;
+use super::queues::Worker;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -20,7 +20,7 @@ pub(crate) struct ForkRule {
 pub(in crate::raw) struct ForkHistory {
     queued: Cell<usize>,
     streak: Cell<usize>,
-    robberies: Cell<u64>,
+    times_stolen_from: Cell<u64>,
 }
 
 /// Who goes first at a fork.
@@ -31,14 +31,14 @@ pub(in crate::raw) enum First {
     AllChildren,
 }
 
-impl Seat {
+impl Worker {
     #[inline(always)]
     pub(in crate::raw) fn choose_first(&self) -> First {
         let (rule, history) = (&self.fork_rule, &self.fork_history);
         if rule.queue_limit == usize::MAX {
             return First::Parent;
         }
-        let queued = self.lane.fresh.len();
+        let queued = self.remote.fresh.len();
         if queued >= rule.queue_limit {
             return First::Child;
         }
@@ -50,9 +50,10 @@ impl Seat {
     #[cold]
     fn end_streak(&self, queued: usize) -> First {
         self.fork_history.streak.set(0);
-        let robberies = self.lane.thieves.robberies.load(Relaxed);
-        let robbed = self.fork_history.robberies.replace(robberies) != robberies;
-        let thieves_keep_up = robbed && queued < self.fork_rule.queue_limit / 2;
+        let times_stolen_from = self.remote.thieves.times_stolen_from.load(Relaxed);
+        let was_stolen_from =
+            self.fork_history.times_stolen_from.replace(times_stolen_from) != times_stolen_from;
+        let thieves_keep_up = was_stolen_from && queued < self.fork_rule.queue_limit / 2;
         if thieves_keep_up { First::Parent } else { First::AllChildren }
     }
 }

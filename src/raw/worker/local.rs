@@ -1,16 +1,16 @@
-//! What a worker does to its own lane, on the path of every task and join. Nothing here is shared until a thief
+//! What a worker does to its own remote, on the path of every task and join. Nothing here is shared until a thief
 //! asks.
 //!
-//! The second branch of a join on the native stack is *latent*: it is on offer, but not yet a task. Its header has
-//! only a vtable, a scope and perhaps an uncounted context, and it holds no unit. Whoever takes it makes it a task.
-//! Latent branches nest as the native frames do, so the newest is always that of the innermost join.
+//! The second branch of a join on the native stack is *offered*: it is on offer, but not yet a task. Its header has
+//! only a vtable, a scope and perhaps an uncounted hook set, and it holds no unit. Whoever takes it makes it a task.
+//! Offered branches nest as the native frames do, so the newest is always that of the innermost join.
 //!
 //! Models: `thief_against_owner_of_a_branch`, `stolen_branch_woken_onto_its_owner`.
 
-use super::current::Ambient;
+use super::current::Current;
 use super::deque::BASE;
-use super::remote::Lane;
-use crate::raw::hooks::Context;
+use super::remote::Remote;
+use crate::raw::hooks::HookSet;
 use crate::raw::scope::{JobId, ScopePtr};
 use crate::raw::task::{Runnable, Snapshot, Task, VTable};
 use std::marker::PhantomData;
@@ -20,53 +20,53 @@ use std::ptr::NonNull;
 /// How far down its queue a worker looks for a task whose handle is being awaited.
 const REACH: usize = 32;
 
-/// A lane, in the hands of the thread that has its seat.
+/// A remote, in the hands of the thread that has its worker.
 #[derive(Clone, Copy)]
-pub(in crate::raw) struct Own<'a>(&'a Lane, PhantomData<*const ()>);
+pub(in crate::raw) struct Local<'a>(&'a Remote, PhantomData<*const ()>);
 
-impl Deref for Own<'_> {
-    type Target = Lane;
+impl Deref for Local<'_> {
+    type Target = Remote;
 
     #[inline(always)]
-    fn deref(&self) -> &Lane {
+    fn deref(&self) -> &Remote {
         self.0
     }
 }
 
-/// Makes a task of a latent branch.
+/// Makes a task of an offered branch.
 ///
 /// # Safety
-/// The caller took it from a lane and still holds that lock, which keeps the join inside its scope.
+/// The caller took it from a remote and still holds that lock, which keeps the join inside its scope.
 pub(in crate::raw) unsafe fn adopt(branch: Task) -> Runnable {
     let header = branch.0.as_ptr();
-    // SAFETY: `offer` wrote these two fields, and taking the entry made the frame ours. A shared context is
+    // SAFETY: `offer` wrote these two fields, and taking the entry made the frame ours. A shared hook set is
     // borrowed by the stack on which the join still is.
     unsafe {
         let (vtable, scope) = ((*header).vtable, (*header).scope);
         scope.add_units(1);
-        let context = if vtable.shares_context { (*(*header).context.get()).clone() } else { None };
-        branch.init(Snapshot::JOINABLE, vtable, scope, context);
+        let hook_set = if vtable.shares_hook_set { (*(*header).hook_set.get()).clone() } else { None };
+        branch.init(Snapshot::JOINABLE, vtable, scope, hook_set);
         Runnable::new(branch)
     }
 }
 
-/// Readies a branch for an offer whose vtable has `shares_context`. False if it needs a context of its own.
+/// Readies a branch for an offer whose vtable has `shares_hook_set`. False if it needs a hook set of its own.
 ///
 /// # Safety
-/// The frame is private, and its offer is withdrawn before the running code's context changes back.
+/// The frame is private, and its offer is withdrawn before the running code's hook set changes back.
 #[cold]
 #[inline(never)]
-pub(in crate::raw) unsafe fn share_context(branch: Task) -> bool {
+pub(in crate::raw) unsafe fn share_hook_set(branch: Task) -> bool {
     // SAFETY: as above. Whoever makes a task of the branch overwrites the copy without dropping it.
-    unsafe { Context::copy_if_passive((&raw mut (*branch.0.as_ptr()).context).cast()) }
+    unsafe { HookSet::copy_if_passive((&raw mut (*branch.0.as_ptr()).hook_set).cast()) }
 }
 
-impl<'a> Own<'a> {
+impl<'a> Local<'a> {
     /// # Safety
-    /// This thread has the lane's seat.
+    /// This thread has the remote's worker.
     #[inline(always)]
-    pub(in crate::raw) unsafe fn new(lane: &'a Lane) -> Own<'a> {
-        Own(lane, PhantomData)
+    pub(in crate::raw) unsafe fn new(remote: &'a Remote) -> Local<'a> {
+        Local(remote, PhantomData)
     }
 
     /// Queues a fresh task.
@@ -144,20 +144,20 @@ impl<'a> Own<'a> {
         // SAFETY: we are the owner, and a taken entry carries the right to run its task.
         unsafe {
             self.fresh.publish(false);
-            self.fresh.loot().take(|task| Runnable::new(task))
+            self.fresh.lock_public().take(|task| Runnable::new(task))
         }
     }
 
     /// Puts the tasks of `job` behind all others.
     pub(super) fn sink(self, job: JobId) {
         // SAFETY: we are the owner, and a queued task keeps its scope open.
-        unsafe { self.fresh.sink(|task| task.scope.realm().job == job) }
+        unsafe { self.fresh.sink(|task| task.scope.region_data().job == job) }
     }
 
-    /// The index of the next latent branch.
+    /// The index of the next offered branch.
     #[inline(always)]
     pub(in crate::raw) fn depth(self) -> usize {
-        self.latent.bottom()
+        self.offered.bottom()
     }
 
     /// Puts `branch` on offer, and returns the index to pass to `withdraw`.
@@ -165,7 +165,7 @@ impl<'a> Own<'a> {
     /// # Safety
     /// The frame is private, matches `vtable`, and holds a `Send` future that may become a task of `scope` (R2).
     /// The caller calls `withdraw` before it leaves `scope`, and after any inner join has. If the vtable has
-    /// `shares_context`, then `share_context` has returned true for this frame.
+    /// `shares_hook_set`, then `share_hook_set` has returned true for this frame.
     #[inline(always)]
     pub(in crate::raw) unsafe fn offer(
         self,
@@ -173,83 +173,83 @@ impl<'a> Own<'a> {
         vtable: &'static VTable,
         scope: ScopePtr,
     ) -> usize {
-        let (index, header) = (self.latent.bottom(), branch.0.as_ptr());
+        let (index, header) = (self.offered.bottom(), branch.0.as_ptr());
         // SAFETY: the frame is still private, and we are the owner.
         unsafe {
             (&raw mut (*header).vtable).write(vtable);
             (&raw mut (*header).scope).write(scope);
-            if !self.latent.has_room(index) {
+            if !self.offered.has_room(index) {
                 make_room_for_branches();
             }
-            self.latent.push_at(index, branch);
+            self.offered.push_at(index, branch);
         }
         index
     }
 
-    /// Takes the newest latent branch back. False if it has been made a task.
+    /// Takes the newest offered branch back. False if it has been made a task.
     ///
     /// # Safety
     /// `index` is from the matching `offer`.
     #[inline(always)]
     pub(in crate::raw) unsafe fn withdraw(self, index: usize) -> bool {
         // SAFETY: we are the owner.
-        unsafe { self.latent.pop_private(index) || reclaim_branch(index) }
+        unsafe { self.offered.pop_private(index) || reclaim_branch(index) }
     }
 
-    /// Makes queued tasks of the latent branches, oldest first, before the nest unwinds.
+    /// Makes queued tasks of the offered branches, oldest first, before the nest unwinds.
     pub(in crate::raw) fn spill(self) {
-        if self.latent.len() == 0 {
+        if self.offered.len() == 0 {
             return;
         }
         // SAFETY: we are the owner.
-        unsafe { self.latent.publish(true) };
+        unsafe { self.offered.publish(true) };
         // SAFETY: `take` holds the lock.
-        while let Some(branch) = { self.latent.loot().take(|branch| unsafe { adopt(branch) }) } {
+        while let Some(branch) = { self.offered.lock_public().take(|branch| unsafe { adopt(branch) }) } {
             self.push(branch);
         }
     }
 
-    /// Whether a latent branch from index `depth` on was taken, and has panicked or been cancelled.
+    /// Whether an offered branch from index `depth` on was taken, and has panicked or been cancelled.
     pub(in crate::raw) fn any_taken_has_stopped(self, depth: usize) -> bool {
-        (depth.max(BASE)..self.latent.top()).any(|index| {
+        (depth.max(BASE)..self.offered.top()).any(|index| {
             // SAFETY: we are the owner, and no more can be taken than were offered.
-            let entry = unsafe { self.latent.entry(index) };
+            let entry = unsafe { self.offered.entry(index) };
             // Its header was complete before `top` rose, and its join, on our stack, has the handle.
             NonNull::new(entry).is_some_and(|header| Task(header).state.load().is_stopped())
         })
     }
 }
 
-// These find the lane by themselves, which spares the hot path from keeping addresses for them.
+// These find the remote by themselves, which spares the hot path from keeping addresses for them.
 
 #[cold]
 #[inline(never)]
 fn make_room_for_branches() {
     // SAFETY: we are the owner.
-    Ambient::get().own().inspect(|own| unsafe { own.latent.make_room(false) });
+    Current::get().local().inspect(|local| unsafe { local.offered.make_room(false) });
 }
 
 /// # Safety
-/// As for `Split::reclaim`, on this thread's lane.
+/// As for `SplitDeque::reclaim`, on this thread's remote.
 #[cold]
 #[inline(never)]
 unsafe fn reclaim_branch(index: usize) -> bool {
     // SAFETY: passed on.
-    Ambient::get().own().is_some_and(|own| unsafe { own.latent.reclaim(index, index) })
+    Current::get().local().is_some_and(|local| unsafe { local.offered.reclaim(index, index) })
 }
 
 #[cold]
 #[inline(never)]
 fn push_slowly(task: Runnable) {
-    Ambient::get().seat().expect("a lane is installed with its seat").push_without_room(task);
+    Current::get().worker().expect("a lane is installed with its seat").push_without_room(task);
 }
 
 /// Answers whoever asked this worker for something. Returns whether inline work may go on.
 #[cold]
 #[inline(never)]
 pub(in crate::raw) fn answer_requests() -> bool {
-    Ambient::get().seat().is_some_and(|seat| {
-        seat.answer_thieves();
-        !seat.lane.must_give_way()
+    Current::get().worker().is_some_and(|worker| {
+        worker.answer_thieves();
+        !worker.remote.must_give_way()
     })
 }

@@ -14,11 +14,11 @@ pub(crate) use current::{
     current_place, demand, finish_depth, is_inside, is_worker, note_yield, place_count, worker_index,
 };
 pub(crate) use fork_rule::ForkRule;
-pub(crate) use queues::{Routing, Seat};
-pub(crate) use remote::Lane;
+pub(crate) use queues::{Routing, Worker};
+pub(crate) use remote::Remote;
 pub(crate) use runner::{Runner, Turn};
 
 // For the rest of the core.
-pub(super) use current::{Ambient, BATCH, EnclosingJoins};
+pub(super) use current::{BATCH, Current, EnclosingJoins};
 pub(super) use fork_rule::First;
-pub(super) use local::{Own, answer_requests, share_context};
+pub(super) use local::{Local, answer_requests, share_hook_set};

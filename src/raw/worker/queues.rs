@@ -1,11 +1,11 @@
 //! The side of a worker that only its own thread touches: the near ends of its queues.
 
-use super::current::Ambient;
+use super::current::Current;
 use super::fork_rule::{ForkHistory, ForkRule};
-use super::local::Own;
-use super::remote::Lane;
+use super::local::Local;
+use super::remote::Remote;
 use crate::primitives::queue::Deque;
-use crate::raw::task::{Ran, Runnable};
+use crate::raw::task::{AfterPoll, Runnable};
 use crate::raw::{Arrival, PoolId, Scheduler};
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -18,16 +18,16 @@ pub(crate) struct Routing {
 }
 
 /// A worker's place in the pool. One thread at a time sits in it, through a `Runner`.
-pub(crate) struct Seat {
+pub(crate) struct Worker {
     /// Tasks that this worker woke, oldest first. Apart from the fresh ones, so that inline work cannot bury them.
     pub(in crate::raw) woken: Deque<Runnable>,
-    pub(in crate::raw) lane: Arc<Lane>,
+    pub(in crate::raw) remote: Arc<Remote>,
     routing: Routing,
     pub(in crate::raw) fork_rule: ForkRule,
     pub(super) fork_history: ForkHistory,
     /// The continuations of forks that ran in place and are now returning, innermost first.
     pub(in crate::raw) unwound: RefCell<Vec<Runnable>>,
-    /// Set while a thread sits here, so that a pool can own vacant seats without a cycle.
+    /// Set while a thread sits here, so that a pool can own vacant workers without a cycle.
     pub(in crate::raw) scheduler: Option<Arc<dyn Scheduler>>,
     pub(in crate::raw) pool: PoolId,
     pub(in crate::raw) index: usize,
@@ -36,7 +36,7 @@ pub(crate) struct Seat {
     pub(crate) thieves: usize,
 }
 
-impl Seat {
+impl Worker {
     /// `self_fence` says that thieves cannot fence this worker through the system.
     pub(crate) fn new(
         index: usize,
@@ -44,10 +44,10 @@ impl Seat {
         routing: Routing,
         fork_rule: ForkRule,
         self_fence: bool,
-    ) -> Seat {
+    ) -> Worker {
         let woken = Deque::fifo();
-        Seat {
-            lane: Arc::new(Lane::new(woken.stealer(), self_fence)),
+        Worker {
+            remote: Arc::new(Remote::new(woken.stealer(), self_fence)),
             woken,
             routing,
             fork_rule,
@@ -61,8 +61,8 @@ impl Seat {
         }
     }
 
-    pub(crate) fn lane(&self) -> &Arc<Lane> {
-        &self.lane
+    pub(crate) fn remote(&self) -> &Arc<Remote> {
+        &self.remote
     }
 
     pub(crate) fn index(&self) -> usize {
@@ -82,21 +82,21 @@ impl Seat {
     }
 
     #[inline(always)]
-    pub(in crate::raw) fn own(&self) -> Own<'_> {
-        // SAFETY: a seat is not `Sync`, so only the thread that has it can get here.
-        unsafe { Own::new(&self.lane) }
+    pub(in crate::raw) fn local(&self) -> Local<'_> {
+        // SAFETY: a worker is not `Sync`, so only the thread that has it can get here.
+        unsafe { Local::new(&self.remote) }
     }
 
     #[inline(never)]
     pub(in crate::raw) fn push(&self, task: Runnable) {
-        self.own().push(task);
+        self.local().push(task);
     }
 
     /// A worker that keeps no new tasks never has room for one, which spares the others a check.
     pub(super) fn push_without_room(&self, task: Runnable) {
         if self.routing.keeps_new {
             // SAFETY: we are the owner.
-            unsafe { self.lane.fresh.make_room(true) };
+            unsafe { self.remote.fresh.make_room(true) };
             self.push(task);
         } else {
             self.hand_over(task, Arrival::Deferred);
@@ -105,13 +105,13 @@ impl Seat {
 
     pub(super) fn shrink(&self) {
         // SAFETY: we are the owner.
-        unsafe { self.lane.fresh.shrink() }
+        unsafe { self.remote.fresh.shrink() }
     }
 
     pub(in crate::raw) fn push_woken(&self, task: Runnable, urgent: bool) {
         if self.routing.keeps_woken {
             self.woken.push(task);
-            self.own().announce();
+            self.local().announce();
         } else {
             self.hand_over(task, Arrival::Woken { urgent });
         }
@@ -126,23 +126,23 @@ impl Seat {
     pub(super) fn answer_thieves(&self) {
         // SAFETY: we are the owner.
         unsafe {
-            if !self.lane.take_wanted() {
+            if !self.remote.take_wanted() {
                 return;
             }
-            self.lane.fresh.publish(false);
-            self.lane.latent.publish(false);
+            self.remote.fresh.publish(false);
+            self.remote.offered.publish(false);
         }
         self.scheduler().wake_idle(self.place);
     }
 
     /// Queues a task that was woken during its own poll. Returns the child to run next, if it forked one.
     pub(super) fn requeue(&self, task: Runnable) -> Option<Runnable> {
-        if self.lane.has_forked() {
+        if self.remote.has_forked() {
             self.push(task);
             return self.finish_fork();
         }
         // A task that wakes itself would starve a newest-first queue. One that gave way may have a timer to see to.
-        let gave_way = !Ambient::get().has_yielded.take() && self.lane.must_give_way();
+        let gave_way = !Current::get().has_yielded.take() && self.remote.must_give_way();
         self.hand_over(task, if gave_way { Arrival::Urgent } else { Arrival::Deferred });
         None
     }
@@ -150,7 +150,7 @@ impl Seat {
     /// Queues the continuations of a work-first fork, outermost first, and returns its child.
     #[inline]
     pub(in crate::raw) fn finish_fork(&self) -> Option<Runnable> {
-        let child = self.lane.take_forked();
+        let child = self.remote.take_forked();
         while let Some(continuation) = self.unwound.borrow_mut().pop() {
             self.push(continuation);
         }
@@ -158,14 +158,14 @@ impl Seat {
     }
 }
 
-impl Ambient {
-    /// Counts and queues a new task of the ambient scope.
+impl Current {
+    /// Counts and queues a new task of the current scope.
     #[inline(always)]
     pub(in crate::raw) fn push_new(&self, task: Runnable) {
-        match self.own() {
-            Some(own) => {
-                own.counters.tasks.bump();
-                own.push(task);
+        match self.local() {
+            Some(local) => {
+                local.counters.tasks.bump();
+                local.push(task);
             }
             None => self.send_to_pool(task, Arrival::Outside),
         }
@@ -173,9 +173,9 @@ impl Ambient {
 
     /// Out of line, so that the callers' hot path has a comparison and no jump table.
     #[inline(never)]
-    pub(in crate::raw) fn requeue_if_woken(ran: Ran) {
-        if let Ran::Again(task) = ran {
-            Ambient::get().requeue_inline(task);
+    pub(in crate::raw) fn requeue_if_woken(ran: AfterPoll) {
+        if let AfterPoll::Again(task) = ran {
+            Current::get().requeue_inline(task);
         }
     }
 
@@ -183,14 +183,14 @@ impl Ambient {
     #[cold]
     #[inline(never)]
     pub(in crate::raw) fn requeue_inline(&self, task: Runnable) {
-        let seat = self.seat().expect("only a worker polls a task inline");
+        let worker = self.worker().expect("only a worker polls a task inline");
         // A child that it forked is left for the worker's loop.
-        if let Some(child) = seat.requeue(task) {
-            seat.push(child);
+        if let Some(child) = worker.requeue(task) {
+            worker.push(child);
         }
     }
 
-    /// Queues a task of the ambient scope, which keeps the pool alive meanwhile.
+    /// Queues a task of the current scope, which keeps the pool alive meanwhile.
     #[cold]
     #[inline(never)]
     pub(in crate::raw) fn send_to_pool(&self, task: Runnable, why: Arrival) {

@@ -1,11 +1,11 @@
 //! The side of a worker that other threads see: its queues, and the requests that they leave for it.
 
 use super::counters::Counters;
-use super::deque::{FenceRefused, Loot, Split};
+use super::deque::{FenceRefused, SplitDeque, StealGuard};
 use super::local::adopt;
 use crate::primitives::atomic::{AtomicPtr, AtomicU8, Ordering::*, fence};
 use crate::primitives::queue::{Deque, Stealer};
-use crate::primitives::{MODELLED, Padded};
+use crate::primitives::{CORE_LOOM, Padded};
 use crate::raw::task::{Header, Runnable, Task};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU64, compiler_fence};
@@ -20,31 +20,31 @@ const SELF_FENCE: u8 = 4;
 /// The most tasks that a thief takes beyond the first.
 const MAX_BATCH: usize = 128;
 
-pub(crate) struct Lane {
+pub(crate) struct Remote {
     /// New tasks and continuations.
-    pub(in crate::raw) fresh: Split,
+    pub(in crate::raw) fresh: SplitDeque,
     /// The second branches of the joins on the worker's stack.
-    pub(super) latent: Split,
+    pub(super) offered: SplitDeque,
     pub(in crate::raw) woken: Stealer<Runnable>,
     requests: Padded<AtomicU8>,
     /// The child of a work-first fork, while its parent returns to the worker.
     forked: AtomicPtr<Header>,
     pub(crate) counters: Counters,
-    pub(super) thieves: Padded<ThievesNotes>,
+    pub(super) thieves: Padded<StealHistory>,
 }
 
 #[derive(Default)]
-pub(in crate::raw) struct ThievesNotes {
+pub(in crate::raw) struct StealHistory {
     /// How often they took something from here.
-    pub(super) robberies: AtomicU64,
+    pub(super) times_stolen_from: AtomicU64,
     resumed_at_last_look: AtomicU64,
 }
 
-impl Lane {
-    pub(in crate::raw) fn new(woken: Stealer<Runnable>, self_fence: bool) -> Lane {
-        Lane {
-            fresh: Split::new(self_fence),
-            latent: Split::new(self_fence),
+impl Remote {
+    pub(in crate::raw) fn new(woken: Stealer<Runnable>, self_fence: bool) -> Remote {
+        Remote {
+            fresh: SplitDeque::new(self_fence),
+            offered: SplitDeque::new(self_fence),
             woken,
             requests: Padded(AtomicU8::new(if self_fence { SELF_FENCE } else { 0 })),
             forked: AtomicPtr::new(ptr::null_mut()),
@@ -54,22 +54,22 @@ impl Lane {
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        self.fresh.len() > 0 || self.latent.len() > 0 || !self.woken.is_empty()
+        self.fresh.len() > 0 || self.offered.len() > 0 || !self.woken.is_empty()
     }
 
     /// Whether the owner fences for itself, so that a sleeper need not fence it through the system.
     pub(crate) fn fences_itself(&self) -> bool {
-        self.latent.owner_fences()
+        self.offered.owner_fences()
     }
 
-    /// Takes the oldest fresh task, and from a long queue passes some more to `spare`. With `insist`, it does not
+    /// Takes the oldest fresh task, and from a long queue passes some more to `spare`. With `force`, it does not
     /// wait for the owner to make any public.
-    pub(super) fn steal_fresh(&self, insist: bool, spare: &mut Vec<Runnable>) -> Option<Runnable> {
-        let loot = self.loot(&self.fresh, insist)?;
+    pub(super) fn steal_fresh(&self, force: bool, spare: &mut Vec<Runnable>) -> Option<Runnable> {
+        let guard = self.lock_for_steal(&self.fresh, force)?;
         // SAFETY: an entry of this stack carries the right to run its task.
-        let take = || loot.take(|task| unsafe { Runnable::new(task) });
+        let take = || guard.take(|task| unsafe { Runnable::new(task) });
         let first = take()?;
-        spare.extend(std::iter::from_fn(take).take((loot.len() / 4).min(MAX_BATCH)));
+        spare.extend(std::iter::from_fn(take).take((guard.len() / 4).min(MAX_BATCH)));
         Some(first)
     }
 
@@ -77,46 +77,46 @@ impl Lane {
     /// `is_wanted` gets its index.
     pub(in crate::raw) fn steal_branch_if(
         &self,
-        insist: bool,
+        force: bool,
         is_wanted: impl FnOnce(usize) -> bool,
     ) -> Option<Runnable> {
-        let loot = self.loot(&self.latent, insist).filter(|loot| is_wanted(loot.oldest()))?;
+        let guard = self.lock_for_steal(&self.offered, force).filter(|guard| is_wanted(guard.oldest()))?;
         // SAFETY: `take` holds the lock.
-        loot.take(|branch| unsafe { adopt(branch) })
+        guard.take(|branch| unsafe { adopt(branch) })
     }
 
     /// Takes the oldest woken task. If there is only one, its worker is likely to run it next, with the data that
     /// its waker left in the cache: a thief takes that one only if the worker has been stuck since the last look.
-    pub(super) fn steal_woken(&self, insist: bool, spare: &Deque<Runnable>) -> Option<Runnable> {
+    pub(super) fn steal_woken(&self, force: bool, spare: &Deque<Runnable>) -> Option<Runnable> {
         let is_stuck = || {
             let resumed = self.counters.resumed.get();
-            MODELLED || self.thieves.resumed_at_last_look.swap(resumed, Relaxed) == resumed
+            CORE_LOOM || self.thieves.resumed_at_last_look.swap(resumed, Relaxed) == resumed
         };
         match self.woken.len() {
             0 => None,
-            1 if !(insist && is_stuck()) => None,
+            1 if !(force && is_stuck()) => None,
             _ => self.woken.steal_some(spare),
         }
     }
 
-    fn loot<'a>(&self, queue: &'a Split, insist: bool) -> Option<Loot<'a>> {
+    fn lock_for_steal<'a>(&self, queue: &'a SplitDeque, force: bool) -> Option<StealGuard<'a>> {
         if queue.len() == 0 {
             return None;
         }
-        if !(queue.has_public() || insist || queue.owner_fences()) {
+        if !(queue.has_public() || force || queue.owner_fences()) {
             if self.requests.load(Relaxed) & WANTED == 0 {
                 self.want_work();
             }
             return None;
         }
-        let loot = queue.loot();
-        if loot.len() == 0
-            && let Err(FenceRefused) = loot.force()
+        let guard = queue.lock_public();
+        if guard.len() == 0
+            && let Err(FenceRefused) = guard.force()
         {
             self.require_self_fence();
             self.want_work();
         }
-        Some(loot)
+        Some(guard)
     }
 
     /// Asks the owner to make work public and call `Scheduler::wake_idle`, when it next has any.
@@ -167,7 +167,7 @@ impl Lane {
                 // SAFETY: the caller is the owner.
                 unsafe {
                     self.fresh.start_fencing();
-                    self.latent.start_fencing();
+                    self.offered.start_fencing();
                 }
             }
             fence(SeqCst);

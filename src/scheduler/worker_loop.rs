@@ -4,13 +4,13 @@ use super::Policy;
 use super::fairness::{Aging, Slices, Waits};
 use super::pool::{Place, Pool};
 use crate::primitives::atomic::Ordering::Acquire;
-use crate::primitives::{MODELLED, Parker};
-use crate::raw::{Runnable, Runner, Seat, TaskId, Turn};
+use crate::primitives::{CORE_LOOM, Parker};
+use crate::raw::{Runnable, Runner, TaskId, Turn, Worker};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Looks at every queue this often before sleeping. With the pauses, that is some tens of microseconds.
-const SEARCH_ROUNDS: usize = if MODELLED || cfg!(miri) { 1 } else { NATIVE_SEARCH_ROUNDS };
+const SEARCH_ROUNDS: usize = if CORE_LOOM || cfg!(miri) { 1 } else { NATIVE_SEARCH_ROUNDS };
 const NATIVE_SEARCH_ROUNDS: usize = if cfg!(debug_assertions) { 12 } else { 48 };
 
 /// A yield this slow has given a whole time slice to a busy thread. Work that arrives meanwhile must wait that
@@ -19,7 +19,7 @@ const SLOW_YIELD: Duration = Duration::from_micros(500);
 const CROWDED_FOR: Duration = Duration::from_millis(100);
 
 /// A thief asks this often, less one, before it takes work by force, which interrupts every running thread.
-const POLITE_ATTEMPTS: u64 = if MODELLED || cfg!(miri) { 1 } else { 8 };
+const ATTEMPTS_PER_FORCE: u64 = if CORE_LOOM || cfg!(miri) { 1 } else { 8 };
 
 /// More continuations than this suggest a task that forks itself for ever, not a recursion.
 const DEEP_FORKS: usize = 256;
@@ -33,14 +33,14 @@ const INTERRUPTIONS_IN_A_ROW: usize = 4;
 /// Tasks that keep waking each other let a fresh one run after this many turns.
 const WOKEN_IN_A_ROW: usize = 16;
 
-/// The life of a pool's thread. A spare starts without a seat.
-pub(super) fn main(pool: &Arc<Pool>, mut seat: Option<Seat>) {
+/// The life of a pool's thread. A spare starts without a worker.
+pub(super) fn main(pool: &Arc<Pool>, mut worker: Option<Worker>) {
     let mut runner = Runner::new(pool.clone());
-    while let Some(seat) = seat.take().or_else(|| pool.blocking.as_ref()?.await_seat(pool)) {
-        let (place, index) = (&pool.places[seat.place()], seat.index());
-        runner.sit(seat, pool.config.inline_stack());
+    while let Some(worker) = worker.take().or_else(|| pool.blocking.as_ref()?.await_worker(pool)) {
+        let (place, index) = (&pool.places[worker.place()], worker.index());
+        runner.set_worker(worker, pool.config.inline_stack());
         pool.threads.worker_woke();
-        let blocked = Worker::new(pool, place, index, &mut runner).work();
+        let blocked = WorkerLoop::new(pool, place, index, &mut runner).work();
         pool.threads.worker_rests();
         match (blocked, &pool.blocking) {
             (Some(task), Some(blocking)) => blocking.see_through(pool, &mut runner, task),
@@ -49,7 +49,7 @@ pub(super) fn main(pool: &Arc<Pool>, mut seat: Option<Seat>) {
     }
 }
 
-struct Worker<'a> {
+struct WorkerLoop<'a> {
     pool: &'a Pool,
     place: &'a Place,
     runner: &'a mut Runner,
@@ -72,9 +72,9 @@ struct Worker<'a> {
     crowded_until: Option<Instant>,
 }
 
-impl<'a> Worker<'a> {
+impl<'a> WorkerLoop<'a> {
     fn new(pool: &'a Pool, place: &'a Place, index: usize, runner: &'a mut Runner) -> Self {
-        Worker {
+        WorkerLoop {
             pool,
             place,
             runner,
@@ -132,7 +132,8 @@ impl<'a> Worker<'a> {
     #[cold]
     fn give_way(&mut self, forked: Option<Runnable>) -> Option<Runnable> {
         self.aging.tick();
-        let forked = if self.pool.has_several_jobs() && !MODELLED { self.take_turns(forked) } else { forked };
+        let forked =
+            if self.pool.has_several_jobs() && !CORE_LOOM { self.take_turns(forked) } else { forked };
         self.urgent_due = self.place.urgent.len();
         // A producer that yields should not get ahead of a worker that is still clearing its last batch.
         let queued = self.runner.queued();
@@ -249,12 +250,12 @@ impl<'a> Worker<'a> {
     }
 
     fn steal(&mut self) -> Option<Runnable> {
-        let lanes = &self.place.lanes;
+        let remotes = &self.place.remotes;
         self.attempts += 1;
-        let insist = self.attempts.is_multiple_of(POLITE_ATTEMPTS);
-        (0..lanes.len())
+        let force = self.attempts.is_multiple_of(ATTEMPTS_PER_FORCE);
+        (0..remotes.len())
             .find_map(|_| {
-                let task = self.runner.steal(&lanes[self.next_victim % lanes.len()], insist);
+                let task = self.runner.steal(&remotes[self.next_victim % remotes.len()], force);
                 self.next_victim = self.next_victim.wrapping_add(usize::from(task.is_none()));
                 task
             })
@@ -287,7 +288,7 @@ impl<'a> Worker<'a> {
     /// Keeps a thief off its victims' cache lines, and after a few rounds off a core that another thread needs.
     /// Says whether to go on searching.
     fn pause(&mut self, round: usize) -> bool {
-        if MODELLED {
+        if CORE_LOOM {
             return true;
         }
         (0..32).for_each(|_| std::hint::spin_loop());
@@ -296,7 +297,7 @@ impl<'a> Worker<'a> {
         }
         let start = Instant::now();
         if self.crowded_until.is_some_and(|end| start < end) {
-            return round < POLITE_ATTEMPTS as usize;
+            return round < ATTEMPTS_PER_FORCE as usize;
         }
         std::thread::yield_now();
         self.crowded_until = (start.elapsed() > SLOW_YIELD).then(|| Instant::now() + CROWDED_FOR);
