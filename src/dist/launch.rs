@@ -87,7 +87,7 @@ where
         if let Err(panic) = &served {
             node.abort(Error::panicked(id, &**panic));
         }
-        let outcome = main.map_or(Ok(None), |main| main.join().flatten());
+        let outcome = main.map_or(Ok(None), |main| main.join()?);
         served.and(outcome)
     });
     let closed = transport.close(node.stop.cause()).map_err(|cause| Error::transport(id, cause));

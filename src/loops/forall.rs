@@ -102,10 +102,13 @@ impl<'env> Cx<'env> {
         R: TryIteration<E, Kind> + 'env,
         E: Send + 'env,
     {
+        // Rust 1.88 cannot prove that the search is `Send` from inside an async block, so it is proved out here.
+        fn sendable<F: Future + Send>(future: F) -> impl Future<Output = F::Output> + Send {
+            future
+        }
         let (from, items) = (Origin::caller(self), open(space));
-        self.checked("try_forall", async move {
-            finish_search(move |errors| R::try_launch(from, items, body, errors)).await.map_or(Ok(()), Err)
-        })
+        let search = sendable(finish_search(move |errors| R::try_launch(from, items, body, errors)));
+        self.checked("try_forall", async move { search.await.map_or(Ok(()), Err) })
     }
 
     /// A [`forall`](Cx::forall) whose plain body has scratch state. Each worker that takes part calls `init` once,

@@ -2,7 +2,7 @@
 
 use super::FORMAT_VERSION;
 use super::fold::{Content, fold};
-use super::text::Dot;
+use super::text::{Dot, written};
 use crate::analysis::graph::Dag;
 use crate::analysis::{EdgeKind, Graph};
 use std::fmt::{self, Write};
@@ -22,7 +22,7 @@ impl Graph {
     #[track_caller]
     pub fn to_dot(&self) -> String {
         let dag = self.dag();
-        fmt::from_fn(|f| write(dag, f)).to_string()
+        written(|out| write(dag, out))
     }
 }
 

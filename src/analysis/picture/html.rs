@@ -1,7 +1,7 @@
 //! The report: one page that has no script and fetches nothing.
 
 use super::fold::{Content, fold};
-use super::text::{Html, amount, count};
+use super::text::{Html, amount, count, written};
 use super::timeline::Timeline;
 use super::{FORMAT_VERSION, curve, lanes};
 use crate::Policy;
@@ -26,7 +26,7 @@ impl Graph {
     #[track_caller]
     pub fn to_html(&self) -> String {
         self.dag();
-        fmt::from_fn(|f| page(self, f)).to_string()
+        written(|out| page(self, out))
     }
 }
 

@@ -4,6 +4,13 @@ use crate::analysis::Cost;
 use crate::raw::observe::Site;
 use std::fmt::{self, Display, Write};
 
+/// All that `write` writes.
+pub(super) fn written(write: impl FnOnce(&mut String) -> fmt::Result) -> String {
+    let mut text = String::new();
+    write(&mut text).expect("writing to a string cannot fail");
+    text
+}
+
 /// Text for an HTML element, or for a quoted attribute.
 pub(super) struct Html<T>(pub(super) T);
 

@@ -1,7 +1,7 @@
 //! The recorded run in Chrome's trace format.
 
 use super::FORMAT_VERSION;
-use super::text::Json;
+use super::text::{Json, written};
 use crate::analysis::Graph;
 use crate::analysis::graph::Dag;
 use crate::analysis::log::NONE;
@@ -19,12 +19,17 @@ impl Graph {
     #[track_caller]
     pub fn to_chrome_trace(&self) -> String {
         let dag = self.dag();
-        fmt::from_fn(|f| write(dag, f)).to_string()
+        written(|out| write(dag, out))
     }
 }
 
-fn microseconds(nanoseconds: u64) -> impl fmt::Display {
-    fmt::from_fn(move |f| write!(f, "{}.{:03}", nanoseconds / 1000, nanoseconds % 1000))
+/// Shows a number of nanoseconds in the format's unit.
+struct AsMicroseconds(u64);
+
+impl fmt::Display for AsMicroseconds {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{:03}", self.0 / 1000, self.0 % 1000)
+    }
 }
 
 fn write(dag: &Dag, out: &mut impl Write) -> fmt::Result {
@@ -45,11 +50,11 @@ fn write(dag: &Dag, out: &mut impl Write) -> fmt::Result {
     let is_critical = dag.criticality();
     for (slice, is_stolen) in dag.slices_with_steals() {
         let (step, node) = (slice.step, dag.step(slice.step));
-        let place = format!(r#""pid":1,"tid":{},"ts":{}"#, track(slice.worker), microseconds(slice.start));
+        let place = format!(r#""pid":1,"tid":{},"ts":{}"#, track(slice.worker), AsMicroseconds(slice.start));
         if is_stolen {
             write!(out, ",\n{{\"ph\":\"i\",{place},\"s\":\"t\",\"name\":\"steal\",\"cat\":\"steal\"}}")?;
         }
-        let (length, name) = (microseconds(slice.end - slice.start), dag.caption(step));
+        let (length, name) = (AsMicroseconds(slice.end - slice.start), dag.caption(step));
         let category = if is_critical[step as usize] { "critical" } else { "step" };
         let line = dag.task_of(step).map_or(String::new(), |task| task.site.to_string());
         write!(

@@ -23,6 +23,8 @@ pub(crate) struct RawFinish<F: Future, P: DefaultPool> {
     _pool: PhantomData<fn() -> P>,
 }
 
+/// `repr(C)` puts both fields at its start, so a pointer to it is a pointer to either.
+#[repr(C)]
 union Stage<F: Future> {
     /// Pinned whenever the finish is.
     body: ManuallyDrop<F>,
@@ -87,7 +89,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
                 (entered, is_cancelled)
             }
         };
-        let (scope, body): (_, *mut F) = (entered.scope, (&raw mut this.stage.body).cast());
+        let (scope, body): (_, *mut F) = (entered.scope, (&raw mut this.stage).cast());
         let mut output = None;
         if !is_cancelled {
             // SAFETY: in these phases the stage holds the body.
