@@ -34,6 +34,8 @@ pub enum ErrorKind {
     BrokenPromise,
     /// A recording of the feature `analysis` grew past its size limit.
     RecordingLimit,
+    /// [`build_global`](crate::Builder::build_global) came after the default pool had started.
+    AlreadyStarted,
 }
 
 impl Error {

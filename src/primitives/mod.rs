@@ -3,6 +3,7 @@
 //! `native` is what ships. `loom` has the same items on loom, and only the `loom-tests` crate selects it.
 
 pub(crate) mod explorer;
+pub(crate) mod fork;
 #[cfg(serrano_core_model)]
 mod loom;
 #[cfg(not(serrano_core_model))]

@@ -2,7 +2,7 @@
 
 use super::{Runtime, RuntimeHandle};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::{CORE_LOOM, explorer};
+use crate::primitives::{CORE_LOOM, explorer, fork};
 use crate::scheduler::{Config, Policy, Pool, Waiting, WorkerThread, Wrappers};
 use std::num::NonZero;
 
@@ -116,6 +116,7 @@ impl Builder {
     /// [`ErrorKind::ThreadStart`] if a thread does not start, after joining those that did.
     pub fn build(self) -> Result<Runtime, Error> {
         explorer::refuse("a runtime", "start the tasks in the model itself");
+        fork::count_forks();
         Ok(Runtime { handle: RuntimeHandle { pool: Pool::start(self.check()?)? } })
     }
 

@@ -3,7 +3,7 @@
 use super::conclude_job;
 use crate::error::Error;
 use crate::raw::{Root, Scheduler, Unstarted};
-use crate::scheduler::Pool;
+use crate::scheduler::{Pool, Stats};
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -42,6 +42,16 @@ impl RuntimeHandle {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         Submission(Root::submit(self.scheduler(), Unstarted::new(future)))
+    }
+
+    /// The number of workers.
+    pub fn workers(&self) -> usize {
+        self.pool.config.workers
+    }
+
+    /// What the runtime has done so far. See [`Runtime::stats`](crate::Runtime::stats).
+    pub fn stats(&self) -> Stats {
+        self.pool.stats()
     }
 
     /// Whether the runtime has been dropped, so that every new job fails.

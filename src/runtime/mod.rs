@@ -2,6 +2,7 @@
 
 mod builder;
 mod futures_spawn;
+mod global;
 mod handle;
 #[cfg(feature = "tokio")]
 mod tokio;
@@ -10,18 +11,18 @@ mod unwind_safe;
 pub use builder::Builder;
 #[cfg(feature = "analysis")]
 pub(crate) use builder::from_environment;
+pub(crate) use global::Global;
 pub use handle::{RuntimeHandle, Submission};
 
 use crate::error::Error;
-use crate::raw::{self, Outcome, PoolId, Scheduler, Stop};
+use crate::raw::{self, Outcome, PoolId, Stop};
 use crate::scheduler::{Policy, Stats};
 use std::fmt;
-use std::sync::{Arc, OnceLock};
 
 /// A fixed pool of workers.
 ///
 /// Most programs need none of their own: [`run`](crate::run) and [`finish`](crate::finish) use a default pool, which starts
-/// on first use.
+/// on first use or with [`Builder::build_global`].
 ///
 /// ```
 /// let runtime = serrano::Runtime::builder().workers(2).build()?;
@@ -74,7 +75,7 @@ impl Runtime {
 
     /// The number of workers.
     pub fn workers(&self) -> usize {
-        self.handle.pool.config.workers
+        self.handle.workers()
     }
 
     /// The scheduling policy.
@@ -91,7 +92,7 @@ impl Runtime {
     /// # Ok::<(), serrano::Error>(())
     /// ```
     pub fn stats(&self) -> Stats {
-        self.handle.pool.stats()
+        self.handle.stats()
     }
 }
 
@@ -108,24 +109,6 @@ impl Drop for Runtime {
 impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Runtime").field("workers", &self.workers()).field("policy", &self.policy()).finish()
-    }
-}
-
-#[track_caller]
-pub(crate) fn default_runtime() -> &'static Runtime {
-    static DEFAULT: OnceLock<Result<Runtime, Error>> = OnceLock::new();
-    match DEFAULT.get_or_init(|| Runtime::builder().build()) {
-        Ok(runtime) => runtime,
-        Err(error) => panic!("serrano's default pool could not start: {error}"),
-    }
-}
-
-/// Names the default pool for the core.
-pub(crate) enum Global {}
-
-impl raw::DefaultPool for Global {
-    fn scheduler() -> Arc<dyn Scheduler> {
-        default_runtime().handle.scheduler()
     }
 }
 

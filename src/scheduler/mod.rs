@@ -3,6 +3,7 @@
 mod blocking;
 mod fairness;
 mod idle;
+mod in_force;
 mod policy;
 mod pool;
 mod stats;

@@ -3,7 +3,7 @@
 use super::Cx;
 use crate::error::Error;
 use crate::raw;
-use crate::runtime::{Runtime, conclude_job, default_runtime};
+use crate::runtime::{Runtime, RuntimeHandle, conclude_job};
 
 impl Runtime {
     /// Runs the future that `root` makes, and blocks until it and every task under it are gone.
@@ -70,7 +70,11 @@ where
     F: Future<Output: Send + 'env> + Send + 'env,
 {
     refuse_worker();
-    default_runtime().run(root)
+    let scheduler = RuntimeHandle::current().scheduler();
+    match conclude_job(raw::block_on_root(scheduler, |region| root(Cx::new(region)))) {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
 }
 
 #[track_caller]
