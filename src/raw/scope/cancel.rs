@@ -31,6 +31,8 @@ impl ScopePtr {
         }
     }
 
+    /// Setting `LISTED` elects the one thread that lists a scope. It reads the parent's flag afterwards, since a
+    /// cancellation that came before the listing did not see the child.
     #[cold]
     fn list_chain(self) {
         let mut child = self;
@@ -60,6 +62,9 @@ impl ScopePtr {
         }
     }
 
+    /// Flags this scope and wakes its suspended tasks and its body. Its listed children are added to `below`, so
+    /// that a deep tree needs no recursion. Tasks are claimed under the lock, which keeps their frames allocated,
+    /// and are queued outside it.
     fn cancel_one(self, below: &mut Vec<ScopeRef>) {
         let mut synced = self.synced();
         if self.flags.fetch_or(CANCELLED, Relaxed) & CANCELLED != 0 {
@@ -86,6 +91,7 @@ impl ScopePtr {
         self.inherit_cancellation_within(usize::MAX)
     }
 
+    /// Looks at `levels` scopes from this one upwards. If any is cancelled, it cancels this one and returns true.
     pub(in crate::raw) fn inherit_cancellation_within(self, levels: usize) -> bool {
         let inherited = self.upwards().take(levels).any(|scope| scope.is_cancelled());
         if inherited {
@@ -138,13 +144,15 @@ impl ScopeRef {
     }
 }
 
-/// Like `is_cancelled`, and it does not wait for a cancellation from above to arrive. That takes a walk.
+/// Like `is_cancelled`, and also true while an ancestor's cancellation is still on its way down. It walks up
+/// through all the enclosing scopes to find out.
 #[cold]
 pub(crate) fn is_doomed() -> bool {
     is_cancelled() || Current::get().scope.get().is_some_and(ScopePtr::inherit_cancellation)
 }
 
-/// Whether the running code will be destroyed when it next suspends.
+/// Whether the running code will be dropped when it next suspends: its scope is cancelled, or its task is a branch
+/// that its join has cancelled, or the stolen second branch of a join that it is inside has stopped.
 #[inline]
 pub(crate) fn is_cancelled() -> bool {
     explorer::tell(Step::Look);

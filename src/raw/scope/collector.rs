@@ -1,11 +1,12 @@
-//! Keeps the panics of a finish that they are not to cancel.
+//! Keeps the panics of a finish whose tasks go on when one of them fails. A scope with a collector hands its
+//! failures to that, and is not cancelled by them.
 
 use super::failure::{Failure, catch};
 use crate::primitives::Mutex;
 use crate::raw::worker::Current;
 use std::sync::Arc;
 
-/// Empty once closed.
+/// The failures so far, or `None` once closed.
 #[derive(Clone)]
 pub(crate) struct Collector(Arc<Mutex<Option<Vec<Failure>>>>);
 
@@ -26,7 +27,7 @@ impl Collector {
         catch(user_code).map_err(|failure| self.keep(failure).map(|refused| refused.raise())).ok()
     }
 
-    /// Gives the failure back if the collector is closed, or if it is the pool's own.
+    /// Keeps the failure. Gives it back if the collector is closed, or if it is the pool's halt, which must cancel.
     pub(in crate::raw) fn keep(&self, failure: Failure) -> Option<Failure> {
         let mut kept = self.0.lock();
         let Some(kept) = kept.as_mut().filter(|_| failure.as_halt().is_none()) else { return Some(failure) };

@@ -1,4 +1,8 @@
-//! Scopes: the count of units that tells a finish when its tasks are gone.
+//! A scope, and the count of units that tells a finish when its tasks are gone.
+//!
+//! A scope has two counts, much as an `Arc` has. `units` says whether it is open (S1), and whoever gives up the
+//! last one *drains* it: drops its loan, wakes its owner, and gives up its unit of the parent. `references` keeps
+//! only the memory (S3), and all the units together own one of those.
 //!
 //! Model: `last_child_against_owner`.
 
@@ -18,6 +22,7 @@ use std::ops::Deref;
 use std::ptr::{self, NonNull};
 use std::task::Waker;
 
+/// The scope's tasks are to be dropped rather than polled. Never cleared.
 pub(super) const CANCELLED: u8 = 1;
 /// Listed in its parent, or about to be.
 pub(super) const LISTED: u8 = 2;
@@ -25,12 +30,14 @@ pub(super) const LISTED: u8 = 2;
 const KEEPS_PARENT: u8 = 4;
 
 pub(in crate::raw) struct Scope {
+    /// One for each unfinished task and each child scope that outlived a poll, and all that threads hold as
+    /// credits.
     units: AtomicU64,
     pub(in crate::raw) parent: Option<ScopePtr>,
-    /// A copy of the region's, one load nearer.
+    /// A copy of `RegionData::region`, which saves every spawn a load.
     pub(in crate::raw) region: u64,
     region_data: NonNull<RegionData>,
-    /// Null until a holder of a unit needs it. Most scopes never do.
+    /// Null until a holder of a unit needs it. Most scopes never do, and are freed without a locked instruction.
     trailer: AtomicPtr<Trailer>,
     /// Owners of the memory. It starts at two: the units, and whoever opened the scope.
     references: AtomicU32,
@@ -56,24 +63,27 @@ impl Trailer {
     }
 }
 
+/// The fields under the scope's lock.
 #[derive(Default)]
 pub(in crate::raw) struct Synced {
     /// What a cancellation must reach.
     pub(super) members: Slab<Member>,
-    /// How many tasks have ever been among them.
+    /// How many tasks have ever been listed in `members`, which decides when to make shards.
     pub(super) listings: usize,
     /// Where this scope is in its parent's members, or for a root among the pool's roots.
     pub(in crate::raw) key: Option<usize>,
     /// How many scopes enclose this one, itself included, once somebody has asked.
     depth: Option<usize>,
+    /// The earliest failure so far, which the finish will raise.
     pub(in crate::raw) failure: Option<Failure>,
     /// Takes failures in place of `failure`, so that they cancel nothing.
     pub(super) collector: Option<Collector>,
+    /// Wakes the finish's future, for the event that `owner_state` names.
     pub(in crate::raw) waker: Option<Waker>,
     pub(in crate::raw) owner_state: OwnerState,
-    /// Data that the tasks borrow.
+    /// The scope's share of the data that a `lend` gives its tasks to borrow.
     pub(in crate::raw) loan: Option<Box<dyn Send>>,
-    /// Closed, with nothing left to do.
+    /// The last unit has gone and the loan has been dropped, so the finish may give its result.
     pub(super) drained: bool,
 }
 
@@ -96,7 +106,8 @@ pub(in crate::raw) enum OwnerState {
     Gone,
 }
 
-/// A scope that the holder knows to be allocated, by S3.
+/// A raw pointer to a scope. It is `Copy`, counts nothing, and yet derefs in safe code: whoever keeps one must know
+/// that a unit or a `ScopeRef` keeps the scope allocated (S3).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::raw) struct ScopePtr(NonNull<Scope>);
 
@@ -105,16 +116,17 @@ impl Deref for ScopePtr {
 
     #[inline(always)]
     fn deref(&self) -> &Scope {
-        // SAFETY: S3.
+        // SAFETY: the holder knows the scope to be allocated (S3).
         unsafe { self.0.as_ref() }
     }
 }
 
 impl Scope {
-    /// Valid while the scope is open, since by S2 the scope that owns the region is open too.
+    /// Only for a scope that is open. A `ScopeRef` is not enough: the data belongs to the ancestor that began the
+    /// region.
     #[inline(always)]
     pub(in crate::raw) fn region_data(&self) -> &RegionData {
-        // SAFETY: as above; every caller holds a unit.
+        // SAFETY: every caller holds a unit, so the ancestor that owns the data is open too (S2).
         unsafe { self.region_data.as_ref() }
     }
 
@@ -147,7 +159,8 @@ impl Scope {
         unsafe { self.trailer.load(Acquire).as_ref() }
     }
 
-    /// The caller holds a unit, unless it knows that the trailer exists.
+    /// Takes the scope's lock, making the trailer if need be. The caller holds a unit, unless it knows that the
+    /// trailer exists: whoever closes a scope must see every trailer that it will ever have.
     pub(in crate::raw) fn synced(&self) -> MutexGuard<'_, Synced> {
         self.ensure_trailer().synced.lock()
     }
@@ -219,7 +232,7 @@ impl ScopePtr {
     #[inline(always)]
     pub(in crate::raw) unsafe fn discard(self) {
         self.memory.write();
-        // SAFETY: as above.
+        // SAFETY: `create` allocated this, and the caller holds the only claims to it.
         unsafe { alloc::free(self.0.cast::<Allocation>()) }
     }
 
@@ -294,6 +307,10 @@ impl ScopePtr {
     }
 
     /// Tidies up after the last unit, while the scope still holds its parent.
+    ///
+    /// The loan goes first, since the owner takes its data back as soon as it sees `drained`. That flag and the
+    /// owner's state change under one lock, so exactly one side deals with a failure: the owner if it is still
+    /// there, and else this thread. User code (a destructor, a waker) runs only with the lock released.
     fn drain(self, trailer: &Trailer) {
         let mut synced = trailer.synced.lock();
         if let Some(loan) = synced.loan.take() {
@@ -324,7 +341,7 @@ impl ScopePtr {
         }
     }
 
-    /// Runs user code on behalf of a closed scope that still holds its parent.
+    /// Runs user code on behalf of a closed scope, in its parent, which is still open (S4).
     fn under_parent(self, user_code: impl FnOnce()) {
         match self.parent {
             Some(parent) => EnteredScope::during(parent, || contain(user_code)),
@@ -332,7 +349,7 @@ impl ScopePtr {
         }
     }
 
-    /// A foreign waker may panic, which concerns the scope that the owner is in.
+    /// Wakes the finish's future. The waker may be a user's and panic, which fails the scope around that future.
     pub(super) fn wake_owner(self, waker: Waker) {
         if let (Err(failure), Some(parent)) = (catch(|| waker.wake()), self.parent) {
             parent.fail(failure);
@@ -394,7 +411,7 @@ impl Drop for ScopeRef {
     }
 }
 
-/// One unit of a scope.
+/// Owns one unit of a scope, and so keeps it open.
 pub(in crate::raw) struct UnitGuard(ScopePtr);
 
 impl UnitGuard {

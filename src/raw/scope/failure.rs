@@ -28,11 +28,15 @@ pub(crate) enum Stop {
 /// The lowest is the one that a finish raises.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
+    /// `began` is a reading of a process-wide counter.
     Panic { began: u64 },
+    /// The pool ended the job.
     Halt,
+    /// A panic of ours that another failure or a cancellation caused.
     Consequence,
 }
 
+/// A caught panic, or the pool's reason for ending a job. Dropping it may run a user's destructor.
 pub(crate) struct Failure(Box<Details>);
 
 struct Details {
@@ -136,14 +140,18 @@ impl Failure {
         self.0.rank == Rank::Consequence
     }
 
-    /// The caller holds a unit of `home`.
+    /// Says where to report the failure if nobody looks at it. The caller holds a unit of `home`.
     pub(in crate::raw) fn set_home(&mut self, home: Option<ScopePtr>) {
         self.0.home = home.map(ScopePtr::retain_with_ancestors);
     }
 
-    /// Passes a failure that nobody looked at to the nearest scope that is still open. That is its home; or the
-    /// current scope, if that is of the same job, since the home's finish may have gone on in it; or an ancestor of
-    /// the home; or any current scope. Failing all those it ends here, and the panic hook has printed it.
+    /// Passes a failure that nobody looked at to the first of these that is open:
+    /// 1. its home;
+    /// 2. the current scope if that is of the same job, since the home's finish may have gone on in it;
+    /// 3. the nearest ancestor of its home;
+    /// 4. the current scope of any job.
+    ///
+    /// With none of them it is dropped, and the panic hook has printed it.
     #[cold]
     pub(crate) fn report(mut self) {
         let (home, current_scope) = (self.0.home.take(), Current::get().scope.get());

@@ -1,4 +1,9 @@
-//! Scopes: the counts behind finishes, and the regions, cancellations and failures that follow them.
+//! Scopes: the counts behind finishes, and the regions, cancellations and failures that follow them. Rules S1 to
+//! S4, R1 and R2 are kept here.
+//!
+//! The rest of the crate gets what is safe to keep for any time: a `ScopeRef` to cancel or fail a scope, a `Region`
+//! to start tasks in, and `Failure` with the calls that catch and report one. The rest of the core also gets the
+//! raw `ScopePtr`, and the two sides of a finish: `EnteredScope` during a poll, and `ScopeOwner` between polls.
 
 mod cancel;
 mod collector;

@@ -1,7 +1,10 @@
-//! A future's tie to a scope that outlived a poll.
+//! What the future of a finish keeps of its scope between polls.
 //!
-//! A link keeps the scope's memory but no unit. So a suspended body does not keep its scope open, and through
-//! it no enclosing finish: only live tasks do.
+//! A `ScopeOwner` keeps the scope's memory but holds no unit. So a suspended body keeps neither its scope nor any
+//! enclosing finish open: only live tasks do.
+//!
+//! The owner and the thread that drains the scope meet under the scope's lock, where `OwnerState` says what the
+//! owner's waker is for, and who must report a failure.
 //!
 //! Model: `last_child_against_owner`.
 
@@ -37,8 +40,9 @@ impl ScopeOwner {
         unsafe { std::ptr::read(&this.0) }
     }
 
-    /// Has `waker` woken if the scope is cancelled, so that its suspended body can be dropped.
-    /// The caller is visiting the scope, so this must not unwind.
+    /// Has `waker` woken if the scope is cancelled, so that its suspended body can be dropped. The flag is read
+    /// after the waker is stored, so a cancellation cannot slip between them. The caller has entered the scope, so
+    /// this must not unwind.
     #[inline(never)]
     pub(in crate::raw) fn watch_for_cancellation(scope: ScopePtr, waker: &Waker) {
         contain(|| {
@@ -69,7 +73,7 @@ impl ScopeOwner {
         Poll::Ready(owner.take().map_or(Ok(()), ScopeOwner::conclude))
     }
 
-    /// Ends the link to a scope that has closed, and says how the scope ended.
+    /// Lets go of a scope that has closed, and says how it ended.
     fn conclude(self) -> Outcome<()> {
         let reference = self.into_reference();
         let scope = reference.scope();
@@ -86,8 +90,8 @@ impl ScopeOwner {
         }
     }
 
-    /// Ends the link to a scope that has closed. Whatever stopped that one stops its `successor`, which the
-    /// caller is visiting.
+    /// Lets go of a scope that has closed. Whatever stopped that one stops its `successor`, which the caller has
+    /// entered.
     pub(super) fn pass_on_to(self, successor: ScopePtr) {
         match self.conclude() {
             Ok(()) => {}
@@ -102,6 +106,8 @@ impl ScopeOwner {
 
 impl Drop for ScopeOwner {
     fn drop(&mut self) {
+        // The unit keeps the scope from draining until we have cancelled it. One that has closed without a trailer
+        // has neither a failure nor a waker.
         let open = self.0.try_hold();
         let scope = self.scope();
         let Some(trailer) = (if open.is_some() { Some(scope.ensure_trailer()) } else { scope.trailer() })

@@ -1,4 +1,8 @@
 //! Regions: which tasks may borrow what. Rules R1 and R2 are kept here.
+//!
+//! `run` and `lend` each begin a region: one scope and all below it, during which some lifetime `'env` is known to
+//! last. `Region<'env>` ties that lifetime to the region's number. The token is `Copy` and can be carried into any
+//! other scope, so each start of a task checks at run time that the current scope lies in the token's region.
 
 use super::count::ScopePtr;
 use crate::raw::Scheduler;
@@ -20,6 +24,7 @@ pub(in crate::raw) struct RegionData {
     /// Never reused, so a token that outlives its region is harmless.
     pub(in crate::raw) region: u64,
     pub(in crate::raw) job: JobId,
+    /// The region around this one, or `None` for a job's.
     outer: Option<NonNull<RegionData>>,
     /// From `Arc::into_raw`. The outermost region owns that reference.
     scheduler: *const dyn Scheduler,
@@ -60,6 +65,7 @@ impl RegionData {
         }
     }
 
+    /// Whether this is `region`, or is nested in it.
     #[cold]
     fn lies_in(&self, region: u64) -> bool {
         // SAFETY: by S2 the scopes that own the outer regions are open.
@@ -126,6 +132,7 @@ impl RegionId {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Region<'env> {
     pub(in crate::raw) id: RegionId,
+    /// If `'env` could shrink, a task could borrow a local that ends before the region does.
     _invariant: PhantomData<fn(&'env ()) -> &'env ()>,
 }
 

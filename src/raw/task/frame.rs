@@ -1,4 +1,10 @@
 //! Task frames: a header, then the future, on the heap. Everything that depends on the future's type is here.
+//!
+//! There are two layouts: `Detached`, for `spawn` and `fork`, and `Joinable`, whose outcome replaces its future and
+//! waits there for a handle. Each fills a `VTable`, through which `run.rs` drives it.
+//!
+//! Most tasks end in their first poll without having cloned their waker. Nobody else can know of such a task, so
+//! that poll frees the frame itself and skips the state word (T1).
 
 use super::handle::RawHandle;
 use super::header::{Delivery, Header, Polled, Task, VTable};
@@ -13,7 +19,8 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{self, Poll, Waker, ready};
 
-/// Polls a future once, and drops it in place unless it is pending.
+/// Polls a future once, and drops it in place unless it is pending. It never unwinds: a panic of the poll becomes
+/// the outcome, and one of the destructor fails the current scope.
 ///
 /// # Safety
 /// The caller owns `future`, which never moves, and does not use it again after `Ready`.
@@ -22,16 +29,16 @@ pub(in crate::raw) unsafe fn drive<F: Future>(
     future: *mut F,
     cx: &mut task::Context<'_>,
 ) -> Poll<Outcome<F::Output>> {
-    // SAFETY: as above.
+    // SAFETY: the caller owns the future and never moves it.
     match catch(|| unsafe { Pin::new_unchecked(&mut *future) }.poll(cx)) {
         Ok(Poll::Pending) => Poll::Pending,
         Ok(Poll::Ready(value)) => {
-            // SAFETY: as above.
+            // SAFETY: we return `Ready`, so the caller does not use the future again.
             contain(|| unsafe { future.drop_in_place() });
             Poll::Ready(Ok(value))
         }
         Err(failure) => {
-            // SAFETY: as above.
+            // SAFETY: here too we return `Ready`.
             unsafe { drop_unfinished(future) };
             Poll::Ready(Err(Stop::Failed(failure)))
         }
@@ -48,7 +55,7 @@ unsafe fn drop_unfinished<F>(future: *mut F) {
     fn contained(drop_future: &dyn Fn()) {
         contain(drop_future);
     }
-    // SAFETY: as above, and it is called once.
+    // SAFETY: the caller gives the future up, and `contained` calls this closure once.
     contained(&|| unsafe { future.drop_in_place() });
 }
 
@@ -72,6 +79,7 @@ unsafe fn poll_task<F: Future>(task: Task, future: *mut F) -> Poll<F::Output> {
 /// Calls make one before they check anything that can panic. The future is then built right in its frame.
 pub(crate) struct Unstarted<T: Frame>(NonNull<T>);
 
+/// A layout of a frame: which future it holds, and where.
 pub(crate) trait Frame {
     type Future;
     const FUTURE_OFFSET: usize;
@@ -99,6 +107,8 @@ impl<T: Frame> Unstarted<T> {
 impl<T: Frame> Drop for Unstarted<T> {
     #[inline(always)]
     fn drop(&mut self) {
+        /// # Safety
+        /// `frame` came from `Unstarted::new`, still holds its future, and is not used again.
         #[cold]
         #[inline(never)]
         unsafe fn destroy<T: Frame>(frame: NonNull<T>) {
@@ -108,7 +118,7 @@ impl<T: Frame> Drop for Unstarted<T> {
                 frame.byte_add(T::FUTURE_OFFSET).cast::<T::Future>().drop_in_place();
             }
         }
-        // SAFETY: as there.
+        // SAFETY: `into_task` was not called, so the frame and its future are still ours.
         unsafe { destroy(self.0) }
     }
 }
@@ -135,6 +145,8 @@ impl<F: Future<Output = ()>> Detached<F> {
         shares_hook_set: false,
     };
 
+    /// Makes a task of the frame, with a unit of `scope`. The caller must queue or run it.
+    ///
     /// # Safety
     /// `scope` is the current one, `F` is `Send`, and what it borrows outlasts `scope` (R2).
     #[inline(always)]
@@ -158,6 +170,9 @@ impl<F: Future<Output = ()>> Detached<F> {
         task.0.as_ptr().wrapping_byte_add(offset_of!(Self, future)).cast()
     }
 
+    /// # Safety
+    /// `task` is a frame of this type that holds its future, and the caller has the right to run it (T2). After
+    /// `Freed` it does not use the task again.
     unsafe fn poll(task: Task, _: Option<Delivery>) -> Polled {
         // SAFETY: the caller has the right to run the task. If it is unshared, ours is the only reference.
         unsafe {
@@ -173,6 +188,10 @@ impl<F: Future<Output = ()>> Detached<F> {
         Polled::Freed
     }
 
+    /// With no handle to keep it for, a failure goes straight to the task's scope.
+    ///
+    /// # Safety
+    /// `task` is a frame of this type that holds its future, and the caller has the right to run it (T2).
     unsafe fn stop(task: Task, why: Stop) -> Polled {
         // SAFETY: the caller has the right to run the task.
         unsafe { drop_unfinished(Self::future(task)) };
@@ -209,6 +228,7 @@ impl<F: Future> Joinable<F> {
     pub(in crate::raw) const VTABLE: VTable =
         Self::vtable(|task| unsafe { alloc::free(task.0.cast::<Self>()) });
 
+    /// `free` is a parameter because a join keeps two of these frames in one allocation.
     pub(in crate::raw) const fn vtable(free: unsafe fn(Task)) -> VTable {
         VTable {
             poll: Self::poll,
@@ -224,8 +244,11 @@ impl<F: Future> Joinable<F> {
         task.0.as_ptr().wrapping_byte_add(offset_of!(Self, stage)).cast()
     }
 
+    /// Makes a task of the frame, with a unit of `scope`. The caller must queue or run it.
+    ///
     /// # Safety
-    /// As for `Detached::start`, for the output too. `state` is `JOINABLE` or `ROOT`.
+    /// `scope` is the current one. `F` and its output are `Send`, and what they borrow outlasts `scope` (R2).
+    /// `state` is `JOINABLE` or `ROOT`.
     #[inline(always)]
     pub(in crate::raw) unsafe fn start(
         frame: Unstarted<Self>,
@@ -243,10 +266,11 @@ impl<F: Future> Joinable<F> {
         }
     }
 
-    /// Makes a finished task, with a handle, of a frame that never was one.
+    /// Puts the outcome of a future that was polled inline behind a handle, as if it had been a task. It takes no
+    /// unit, and the caller gets the handle's reference.
     ///
     /// # Safety
-    /// As for `Task::init`, and the frame holds no future.
+    /// The frame is allocated, matches `vtable`, holds no future, and no other thread uses it yet.
     #[inline(always)]
     pub(in crate::raw) unsafe fn settle(
         task: Task,
@@ -254,14 +278,17 @@ impl<F: Future> Joinable<F> {
         outcome: Outcome<F::Output>,
         hook_set: Option<HookSet>,
     ) {
-        // SAFETY: as above.
+        // SAFETY: the frame is private to the caller, and the outcome's place in it is vacant.
         unsafe {
             task.init(Snapshot::settled(outcome.is_err()), vtable, ScopePtr::NONE, hook_set);
             task.outcome().write(outcome);
         }
     }
 
-    /// Only a frame that is an allocation of its own is given a delivery.
+    /// # Safety
+    /// `task` is a frame of this type that holds its future, and the caller has the right to run it (T2). With a
+    /// `delivery`, that has room for an `F::Output`, the caller has the handle too, and the frame is an allocation
+    /// of its own rather than half of a join's. After `Freed` the caller uses neither task nor handle again.
     unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
         // SAFETY: the caller has the right to run the task. With a delivery it has the handle too, so if the task
         // is unshared it has every reference.
@@ -278,16 +305,20 @@ impl<F: Future> Joinable<F> {
         Polled::Freed
     }
 
+    /// # Safety
+    /// `task` is a frame of this type that holds its future, and the caller has the right to run it (T2).
     unsafe fn stop(task: Task, why: Stop) -> Polled {
         // SAFETY: the caller has the right to run the task.
         unsafe {
             drop_unfinished(Self::future(task));
-            task.outcome::<F::Output>().write(Err(keep(task, why)));
+            task.outcome::<F::Output>().write(Err(stop_for_handle(task, why)));
         }
         Polled::Stopped
     }
 }
 
+/// # Safety
+/// `task` is a `Joinable` whose future gives `T`, and the caller owns the outcome (T3).
 unsafe fn discard_outcome<T>(task: Task) {
     // SAFETY: the caller owns the outcome.
     match unsafe { task.take_outcome::<T>() } {
@@ -297,9 +328,10 @@ unsafe fn discard_outcome<T>(task: Task) {
     }
 }
 
-/// What the handle of a task that stopped will find.
+/// What the handle of a task that stopped will find. A failure remembers the task's scope, to which it is reported
+/// if the handle is dropped unread.
 #[cold]
-fn keep(task: Task, why: Stop) -> Stop {
+fn stop_for_handle(task: Task, why: Stop) -> Stop {
     let Stop::Failed(mut failure) = why else { return why };
     if task.state.load().is_root() {
         // Nobody reads a root's handle before the scope has closed, so the rest must be cancelled now.

@@ -1,4 +1,11 @@
-//! The handle's side of a task: rules T3 and T4.
+//! The handle's side of a task: waiting for its outcome (T4) and taking it (T3).
+//!
+//! Awaiting a handle tries three things in turn. If the task is done, it takes the outcome. If the task is still
+//! near the top of this worker's queue, it runs the task inline, like a call. Otherwise it leaves its waker in the
+//! frame's joiner slot and returns `Pending`.
+//!
+//! The task may complete on another thread at any moment of that. The `JOINER` and `DONE` flags are in one word, so
+//! the order in which they were set says which side has the waker.
 //!
 //! Model: `handle_against_completion`.
 
@@ -83,7 +90,7 @@ impl<T> RawHandle<T> {
     /// Takes the outcome if there is one. It runs no user code, and so leaves the task's hook set to the caller.
     pub(crate) fn take_quietly(&mut self) -> Option<(Outcome<T>, Option<HookSet>)> {
         let task = self.task.take_if(|task| task.state.load().is_done())?;
-        // SAFETY: T3, and then we give up the handle's reference.
+        // SAFETY: the task is done and we are its handle, so the outcome and the reference are ours (T3).
         unsafe {
             let ended = (task.take_outcome(), task.take_hook_set());
             task.drop_reference();
@@ -102,10 +109,14 @@ impl<T> Drop for RawHandle<T> {
     }
 }
 
-/// Each of these is safe for a caller that has exclusive use of the task's handle.
+/// What a handle does, without the type of its output. `RawHandle` and the joins share it.
 impl Task {
-    /// Polls the task inline, if it is near the top of this worker's queue. Returns whether it is then gone.
-    /// The poller must suit `Runnable::run`.
+    /// Polls the task inline, if it is of the current scope and near the top of this worker's queue. Returns
+    /// whether its frame was freed and its value delivered, which ends the handle.
+    ///
+    /// # Safety
+    /// The caller has exclusive use of the task's handle. A delivery in `poller` has room for the task's value, and
+    /// is never given for a join's branch.
     #[inline(always)]
     pub(in crate::raw) unsafe fn run_if_recent(self, current: &Current, poller: Poller) -> bool {
         if current.scope.get() != Some(self.scope) {
@@ -123,6 +134,9 @@ impl Task {
     }
 
     /// Returns whether the task is done. If not, `waker` is woken when it is.
+    ///
+    /// # Safety
+    /// The caller has exclusive use of the task's handle.
     #[inline(never)]
     pub(in crate::raw) unsafe fn watch(self, waker: &Waker) -> bool {
         let state = self.state.load();
@@ -150,6 +164,9 @@ impl Task {
     }
 
     /// Tells observers that `watch` has left `waker` with this task.
+    ///
+    /// # Safety
+    /// The caller has the task's handle.
     #[inline(always)]
     #[track_caller]
     pub(in crate::raw) unsafe fn note_wait(self, on: fn(&HookSet) -> Awaited<'_>, waker: &Waker) {
@@ -168,9 +185,12 @@ impl Task {
     }
 
     /// Takes the outcome of a task that is done and gives `T`. That ends the handle.
+    ///
+    /// # Safety
+    /// The task is done and gives `T`. The caller has its handle, and does not use that again.
     #[inline(always)]
     pub(in crate::raw) unsafe fn claim<T>(self) -> Outcome<T> {
-        // SAFETY: T3, and then we give up the handle's reference.
+        // SAFETY: the outcome belongs to the handle (T3), whose reference we give up last.
         unsafe {
             let outcome = self.take_outcome();
             if let Some(hook_set) = self.take_hook_set() {
@@ -183,6 +203,9 @@ impl Task {
     }
 
     /// Ends the handle without looking at the outcome. A failure is reported instead.
+    ///
+    /// # Safety
+    /// The caller has the task's handle, and does not use that again.
     #[inline(never)]
     pub(in crate::raw) unsafe fn detach(self) {
         self.note_end_of_wait();

@@ -15,20 +15,23 @@ use std::task::Waker;
 pub(in crate::raw) struct Header {
     pub(in crate::raw) state: State,
     pub(in crate::raw) vtable: &'static VTable,
-    /// Open until the task is done (S1).
+    /// The scope that the task belongs to. The task's unit keeps it open until the task is done (S1).
     pub(in crate::raw) scope: ScopePtr,
-    /// Goes with the outcome, to whoever takes that.
+    /// The task's hooks. They belong to whoever may run the task (T2), and then to whoever takes its outcome (T3).
     pub(in crate::raw) hook_set: UnsafeCell<Option<HookSet>>,
     pub(in crate::raw) list_key: Cell<ListKey>,
-    /// Stands for the future, the outcome and the cells above.
+    /// Lets loom check accesses to the future, the outcome and the cells above. It has no size in a real build.
     pub(super) contents: Witness,
+    /// The same for the slot in which a handle leaves its waker (T4).
     pub(super) joiner_slot: Witness,
 }
 
 /// Where a task that has suspended is listed, and where it goes when woken.
 #[derive(Clone, Copy)]
 pub(in crate::raw) struct ListKey {
+    /// Its index in that list, or `UNLISTED` if it has never suspended.
     pub(in crate::raw) key: u32,
+    /// Which of the scope's lists it is in.
     pub(in crate::raw) shard: u16,
     pub(in crate::raw) place: u16,
 }
@@ -37,6 +40,8 @@ impl ListKey {
     pub(in crate::raw) const UNLISTED: u32 = u32::MAX;
 }
 
+/// The operations that depend on the type of the future. The caller of `poll` and `stop` has the right to run the
+/// task (T2), that of `discard_outcome` owns the outcome (T3), and that of `free` had the last reference (T1).
 pub(in crate::raw) struct VTable {
     /// Polls the future. It unwinds only if that poll does, and then the future is still in its frame.
     pub(in crate::raw) poll: unsafe fn(Task, Option<Delivery>) -> Polled,
@@ -45,7 +50,8 @@ pub(in crate::raw) struct VTable {
     /// Disposes of an outcome that has no handle.
     pub(in crate::raw) discard_outcome: unsafe fn(Task),
     pub(in crate::raw) free: unsafe fn(Task),
-    /// For a branch on offer: its header has an uncounted copy of the hook set that it is to share.
+    /// For a join's offered branch: its header has an uncounted copy of its parent's hook set, which whoever makes
+    /// a task of the branch must clone.
     pub(in crate::raw) shares_hook_set: bool,
 }
 
@@ -64,7 +70,8 @@ pub(in crate::raw) enum Polled {
     Freed,
 }
 
-/// A frame that the holder knows to be allocated, by T1.
+/// A raw pointer to a frame. It is `Copy`, counts no reference, and yet derefs in safe code: whoever keeps one must
+/// know that some reference keeps the frame allocated (T1).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::raw) struct Task(pub(in crate::raw) NonNull<Header>);
 
@@ -73,12 +80,15 @@ impl Deref for Task {
 
     #[inline(always)]
     fn deref(&self) -> &Header {
-        // SAFETY: T1. A join's branch is not dereferenced before `init`.
+        // SAFETY: the holder knows the frame to be allocated (T1). A join's branch is not dereferenced before
+        // `init`.
         unsafe { self.0.as_ref() }
     }
 }
 
 impl Task {
+    /// Writes the header, without dropping what was there.
+    ///
     /// # Safety
     /// The frame is allocated, matches `vtable`, and no other thread uses it yet.
     #[inline(always)]
@@ -98,12 +108,12 @@ impl Task {
             contents: Witness::default(),
             joiner_slot: Witness::default(),
         };
-        // SAFETY: as above.
+        // SAFETY: the frame is allocated, starts with a header, and is private to the caller.
         unsafe { self.0.write(header) }
     }
 
     /// # Safety
-    /// The caller gives up a reference.
+    /// The caller owns a reference, and does not use the task again on the strength of that one.
     #[inline(always)]
     pub(super) unsafe fn drop_reference(self) {
         if self.state.drop_reference() {
@@ -118,7 +128,8 @@ impl Task {
     pub(in crate::raw) unsafe fn free(self) {
         self.contents.write();
         self.joiner_slot.write();
-        // SAFETY: the scheduler's went before, so the task is done and has no handle.
+        // SAFETY: no reference is left (T1), so the future and the outcome have been dropped and nobody else can
+        // reach the frame.
         unsafe { (self.vtable.free)(self) }
     }
 
@@ -126,10 +137,12 @@ impl Task {
     /// The caller owns the future (T2) or the outcome (T3).
     #[inline(always)]
     pub(super) unsafe fn take_hook_set(self) -> Option<HookSet> {
-        // SAFETY: the hook set goes with those.
+        // SAFETY: the hook set belongs to whoever owns the future or the outcome, which the caller does.
         unsafe { (*self.hook_set.get()).take() }
     }
 
+    /// The slot for the waker of whoever awaits the handle. T4 says who may read or write it.
+    ///
     /// # Safety
     /// The frame is a `Joinable`.
     #[inline(always)]
@@ -144,15 +157,15 @@ impl Task {
     #[inline(always)]
     pub(super) unsafe fn take_outcome<T>(self) -> Outcome<T> {
         self.contents.write();
-        // SAFETY: as above.
+        // SAFETY: the frame holds an `Outcome<T>`, which the caller owns and so may move out.
         unsafe { self.outcome().read() }
     }
 
     /// # Safety
-    /// As for `take_outcome`.
+    /// The frame is a `Joinable` whose future gives `T`, and the caller owns the outcome (T3).
     #[inline(always)]
     pub(super) unsafe fn was_cancelled<T>(self) -> bool {
-        // SAFETY: as above.
+        // SAFETY: the frame holds an `Outcome<T>`, and only the caller could take it.
         matches!(unsafe { &*self.outcome::<T>() }, Err(Stop::Cancelled))
     }
 
@@ -163,7 +176,8 @@ impl Task {
         self.0.as_ptr().wrapping_byte_add(Joinable::<Pending<T>>::FUTURE_OFFSET).cast()
     }
 
-    /// Whether only its scheduler, and its handle if `fresh` says so, have ever known of the task.
+    /// Whether the task is still in `fresh`, the state that it started in, and has never suspended. Then no waker
+    /// or list points to it, so a poller that also has any handle may finish it without a locked instruction.
     #[inline(always)]
     pub(super) fn is_unshared(self, fresh: Snapshot) -> bool {
         self.state.load() == fresh && self.list_key.get().key == ListKey::UNLISTED

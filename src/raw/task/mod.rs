@@ -1,4 +1,9 @@
-//! One task: its frame, its state word, its wakers and its handle.
+//! One task: its frame, its state word, its wakers and its handle. Rules T1 to T4 are kept here.
+//!
+//! The rest of the crate gets safe, owning types: a future that is not a task yet (`Unstarted`), the right to run a
+//! task (`Runnable`) and the claim to its outcome (`RawHandle`). The rest of the core also gets the raw `Task`
+//! pointer with its header, so that `ops` can build frames, `scope` can list and wake them, and `worker` can queue
+//! them.
 
 mod frame;
 mod handle;

@@ -75,7 +75,8 @@ impl Runnable {
         unsafe { (*self.0.hook_set.get()).clone() }
     }
 
-    /// Polls the task once.
+    /// Polls the task once, or drops its future if it is cancelled. A task that ends gives its unit back to this
+    /// thread's credits. No panic of the task's unwinds out of here.
     ///
     /// # Safety
     /// Its scope is the current one. Any poller but `Anybody` has exclusive use of the handle, and a delivery has
@@ -91,7 +92,7 @@ impl Runnable {
             if state.is_undisturbed() && !has_hook_set && !task.scope.is_cancelled() {
                 poll(task, if let Poller::ItsHandle(delivery) = poller { Some(delivery) } else { None })
             } else {
-                poll_with_care(task)
+                poll_slowly(task)
             }
         };
         if step != Polled::Freed {
@@ -101,6 +102,8 @@ impl Runnable {
         AfterPoll::Gone
     }
 
+    /// Suspends or completes a task whose frame outlived its poll. `has_handle` says that the caller holds the
+    /// handle.
     #[inline(never)]
     fn after_poll(self, current: &Current, step: Polled, has_handle: bool) -> AfterPoll {
         if step == Polled::Pending {
@@ -115,25 +118,30 @@ impl Runnable {
         AfterPoll::Done
     }
 
-    /// Like `run`, for a task that is polled inside other code but is no part of it.
+    /// Like `run`, for a task that is polled on top of unrelated code. The joins further up the stack are hidden
+    /// from it, so that `is_cancelled` does not take their failures for its own.
     ///
     /// # Safety
-    /// As for `run`.
+    /// The task's scope is the current one, and `poller` meets the contract of `run`.
     #[inline(always)]
     pub(in crate::raw) unsafe fn run_apart(
         self,
         current: &Current,
-        remote: Local<'_>,
+        local: Local<'_>,
         poller: Poller,
     ) -> AfterPoll {
-        let joins = EnclosingJoins { task: Some(self.0), from_depth: remote.depth() };
+        let joins = EnclosingJoins { task: Some(self.0), from_depth: local.depth() };
         let outer = current.enclosing_joins.replace(joins);
-        // SAFETY: passed on.
+        // SAFETY: the caller vouches for the scope and the poller.
         let ran = unsafe { self.run(current, poller) };
         current.enclosing_joins.set(outer);
         ran
     }
 
+    /// Gives up the right to run a task that returned `Pending`, unless it has been woken or cancelled meanwhile.
+    ///
+    /// The task is listed in its scope first. Once `ACTIVE` is clear nobody may ever wake it, and the list is the
+    /// only way for a cancellation to find it.
     fn suspend(self, current: &Current) -> AfterPoll {
         let task = self.0;
         if task.state.load().is_notified() {
@@ -164,10 +172,11 @@ impl Runnable {
         }
         let before = task.state.complete(stopped);
         if !before.has_handle() {
-            // SAFETY: T3.
+            // SAFETY: there was no handle when we set `DONE`, so the outcome is ours (T3).
             unsafe { discard(task) };
         } else if before.has_joiner() {
-            // SAFETY: T4. Only a `Joinable` has a handle.
+            // SAFETY: we set `DONE` while `JOINER` was set, so the waker is ours (T4). Only a `Joinable` has a
+            // handle.
             let joiner = unsafe { task.joiner().read() };
             contain(|| joiner.wake());
         }
@@ -186,6 +195,7 @@ impl Runnable {
         self.resume_as(true);
     }
 
+    /// Queues the task on this thread's worker if that is of the task's pool and place, and else with the pool.
     fn resume_as(self, urgent: bool) {
         let task = self.0;
         task.contents.read();
@@ -203,29 +213,31 @@ impl Runnable {
     }
 }
 
-/// The panic is caught here, around a call that is the same for every task, so that nothing is copied for it.
+/// Polls the future, and drops it if that panics. The panic is caught here, around a call through the vtable, so
+/// that the catching code is not compiled again for each type of future.
 ///
 /// # Safety
-/// As for `Runnable::run`.
+/// The caller has the right to run the task (T2). With a `delivery` it has the handle too, as `Runnable::run` asks.
 #[inline(always)]
 unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
-    // SAFETY: passed on. A poll that unwinds leaves the future in its frame. The one exception is a finding of
-    // loom's, which `catch` passes on.
+    // SAFETY: the caller may run the task. A poll that unwinds leaves the future in its frame for `stop` to drop.
+    // The one exception is a panic of loom's own, which `catch` does not catch.
     unsafe {
         catch(|| (task.vtable.poll)(task, delivery))
             .unwrap_or_else(|failure| (task.vtable.stop)(task, Stop::Failed(failure)))
     }
 }
 
-/// The way for a task that has a wake to consume, is cancelled, or has to do with a hook set.
+/// The slow path of `Runnable::run`: the task has a wake to consume or is cancelled, or the thread's hook set must
+/// be switched for it.
 ///
 /// # Safety
-/// The caller has the right to run the task.
+/// The caller has the right to run the task (T2).
 #[inline(never)]
-unsafe fn poll_with_care(task: Task) -> Polled {
+unsafe fn poll_slowly(task: Task) -> Polled {
     let poll_or_stop = || {
         let is_cancelled = task.state.begin_poll().is_cancelled() || task.scope.is_cancelled();
-        // SAFETY: passed on.
+        // SAFETY: the caller may run the task, and there is no delivery.
         unsafe { if is_cancelled { (task.vtable.stop)(task, Stop::Cancelled) } else { poll(task, None) } }
     };
     // SAFETY: by T2 the hook set is ours until the task is suspended or complete, which comes after this. Without a
@@ -247,7 +259,7 @@ unsafe fn poll_with_care(task: Task) -> Polled {
 /// # Safety
 /// The caller owns the outcome (T3).
 pub(in crate::raw) unsafe fn discard(task: Task) {
-    // SAFETY: passed on.
+    // SAFETY: the caller owns the outcome, and the hook set goes with that.
     let (hook_set, discard_outcome) =
         unsafe { (task.take_hook_set(), || (task.vtable.discard_outcome)(task)) };
     // The value's destructor sees its own task's hook set, whoever happens to run it.

@@ -20,7 +20,7 @@ const JOINER: usize = 1 << 6;
 const ROOT: usize = 1 << 7;
 const REFERENCE: usize = 1 << 8;
 
-/// A value of the state word.
+/// A value of the state word: the flags above in its low byte, and the number of references in the rest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::raw) struct Snapshot(usize);
 
@@ -31,7 +31,7 @@ impl Snapshot {
     pub(in crate::raw) const JOINABLE: Snapshot = Snapshot(ACTIVE | HANDLE | (2 * REFERENCE));
     pub(in crate::raw) const ROOT: Snapshot = Snapshot(Snapshot::JOINABLE.0 | ROOT);
 
-    /// Done, and known to its handle alone.
+    /// Done, with the handle's reference as the only one left.
     #[inline(always)]
     pub(in crate::raw) const fn settled(stopped: bool) -> Snapshot {
         Snapshot(ACTIVE | DONE | HANDLE | REFERENCE | if stopped { STOPPED } else { 0 })
@@ -78,7 +78,8 @@ impl Snapshot {
         self.0 & ROOT != 0
     }
 
-    /// For a suspended task: its references, less the scheduler's and the handle's (T1).
+    /// How many wakers a suspended task has: its references, less the scheduler's and the handle's (T1). `None` if
+    /// it is not suspended.
     pub(super) fn idle_wakers(self) -> Option<usize> {
         (self.0 & ACTIVE == 0).then(|| self.0 / REFERENCE - 1 - usize::from(self.has_handle()))
     }
@@ -91,6 +92,7 @@ pub(in crate::raw) enum Woken {
     ToQueue,
     /// It had the last reference to a task that is done.
     ToFree,
+    /// Nothing: the task was already queued, running or done.
     Already,
 }
 
@@ -134,7 +136,7 @@ impl State {
         self.wake_less(0) & ACTIVE == 0
     }
 
-    /// Like `wake`, and gives up a reference in the same step.
+    /// Like `wake`, and gives up the waker's reference in the same step.
     pub(super) fn wake_and_let_go(&self) -> Woken {
         match self.wake_less(REFERENCE) {
             before if before & ACTIVE == 0 => Woken::ToQueue,
@@ -143,7 +145,11 @@ impl State {
         }
     }
 
-    /// It writes even if no flag changes, which releases what the caller wrote. Returns the state before.
+    /// Sets `ACTIVE` on a suspended task and `NOTIFIED` on any other, subtracts `references` (a multiple of
+    /// `REFERENCE`), and returns the state before.
+    ///
+    /// It writes even if no flag changes. That releases what the caller wrote before the wake to the task's next
+    /// poll.
     fn wake_less(&self, references: usize) -> usize {
         let woken = |state: usize| state | if state & ACTIVE == 0 { ACTIVE } else { NOTIFIED };
         let (Ok(before) | Err(before)) =
@@ -151,7 +157,7 @@ impl State {
         before
     }
 
-    /// Like `wake`, and the task is destroyed instead of polled.
+    /// Like `wake`, and the task's next turn drops its future instead of polling it.
     #[must_use]
     pub(in crate::raw) fn cancel(&self) -> bool {
         self.0.fetch_or(ACTIVE | NOTIFIED | CANCEL, AcqRel) & ACTIVE == 0

@@ -1,4 +1,6 @@
-//! A task's wakers. Each owns a reference to the frame, so it is safe to use for ever.
+//! A task's wakers. Each owns a reference to the frame (T1), so it may be used on any thread and at any time, even
+//! after its task, scope and pool have ended. A wake then finds `ACTIVE` still set, and touches nothing but the
+//! state word.
 //!
 //! Models: `wake_against_suspend`, `wake_against_shutdown`.
 
@@ -20,16 +22,21 @@ unsafe fn task_of(data: *const ()) -> Task {
     Task(unsafe { NonNull::new_unchecked(data.cast_mut().cast()) })
 }
 
+/// # Safety
+/// `data` is from a live waker with our vtable.
 unsafe fn clone(data: *const ()) -> RawWaker {
-    // SAFETY: called through the vtable.
+    // SAFETY: the waker that is being cloned is alive.
     unsafe { task_of(data) }.state.add_reference();
     RawWaker::new(data, &VTABLE)
 }
 
+/// # Safety
+/// `data` is from a waker with our vtable, whose reference the caller gives up.
 unsafe fn wake(data: *const ()) {
     note_unwinding();
     explorer::tell(Step::Wake(data.addr()));
-    // SAFETY: called through the vtable, with a waker to consume. `ToQueue` says that we set `ACTIVE` (T2).
+    // SAFETY: the waker's reference lasts until `wake_and_let_go`. After it, `ToQueue` says that we set `ACTIVE`
+    // (T2), so the scheduler's reference remains, and `ToFree` says that ours was the last.
     unsafe {
         let task = task_of(data);
         match task.state.wake_and_let_go() {
@@ -40,17 +47,21 @@ unsafe fn wake(data: *const ()) {
     }
 }
 
+/// # Safety
+/// `data` is from a live waker with our vtable.
 unsafe fn wake_by_ref(data: *const ()) {
     note_unwinding();
     explorer::tell(Step::Wake(data.addr()));
-    // SAFETY: called through the vtable.
+    // SAFETY: the waker is borrowed for this call.
     if let Some(task) = unsafe { task_of(data) }.claim_by_wake() {
         task.resume();
     }
 }
 
+/// # Safety
+/// `data` is from a waker with our vtable, whose reference the caller gives up.
 unsafe fn drop(data: *const ()) {
-    // SAFETY: called through the vtable, with a waker that owns a reference.
+    // SAFETY: the waker owns a reference. The one from `borrow_waker` does not, but is never dropped.
     unsafe { task_of(data).drop_reference() }
 }
 
@@ -68,7 +79,7 @@ impl Task {
     /// Wakes the task. If it was suspended, the caller gets the duty to queue it.
     #[inline]
     pub(in crate::raw) fn claim_by_wake(self) -> Option<Runnable> {
-        // SAFETY: we set `ACTIVE` (T2).
+        // SAFETY: `wake` is true only for the caller that set `ACTIVE` (T2).
         self.state.wake().then(|| unsafe { Runnable::new(self) })
     }
 }
