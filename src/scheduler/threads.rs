@@ -97,7 +97,7 @@ impl Pool {
         if CORE_LOOM || self.config.wrappers.is_empty() { Ok(()) } else { reports.iter().collect() }
     }
 
-    fn start_ticker(self: &Arc<Self>) -> Result<(), Error> {
+    pub(super) fn start_ticker(self: &Arc<Self>) -> Result<(), Error> {
         if CORE_LOOM { Ok(()) } else { self.spawn("tick", None, |pool| pool.tick_until_stopped()) }
     }
 
