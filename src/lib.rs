@@ -34,6 +34,9 @@
 //! | make a blocking call | [`unblock`] |
 //! | use plain closures that borrow anything | [`sync`] |
 //!
+//! Each of these is documented in the module of its topic, and can also be named from the root: `serrano::spawn` is
+//! [`tasks::spawn`].
+//!
 //! Dropping a finish, a join or a loop cancels its tasks. Dropping a [`Handle`] does not.
 //!
 //! # Features
@@ -53,8 +56,9 @@
 //! does not cover hidden items, the text of messages, or any order of tasks that no page promises.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![deny(unsafe_code)]
-// The unit tests need real threads, so `loom-tests`, which compiles this source too, has none.
-#![cfg(not(all(test, serrano_core_model)))]
+// The unit tests need real threads, so `loom-tests`, which compiles this source too, has none. A plain
+// `cfg` here would label every page of the documentation.
+#![cfg_attr(serrano_core_model, cfg(not(test)))]
 
 /// Implements `Debug` with the type's name alone, for types whose contents are the runtime's business.
 macro_rules! opaque_debug {
@@ -67,44 +71,42 @@ macro_rules! opaque_debug {
     };
 }
 
-mod actor;
+pub mod actor;
 #[cfg(feature = "analysis")]
 pub mod analysis;
 #[cfg(doctest)]
 mod compile_fail;
-mod dataflow;
+pub mod dataflow;
 #[cfg(feature = "dist")]
 pub mod dist;
 mod error;
-mod isolation;
-mod loops;
+pub mod isolation;
+pub mod loops;
 #[cfg(all(feature = "loom", any(loom, serrano_loom)))]
 mod model;
-mod phaser;
+pub mod phaser;
 mod primitives;
 #[allow(unsafe_code)]
 mod raw;
-mod runtime;
+pub mod runtime;
 mod scheduler;
 pub mod sync;
-mod tasks;
+pub mod tasks;
+mod topics;
 mod unblock;
 mod wait;
 
-pub use actor::{Actor, Address, Control, Inbox, Pause, Reply, start, start_with};
-pub use dataflow::*;
-pub use error::{Error, ErrorKind};
-pub use isolation::{Claim, Isolated, Objects, Section, isolated, isolated_global};
-pub use loops::*;
-pub use phaser::{Mode, Phaser, PhaserAccumulator, finish_phased, next_all};
-pub use runtime::{Builder, Runtime, RuntimeHandle, Submission};
 pub use scheduler::{Policy, Stats, Waiting, WorkerThread};
 #[cfg(feature = "macros")]
 pub use serrano_macros::{main, task, test};
-pub use tasks::*;
-pub use unblock::{UnblockPool, unblock};
+pub use topics::{blocking, errors, reduce};
+// An item is documented in its topic's module, and can also be named from the root.
+#[doc(no_inline)]
+pub use {actor::*, blocking::*, dataflow::*, errors::*, isolation::*};
 #[cfg(all(feature = "loom", any(loom, serrano_loom)))]
 pub use {loom, model::model};
+#[doc(no_inline)]
+pub use {loops::*, phaser::*, reduce::*, runtime::*, tasks::*};
 
 /// The pages under `docs/`, whose code is compiled and run as doctests.
 #[cfg(doctest)]

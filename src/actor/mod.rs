@@ -1,4 +1,8 @@
-//! Actors and selectors. Each is one task that takes messages from its mailboxes.
+//! Actors and selectors: tasks that own their state, and take one message at a time.
+//!
+//! Implement [`Actor`] and [`start`] it, which gives an [`Address`] to send to. A message that wants an answer
+//! carries a [`Reply`]. A selector is an actor whose [`Inbox`] has several mailboxes, which it turns on and off
+//! through its [`Control`].
 
 mod address;
 mod control;

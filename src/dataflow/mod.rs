@@ -1,4 +1,7 @@
 //! Values that are set once and read by many tasks, and tasks that start when their inputs are there.
+//!
+//! [`promise`](fn@promise) makes a value to be set later, and [`Shared`] lets many tasks await one value.
+//! [`spawn_after`] and [`future_after`] start a task once its [`Inputs`] are ready.
 
 mod after;
 mod promise;

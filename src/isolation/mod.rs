@@ -1,4 +1,8 @@
-//! Isolated sections: plain closures that never overlap another with which they conflict.
+//! Changing shared data, in sections that never overlap another with which they conflict.
+//!
+//! [`Isolated`] guards one value, as a lock would, but a task that waits for it holds no thread. [`isolated`] takes
+//! several at once without deadlock, and [`isolated_global`] excludes every other section. A section is a plain
+//! closure, so it cannot await.
 
 mod entry;
 mod lock;

@@ -1,8 +1,11 @@
-//! Parallel loops.
+//! Parallel loops for async code.
 //!
-//! A loop with a plain body is a `consumer` of a `space`. `splitter` decides when a piece of it splits or gives way,
-//! `drive` carries that out with joins, and `chunk` runs the iterations.
+//! [`forall`](fn@forall), [`map`] and [`map_reduce`] run over a [`space`], such as a range or a slice, and choose
+//! their own grain. The methods of [`Cx`](crate::Cx) with the same names take bodies that borrow, and
+//! [`sync`](crate::sync) has the loops for plain code.
 
+// A loop with a plain body is a `consumer` of a `space`. `splitter` decides when a piece of it splits or gives way,
+// `drive` carries that out with joins, and `chunk` runs the iterations.
 mod body;
 mod chunk;
 pub(crate) mod consumer;

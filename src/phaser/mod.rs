@@ -1,4 +1,7 @@
 //! Phasers: barriers and point-to-point signals whose set of tasks may change.
+//!
+//! [`finish_phased`] makes a [`Phaser`]. Each task that takes part holds a registration, whose [`Mode`] says whether
+//! it signals, waits or does both. A [`PhaserAccumulator`] combines the values that the tasks give in one phase.
 
 mod accumulator;
 mod observed;

@@ -1,10 +1,28 @@
-//! Finishes, the ways to start a task in one, and the ways to get its results and errors.
+//! Starting tasks, and waiting for them.
+//!
+//! Every task belongs to a *finish*, which ends once all its tasks, and all that they started, have ended. Enter one
+//! with [`run`](fn@run) from plain code, or with [`finish`](fn@finish) from async code.
+//!
+//! | To | Use |
+//! |---|---|
+//! | start a task, and go on at once | [`spawn`], [`spawn_at`] |
+//! | start many small tasks, which the caller may run itself | [`fork`](fn@fork) |
+//! | start a task, and await its value later | [`future`], which gives a [`Handle`] |
+//! | get two values, perhaps in parallel | [`join`](fn@join) |
+//! | lend data to tasks | [`Cx`], [`lend`](fn@lend) |
+//! | cancel tasks | [`cancellable`](fn@cancellable), [`is_cancelled`] |
+//! | bound the work in flight | [`spawn_limited`], [`map_stream`] |
+//! | pass a value down to every task | [`TaskLocal`] |
+//! | let other tasks run | [`yield_now`](fn@yield_now) |
+//!
+//! A function that starts a task takes a `'static` future. The method of [`Cx`] with the same name takes one that
+//! borrows.
 
-mod accumulator;
+pub(crate) mod accumulator;
 mod cancellable;
 mod current;
 mod cx;
-mod failures;
+pub(crate) mod failures;
 mod finish;
 mod fork;
 mod handle;
@@ -14,18 +32,16 @@ mod limit;
 mod partials;
 mod recurse;
 mod run;
-mod search;
+pub(crate) mod search;
 mod seq;
 mod stream;
 pub(crate) mod task_local;
-mod try_finish;
+pub(crate) mod try_finish;
 mod yield_now;
 
-pub use accumulator::{Accumulator, finish_max, finish_min, finish_product, finish_reduce, finish_sum};
 pub use cancellable::{Canceller, cancellable};
 pub use current::{here, is_cancelled, places, worker_index};
 pub use cx::{Cx, fork, future, join, lend, spawn, spawn_at};
-pub use failures::{Failures, Panic};
 pub use finish::{Finish, finish};
 pub use fork::Fork;
 pub use handle::Handle;
@@ -34,12 +50,13 @@ pub use lend::{Lend, Scoped};
 pub use limit::{Limit, spawn_limited};
 pub use recurse::__recurse;
 pub use run::run;
-pub use search::{Search, finish_search};
 pub use seq::{fork_seq, future_seq, join_seq};
 pub use stream::{map_stream, map_stream_unordered};
 pub use task_local::TaskLocal;
-pub use try_finish::{Errors, try_finish, try_finish_all};
 pub use yield_now::yield_now;
+
+pub(crate) use failures::{Failures, Panic};
+pub(crate) use search::{Search, finish_search};
 
 use crate::error::Error;
 use crate::raw::{self, Failure, Outcome, Stop};
