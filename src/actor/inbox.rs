@@ -18,6 +18,7 @@ use std::sync::Arc;
 ///     serrano::start_with(inbox, second);
 /// }
 /// ```
+#[doc(alias = "mailbox")]
 #[must_use = "an inbox's messages are handled only once it is given to `start_with`"]
 pub struct Inbox<M> {
     pub(super) post: Arc<Post<M>>,

@@ -137,7 +137,7 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Panics
-    /// As for `start`.
+    /// As for [`start`](Cx::start).
     #[track_caller]
     pub fn start_with<A: Actor + 'env>(self, inbox: Inbox<A::Message>, actor: A) -> Address<A::Message> {
         self.region.check("start");

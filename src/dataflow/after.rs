@@ -198,7 +198,7 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Panics
-    /// As for `spawn`.
+    /// As for [`spawn`](Cx::spawn).
     #[inline]
     #[track_caller]
     pub fn spawn_after(
@@ -252,10 +252,10 @@ pub fn spawn_after(
 /// [`Cx::future_after`] for a task that borrows nothing.
 ///
 /// # Cancel safety
-/// As for `Cx::future_after`.
+/// As for [`Cx::future_after`].
 ///
 /// # Panics
-/// As for `Cx::future_after`, and outside any finish.
+/// As for [`Cx::future_after`], and outside any finish.
 #[inline]
 #[track_caller]
 pub fn future_after<F>(inputs: impl Inputs<Wait: Send + 'static>, task: F) -> Handle<F::Output>
@@ -280,6 +280,7 @@ where
 ///
 /// # Panics
 /// Never.
+#[doc(alias = "join_all")]
 pub fn wait_all<I: Inputs>(inputs: I) -> impl Future<Output = ()> + Unpin {
     After::new(inputs, std::future::ready(()))
 }
@@ -298,6 +299,7 @@ pub fn wait_all<I: Inputs>(inputs: I) -> impl Future<Output = ()> + Unpin {
 ///
 /// # Panics
 /// If there are no choices, since it would wait for ever.
+#[doc(alias = "select", alias = "select_all")]
 #[track_caller]
 pub fn wait_any<I: Inputs>(choices: impl IntoIterator<Item = I>) -> impl Future<Output = usize> + Unpin {
     let mut waits: Vec<I::Wait> = choices.into_iter().map(|inputs| inputs.into_wait(Seal)).collect();

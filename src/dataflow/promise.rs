@@ -14,6 +14,7 @@ use std::panic::Location;
 /// });
 /// assert_eq!(answer.try_get(), Some(&42));
 /// ```
+#[doc(alias = "oneshot")]
 #[track_caller]
 pub fn promise<T>() -> (Promise<T>, Shared<T>) {
     let shared = Shared::unset();

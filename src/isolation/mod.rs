@@ -32,6 +32,7 @@ use std::sync::{PoisonError, RwLock, TryLockError, TryLockResult};
 /// });
 /// assert_eq!(seen.into_inner().iter().sum::<i32>(), 45);
 /// ```
+#[doc(alias = "Mutex", alias = "RwLock")]
 #[derive(Default)]
 pub struct Isolated<T> {
     lock: Lock,

@@ -62,7 +62,7 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Panics
-    /// As for `spawn`. A panic in an iteration cancels the enclosing finish, which raises it.
+    /// As for [`spawn`](Cx::spawn). A panic in an iteration cancels the enclosing finish, which raises it.
     #[track_caller]
     pub fn forasync<S, F, R, Kind>(self, space: S, body: F)
     where
@@ -89,10 +89,10 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Cancel safety
-    /// As for `forall`.
+    /// As for [`forall`](Cx::forall).
     ///
     /// # Panics
-    /// As for `forall`. An error hides no panic.
+    /// As for [`forall`](Cx::forall). An error hides no panic.
     #[inline]
     #[track_caller]
     pub fn try_forall<S, F, R, E, Kind>(self, space: S, body: F) -> impl Future<Output = Result<(), E>> + Send
@@ -120,10 +120,10 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Cancel safety
-    /// As for `forall`. The states are dropped.
+    /// As for [`forall`](Cx::forall). The states are dropped.
     ///
     /// # Panics
-    /// As for `forall`.
+    /// As for [`forall`](Cx::forall).
     #[inline]
     #[track_caller]
     pub fn forall_with<S, I, F, W>(self, space: S, init: I, body: F) -> impl Future<Output = Vec<W>> + Send
@@ -143,10 +143,10 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Cancel safety
-    /// As for `forall`. The values so far are dropped.
+    /// As for [`forall`](Cx::forall). The values so far are dropped.
     ///
     /// # Panics
-    /// As for `forall`.
+    /// As for [`forall`](Cx::forall).
     #[inline]
     #[track_caller]
     pub fn map<S, F, T>(self, space: S, body: F) -> impl Future<Output = Vec<T>> + Send
@@ -167,10 +167,10 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Cancel safety
-    /// As for `map`.
+    /// As for [`map`](Cx::map).
     ///
     /// # Panics
-    /// As for `map`. An error hides no panic.
+    /// As for [`map`](Cx::map). An error hides no panic.
     #[inline]
     #[track_caller]
     pub fn try_map<S, F, T, E>(self, space: S, body: F) -> impl Future<Output = Result<Vec<T>, E>> + Send
@@ -213,7 +213,7 @@ impl<'env> Cx<'env> {
     /// As for [`forall`](Cx::forall). The values so far are dropped.
     ///
     /// # Panics
-    /// As for `forall`.
+    /// As for [`forall`](Cx::forall).
     #[inline]
     #[track_caller]
     pub fn map_reduce<S, M, O, T>(self, space: S, map: M, op: O) -> impl Future<Output = Option<T>> + Send
@@ -247,10 +247,11 @@ impl<'env> Cx<'env> {
 /// [`Cx::forall`] for a loop that borrows nothing. It works from any executor.
 ///
 /// # Cancel safety
-/// As for `Cx::forall`.
+/// As for [`Cx::forall`].
 ///
 /// # Panics
-/// As for `Cx::forall`.
+/// As for [`Cx::forall`].
+#[doc(alias = "par_iter", alias = "for_each", alias = "parallel_for")]
 #[inline]
 #[track_caller]
 pub fn forall<S, F, R, Kind>(space: S, body: F) -> impl Future<Output = ()> + Send
@@ -279,10 +280,11 @@ where
 /// [`Cx::try_forall`] for a loop that borrows nothing. It works from any executor.
 ///
 /// # Cancel safety
-/// As for `Cx::try_forall`.
+/// As for [`Cx::try_forall`].
 ///
 /// # Panics
-/// As for `Cx::try_forall`.
+/// As for [`Cx::try_forall`].
+#[doc(alias = "try_for_each")]
 #[inline]
 #[track_caller]
 pub fn try_forall<S, F, R, E, Kind>(space: S, body: F) -> impl Future<Output = Result<(), E>> + Send
@@ -298,10 +300,11 @@ where
 /// [`Cx::forall_with`] for a loop that borrows nothing. It works from any executor.
 ///
 /// # Cancel safety
-/// As for `Cx::forall_with`.
+/// As for [`Cx::forall_with`].
 ///
 /// # Panics
-/// As for `Cx::forall_with`.
+/// As for [`Cx::forall_with`].
+#[doc(alias = "for_each_init")]
 #[inline]
 #[track_caller]
 pub fn forall_with<S, I, F, W>(space: S, init: I, body: F) -> impl Future<Output = Vec<W>> + Send
@@ -317,10 +320,10 @@ where
 /// [`Cx::map`] for a loop that borrows nothing. It works from any executor.
 ///
 /// # Cancel safety
-/// As for `Cx::map`.
+/// As for [`Cx::map`].
 ///
 /// # Panics
-/// As for `Cx::map`.
+/// As for [`Cx::map`].
 #[inline]
 #[track_caller]
 pub fn map<S, F, T>(space: S, body: F) -> impl Future<Output = Vec<T>> + Send
@@ -335,10 +338,10 @@ where
 /// [`Cx::try_map`] for a loop that borrows nothing. It works from any executor.
 ///
 /// # Cancel safety
-/// As for `Cx::try_map`.
+/// As for [`Cx::try_map`].
 ///
 /// # Panics
-/// As for `Cx::try_map`.
+/// As for [`Cx::try_map`].
 #[inline]
 #[track_caller]
 pub fn try_map<S, F, T, E>(space: S, body: F) -> impl Future<Output = Result<Vec<T>, E>> + Send
@@ -354,10 +357,11 @@ where
 /// [`Cx::map_reduce`] for a loop that borrows nothing. It works from any executor.
 ///
 /// # Cancel safety
-/// As for `Cx::map_reduce`.
+/// As for [`Cx::map_reduce`].
 ///
 /// # Panics
-/// As for `Cx::map_reduce`.
+/// As for [`Cx::map_reduce`].
+#[doc(alias = "fold")]
 #[inline]
 #[track_caller]
 pub fn map_reduce<S, M, O, T>(space: S, map: M, op: O) -> impl Future<Output = Option<T>> + Send

@@ -26,10 +26,10 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Cancel safety
-    /// As for `forall`.
+    /// As for [`forall`](Cx::forall).
     ///
     /// # Panics
-    /// As for `forall`.
+    /// As for [`forall`](Cx::forall).
     #[track_caller]
     pub fn forall_phased<S, F, R>(self, space: S, body: F) -> impl Future<Output = ()> + Send
     where
@@ -50,10 +50,10 @@ impl<'env> Cx<'env> {
 /// [`Cx::forall_phased`] for a loop that borrows nothing. It works from any executor.
 ///
 /// # Cancel safety
-/// As for `Cx::forall_phased`.
+/// As for [`Cx::forall_phased`].
 ///
 /// # Panics
-/// As for `Cx::forall_phased`.
+/// As for [`Cx::forall_phased`].
 #[track_caller]
 pub fn forall_phased<S, F, R>(space: S, body: F) -> impl Future<Output = ()> + Send
 where

@@ -77,10 +77,10 @@ impl Mode {
 /// ```
 ///
 /// # Cancel safety
-/// As for `finish`: dropping it cancels its tasks and returns at once.
+/// As for [`finish`](crate::finish()): dropping it cancels its tasks and returns at once.
 ///
 /// # Panics
-/// As for `finish`.
+/// As for [`finish`](crate::finish()).
 pub async fn finish_phased<F: Future>(body: impl FnOnce(Phaser) -> F) -> F::Output {
     crate::finish(async { body(Phaser::new()).await }).await
 }
@@ -101,6 +101,7 @@ pub async fn finish_phased<F: Future>(body: impl FnOnce(Phaser) -> F) -> F::Outp
 ///     })
 /// });
 /// ```
+#[doc(alias = "Barrier")]
 #[must_use = "dropping a registration leaves its phaser"]
 pub struct Phaser {
     hub: Arc<Hub>,

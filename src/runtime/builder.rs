@@ -23,6 +23,7 @@ const MAX_WORKERS: usize = 1 << 15;
 /// assert_eq!(runtime.workers(), 4);
 /// # Ok::<(), serrano::Error>(())
 /// ```
+#[doc(alias = "ThreadPoolBuilder")]
 #[derive(Clone, Debug, Default)]
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct Builder {
@@ -41,6 +42,7 @@ pub struct Builder {
 impl Builder {
     /// The number of workers. The default is `SERRANO_WORKERS` from the environment, or else the number of
     /// cores that the process may use.
+    #[doc(alias = "num_threads", alias = "worker_threads")]
     pub fn workers(self, workers: usize) -> Builder {
         Builder { workers: Some(workers), ..self }
     }

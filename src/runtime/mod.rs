@@ -41,6 +41,7 @@ use std::fmt;
 /// Dropped by one of its own tasks it cannot wait, and the threads end by themselves.
 ///
 /// [`ErrorKind::Shutdown`]: crate::ErrorKind::Shutdown
+#[doc(alias = "ThreadPool", alias = "Executor")]
 pub struct Runtime {
     pub(crate) handle: RuntimeHandle,
 }

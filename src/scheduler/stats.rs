@@ -3,6 +3,7 @@
 /// What a runtime has done since it was built. See [`Runtime::stats`](crate::Runtime::stats).
 ///
 /// Each worker keeps its own counts, so reading them disturbs nobody. While jobs are running they may lag.
+#[doc(alias = "RuntimeMetrics")]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {

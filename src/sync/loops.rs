@@ -24,6 +24,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 ///
 /// # Panics
 /// A panic in an iteration stops the loop early, and is raised once the iterations that were running have ended.
+#[doc(alias = "par_iter", alias = "for_each", alias = "parallel_for")]
 #[track_caller]
 pub fn forall<S: Space>(space: S, body: impl Fn(S::Item) + Send + Sync) {
     run(open(space), ForEach(body), &AtomicBool::new(false));
@@ -37,7 +38,7 @@ pub fn forall<S: Space>(space: S, body: impl Fn(S::Item) + Send + Sync) {
 /// ```
 ///
 /// # Panics
-/// As for `forall`. An error hides no panic.
+/// As for [`forall`]. An error hides no panic.
 #[track_caller]
 pub fn try_forall<S: Space, E: Send>(
     space: S,
@@ -57,7 +58,7 @@ pub fn try_forall<S: Space, E: Send>(
 /// ```
 ///
 /// # Panics
-/// As for `forall`.
+/// As for [`forall`].
 #[track_caller]
 pub fn forall_with<S: Space, W: Send>(
     space: S,
@@ -74,7 +75,7 @@ pub fn forall_with<S: Space, W: Send>(
 /// ```
 ///
 /// # Panics
-/// As for `forall`.
+/// As for [`forall`].
 #[track_caller]
 pub fn map<S: Space, T: Send>(space: S, body: impl Fn(S::Item) -> T + Send + Sync) -> Vec<T> {
     run(open(space), Map(body), &AtomicBool::new(false))
@@ -87,7 +88,7 @@ pub fn map<S: Space, T: Send>(space: S, body: impl Fn(S::Item) -> T + Send + Syn
 /// ```
 ///
 /// # Panics
-/// As for `forall`. An error hides no panic.
+/// As for [`forall`]. An error hides no panic.
 #[track_caller]
 pub fn try_map<S: Space, T: Send, E: Send>(
     space: S,

@@ -22,11 +22,13 @@ const PIVOT_SAMPLE: usize = if cfg!(miri) { 3 } else { 255 };
 /// # Panics
 /// Raises a panic of the comparison, and like std's sorts it may panic if that is not a total order. `items` then
 /// has all its elements, in some order.
+#[doc(alias = "par_sort")]
 pub fn sort<T: Ord + Send>(items: &mut [T]) {
     sort_by(items, T::cmp);
 }
 
 /// [`sort`] with a comparison. It panics in the same ways.
+#[doc(alias = "par_sort_by")]
 pub fn sort_by<T: Send>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
     divided(items, 2, |items, part| merge_sort(items, part, &compare));
 }
@@ -38,6 +40,7 @@ pub fn sort_by<T: Send>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + 
 /// serrano::sync::sort_by_key(&mut words, |word| word.len());
 /// assert_eq!(words, ["async", "phaser", "finish"]);
 /// ```
+#[doc(alias = "par_sort_by_key")]
 pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
     sort_by(items, |a, b| key(a).cmp(&key(b)));
 }
@@ -49,16 +52,19 @@ pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Syn
 /// serrano::sync::sort_unstable(&mut words);
 /// assert_eq!(words, ["async", "finish", "phaser"]);
 /// ```
+#[doc(alias = "par_sort_unstable")]
 pub fn sort_unstable<T: Ord + Send>(items: &mut [T]) {
     sort_unstable_by(items, T::cmp);
 }
 
 /// [`sort_unstable`] with a comparison. It panics in the same ways.
+#[doc(alias = "par_sort_unstable_by")]
 pub fn sort_unstable_by<T: Send>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
     divided(items, 8, |items, part| quicksort(items, part, &compare));
 }
 
 /// [`sort_unstable`] by a key, which is computed for each comparison. It panics in the same ways.
+#[doc(alias = "par_sort_unstable_by_key")]
 pub fn sort_unstable_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
     sort_unstable_by(items, |a, b| key(a).cmp(&key(b)));
 }

@@ -25,10 +25,11 @@ use std::marker::PhantomData;
 /// ```
 ///
 /// # Cancel safety
-/// As for `finish`. The values so far are dropped, and so are those that its cancelled tasks still put.
+/// As for [`finish`](crate::finish()). The values so far are dropped, and so are those that its cancelled tasks still
+/// put.
 ///
 /// # Panics
-/// As for `finish`.
+/// As for [`finish`](crate::finish()).
 pub async fn finish_reduce<T, F>(
     identity: T,
     op: impl Fn(T, T) -> T + Send + Sync + 'static,
@@ -54,10 +55,10 @@ where
 /// ```
 ///
 /// # Cancel safety
-/// As for `finish_reduce`.
+/// As for [`finish_reduce`](crate::finish_reduce()).
 ///
 /// # Panics
-/// As for `finish_reduce`.
+/// As for [`finish_reduce`](crate::finish_reduce()).
 pub async fn finish_sum<T, F>(body: impl FnOnce(Accumulator<T>) -> F) -> T
 where
     T: Sum + Send + 'static,
@@ -74,10 +75,10 @@ where
 /// ```
 ///
 /// # Cancel safety
-/// As for `finish_reduce`.
+/// As for [`finish_reduce`](crate::finish_reduce()).
 ///
 /// # Panics
-/// As for `finish_reduce`.
+/// As for [`finish_reduce`](crate::finish_reduce()).
 pub async fn finish_product<T, F>(body: impl FnOnce(Accumulator<T>) -> F) -> T
 where
     T: Product + Send + 'static,
@@ -95,10 +96,10 @@ where
 /// ```
 ///
 /// # Cancel safety
-/// As for `finish_reduce`.
+/// As for [`finish_reduce`](crate::finish_reduce()).
 ///
 /// # Panics
-/// As for `finish_reduce`.
+/// As for [`finish_reduce`](crate::finish_reduce()).
 pub async fn finish_min<T, F>(body: impl FnOnce(Accumulator<T>) -> F) -> Option<T>
 where
     T: PartialOrd + Send + 'static,
@@ -118,10 +119,10 @@ where
 /// ```
 ///
 /// # Cancel safety
-/// As for `finish_reduce`.
+/// As for [`finish_reduce`](crate::finish_reduce()).
 ///
 /// # Panics
-/// As for `finish_reduce`.
+/// As for [`finish_reduce`](crate::finish_reduce()).
 pub async fn finish_max<T, F>(body: impl FnOnce(Accumulator<T>) -> F) -> Option<T>
 where
     T: PartialOrd + Send + 'static,

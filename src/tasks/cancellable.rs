@@ -23,10 +23,10 @@ use std::task::{Poll, Waker, ready};
 /// ```
 ///
 /// # Cancel safety
-/// As for `finish`: dropping it cancels its tasks and returns at once.
+/// As for [`finish`](crate::finish()): dropping it cancels its tasks and returns at once.
 ///
 /// # Panics
-/// As for `finish`. Cancelling hides no panic.
+/// As for [`finish`](crate::finish()). Cancelling hides no panic.
 pub async fn cancellable<F: Future>(body: impl FnOnce(Canceller) -> F) -> Option<F::Output> {
     let canceller = &Canceller(Arc::default());
     let mut finish = pin!(RawFinish::<_, Global>::new(async move {
@@ -41,6 +41,7 @@ pub async fn cancellable<F: Future>(body: impl FnOnce(Canceller) -> F) -> Option
 }
 
 /// Ends a [`cancellable`] finish early. It can be cloned, and used from any task or thread.
+#[doc(alias = "CancellationToken", alias = "AbortHandle")]
 #[derive(Clone)]
 pub struct Canceller(Arc<Mutex<Target>>);
 

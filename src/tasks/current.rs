@@ -25,6 +25,7 @@ pub fn is_cancelled() -> bool {
 ///
 /// A task may move to another worker at any `.await`. It is `None` on any other thread, and on a thread that a
 /// task of a blocking runtime has kept while it waited.
+#[doc(alias = "current_thread_index")]
 #[inline]
 pub fn worker_index() -> Option<usize> {
     raw::worker_index()

@@ -229,10 +229,10 @@ pub fn spawn_at(place: usize, task: impl Future<Output = ()> + Send + 'static) {
 /// [`Cx::fork`] for a task that borrows nothing.
 ///
 /// # Cancel safety
-/// As for `Cx::fork`.
+/// As for [`Cx::fork`].
 ///
 /// # Panics
-/// As for `Cx::fork`, and if it is awaited outside any finish.
+/// As for [`Cx::fork`], and if it is awaited outside any finish.
 #[inline(always)]
 pub fn fork<F: Future<Output = ()> + Send + 'static>(task: F) -> Fork<F> {
     Cx::EVERYWHERE.fork(task)
@@ -249,10 +249,10 @@ pub fn fork<F: Future<Output = ()> + Send + 'static>(task: F) -> Fork<F> {
 /// ```
 ///
 /// # Cancel safety
-/// As for `Cx::future`.
+/// As for [`Cx::future`].
 ///
 /// # Panics
-/// As for `Cx::future`, and outside any finish.
+/// As for [`Cx::future`], and outside any finish.
 #[inline(always)]
 #[track_caller]
 pub fn future<F>(task: F) -> Handle<F::Output>
@@ -278,10 +278,10 @@ where
 /// ```
 ///
 /// # Cancel safety
-/// As for `Cx::join`.
+/// As for [`Cx::join`].
 ///
 /// # Panics
-/// As for `Cx::join`, and if it is awaited outside any finish.
+/// As for [`Cx::join`], and if it is awaited outside any finish.
 #[inline(always)]
 pub fn join<A, B>(a: A, b: B) -> Join<A, B>
 where
@@ -302,10 +302,10 @@ where
 /// ```
 ///
 /// # Cancel safety
-/// As for `Cx::lend`.
+/// As for [`Cx::lend`].
 ///
 /// # Panics
-/// As for `Cx::lend`.
+/// As for [`Cx::lend`].
 pub fn lend<D, F>(data: D, body: F) -> Lend<'static, D, F>
 where
     D: Send + 'static,

@@ -36,6 +36,7 @@ use std::task::{Context, Poll, ready};
 /// # Panics
 /// A panic in the body or in a task cancels the rest. The one that began first is raised at the `.await`, once
 /// all have stopped.
+#[doc(alias = "scope", alias = "JoinSet", alias = "nursery", alias = "TaskTracker")]
 #[inline(always)]
 pub fn finish<F: Future>(body: F) -> Finish<F> {
     Finish { raw: RawFinish::new(body) }

@@ -18,6 +18,7 @@ use std::task::{Context, Poll, ready};
 /// # Panics
 /// While the handle exists, a panic in the task cancels nothing: it is kept, and raised at the `.await`. Awaiting
 /// a task that was cancelled panics too. [`result`](Handle::result) gives either as an error instead.
+#[doc(alias = "JoinHandle")]
 pub struct Handle<T>(pub(crate) RawHandle<T>);
 
 impl<T> Handle<T> {

@@ -23,6 +23,7 @@ static INSIDE: TaskLocal<Vec<Limit>> = TaskLocal::new();
 ///
 /// It knows them by a [`TaskLocal`], so `join` costs more in them. Two limits are like two locks: tasks of each
 /// must not both start tasks under the other.
+#[doc(alias = "Semaphore")]
 #[derive(Clone)]
 pub struct Limit(Arc<Slots>);
 
@@ -165,10 +166,10 @@ impl<'env> Cx<'env> {
 /// [`Cx::spawn_limited`] for a task that borrows nothing.
 ///
 /// # Cancel safety
-/// As for `Cx::spawn_limited`.
+/// As for [`Cx::spawn_limited`].
 ///
 /// # Panics
-/// As for `Cx::spawn_limited`, and if it is awaited outside any finish.
+/// As for [`Cx::spawn_limited`], and if it is awaited outside any finish.
 pub fn spawn_limited<F>(limit: &Limit, task: F) -> impl Future<Output = ()> + Send + use<F>
 where
     F: Future<Output = ()> + Send + 'static,

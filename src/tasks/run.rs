@@ -64,6 +64,7 @@ impl Runtime {
 ///
 /// # Panics
 /// As [`Runtime::run`] does, and if the default pool cannot be [built](crate::Builder::build).
+#[doc(alias = "block_on")]
 #[track_caller]
 pub fn run<'env, F>(root: impl FnOnce(Cx<'env>) -> F) -> F::Output
 where

@@ -22,10 +22,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// ```
 ///
 /// # Cancel safety
-/// As for `finish`: dropping it cancels its tasks and returns at once. A result is dropped.
+/// As for [`finish`](crate::finish()): dropping it cancels its tasks and returns at once. A result is dropped.
 ///
 /// # Panics
-/// As for `finish`. A result hides no panic, but a promise that was broken on the way to it does not count as one.
+/// As for [`finish`](crate::finish()). A result hides no panic, but a promise that was broken on the way to it does not
+/// count as one.
+#[doc(alias = "find_any", alias = "eureka")]
 pub async fn finish_search<T, F: Future<Output = ()>>(body: impl FnOnce(Search<T>) -> F) -> Option<T> {
     let mut kept = None;
     let state = &mut kept;

@@ -7,7 +7,8 @@ use std::task::{Context, Poll};
 
 impl<'env> Cx<'env> {
     /// [`fork`](Cx::fork), unless `seq` holds: then the caller runs `task` to its end as a plain call, and no
-    /// task is made. Use it to stop splitting work that has become small.
+    /// task is made. That keeps small work on one worker, in program order. It saves little time, since the body goes
+    /// on the heap: for speed, call a plain function once the work is small.
     ///
     /// ```
     /// use serrano::Cx;
@@ -30,10 +31,10 @@ impl<'env> Cx<'env> {
     /// Like any plain call, a body that is run this way uses the native stack.
     ///
     /// # Cancel safety
-    /// As for `fork`. Dropping it also drops a body that the caller was running.
+    /// As for [`fork`](Cx::fork). Dropping it also drops a body that the caller was running.
     ///
     /// # Panics
-    /// As for `fork`. A body that the caller runs panics in the caller.
+    /// As for [`fork`](Cx::fork). A body that the caller runs panics in the caller.
     #[inline(always)]
     pub fn fork_seq<F>(self, seq: bool, task: F) -> impl Future<Output = ()> + Send + use<'env, F>
     where
@@ -102,7 +103,7 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Cancel safety
-    /// As for `join`.
+    /// As for [`join`](Cx::join).
     ///
     /// # Panics
     /// A panic in either branch is raised at the `.await`.
@@ -124,10 +125,10 @@ impl<'env> Cx<'env> {
 /// [`Cx::fork_seq`] for a task that borrows nothing.
 ///
 /// # Cancel safety
-/// As for `Cx::fork_seq`.
+/// As for [`Cx::fork_seq`].
 ///
 /// # Panics
-/// As for `Cx::fork_seq`, and if it is awaited outside any finish.
+/// As for [`Cx::fork_seq`], and if it is awaited outside any finish.
 #[inline(always)]
 pub fn fork_seq<F>(seq: bool, task: F) -> impl Future<Output = ()> + Send
 where
@@ -139,10 +140,10 @@ where
 /// [`Cx::future_seq`] for a task that borrows nothing.
 ///
 /// # Cancel safety
-/// As for `Cx::future_seq`.
+/// As for [`Cx::future_seq`].
 ///
 /// # Panics
-/// As for `Cx::future_seq`, and if it is awaited outside any finish.
+/// As for [`Cx::future_seq`], and if it is awaited outside any finish.
 #[inline(always)]
 pub fn future_seq<F>(seq: bool, task: F) -> impl Future<Output = Handle<F::Output>> + Send
 where
@@ -154,10 +155,10 @@ where
 /// [`Cx::join_seq`] for futures that borrow nothing.
 ///
 /// # Cancel safety
-/// As for `Cx::join_seq`.
+/// As for [`Cx::join_seq`].
 ///
 /// # Panics
-/// As for `Cx::join_seq`, and if it is awaited outside any finish.
+/// As for [`Cx::join_seq`], and if it is awaited outside any finish.
 #[inline(always)]
 pub fn join_seq<A, B>(seq: bool, a: A, b: B) -> impl Future<Output = (A::Output, B::Output)> + Send
 where

@@ -68,10 +68,10 @@ impl<'env> Cx<'env> {
     /// ```
     ///
     /// # Cancel safety
-    /// As for `map_stream`.
+    /// As for [`map_stream`](Cx::map_stream).
     ///
     /// # Panics
-    /// As for `map_stream`.
+    /// As for [`map_stream`](Cx::map_stream).
     #[track_caller]
     #[must_use = "a stream does nothing until it is polled"]
     pub fn map_stream_unordered<S, M, F>(
@@ -92,10 +92,11 @@ impl<'env> Cx<'env> {
 /// [`Cx::map_stream`] for tasks that borrow nothing. Like [`finish`], it works from any executor.
 ///
 /// # Cancel safety
-/// As for `Cx::map_stream`.
+/// As for [`Cx::map_stream`].
 ///
 /// # Panics
-/// As for `Cx::map_stream`.
+/// As for [`Cx::map_stream`].
+#[doc(alias = "buffered")]
 #[track_caller]
 #[must_use = "a stream does nothing until it is polled"]
 pub fn map_stream<S, M, F>(items: S, bound: usize, map: M) -> impl FusedStream<Item = F::Output> + Unpin
@@ -113,7 +114,8 @@ where
 /// As for [`Cx::map_stream`].
 ///
 /// # Panics
-/// As for `Cx::map_stream`.
+/// As for [`Cx::map_stream`].
+#[doc(alias = "buffer_unordered")]
 #[track_caller]
 #[must_use = "a stream does nothing until it is polled"]
 pub fn map_stream_unordered<S, M, F>(

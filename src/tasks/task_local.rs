@@ -27,6 +27,7 @@ use std::task::{self, Poll, ready};
 /// });
 /// assert_eq!(REQUEST.try_with(|id| *id), None);
 /// ```
+#[doc(alias = "task_local", alias = "LocalKey")]
 pub struct TaskLocal<T> {
     /// The key is this field's address. Being a cell, it also keeps a `const`, which has no one address, from
     /// being borrowed for `'static`.

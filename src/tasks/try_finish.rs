@@ -35,10 +35,12 @@ use std::task::Poll;
 /// The first that was caught. Later ones are dropped, and so is a value that the body had returned.
 ///
 /// # Cancel safety
-/// As for `finish`: dropping it cancels its tasks and returns at once. An error that it had caught is dropped.
+/// As for [`finish`](crate::finish()): dropping it cancels its tasks and returns at once. An error that it had caught
+/// is dropped.
 ///
 /// # Panics
-/// As for `finish`, and a panic wins over an error. A promise that the error broke does not count as one.
+/// As for [`finish`](crate::finish()), and a panic wins over an error. A promise that the error broke does not count as
+/// one.
 pub async fn try_finish<T, E, F>(body: impl FnOnce(Errors<E>) -> F) -> Result<T, E>
 where
     F: Future<Output = Result<T, E>>,
@@ -79,7 +81,8 @@ where
 /// All of them, with the panics. A value that the body had returned is dropped.
 ///
 /// # Cancel safety
-/// As for `finish`: dropping it cancels its tasks and returns at once. The errors that it had caught are dropped,
+/// As for [`finish`](crate::finish()): dropping it cancels its tasks and returns at once. The errors that it had caught
+/// are dropped,
 /// and the panics go to the enclosing finish.
 ///
 /// # Panics

@@ -85,10 +85,11 @@ impl UnblockPool {
     /// [`unblock`] on these threads.
     ///
     /// # Cancel safety
-    /// As for `unblock`: a queued call is dropped, and one that has started runs to its end.
+    /// As for [`unblock`](crate::unblock()): a queued call is dropped, and one that has started runs to its end.
     ///
     /// # Panics
     /// The `.await` raises a panic of the call.
+    #[doc(alias = "spawn_blocking", alias = "block_in_place")]
     #[track_caller]
     #[must_use = "the call does not start until this is awaited"]
     pub fn unblock<T, F>(&self, call: F) -> impl Future<Output = T> + Send + use<T, F>

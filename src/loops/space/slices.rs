@@ -115,6 +115,7 @@ spaces_of_elements! { Send, &'a mut T, &'a mut [T]:
 ///
 /// # Panics
 /// If `size` is 0.
+#[doc(alias = "par_chunks")]
 #[track_caller]
 pub fn chunks<T: Sync>(slice: &[T], size: usize) -> impl Space<Item = &[T]> + Send {
     Opened(Chunks::new(slice, size))
@@ -130,6 +131,7 @@ pub fn chunks<T: Sync>(slice: &[T], size: usize) -> impl Space<Item = &[T]> + Se
 ///
 /// # Panics
 /// If `size` is 0.
+#[doc(alias = "par_chunks_mut")]
 #[track_caller]
 pub fn chunks_mut<T: Send>(slice: &mut [T], size: usize) -> impl Space<Item = &mut [T]> + Send {
     Opened(Chunks::new(slice, size))
