@@ -1,4 +1,8 @@
 //! Hooks: how task-locals, tracing and analysis follow a task.
+//!
+//! The rest of the crate implements `Hook`, and runs code under a `HookSet`. The rest of the core derives a child's
+//! hook set as it starts one, and holds a `Switch` while it polls one. `tracing.rs` is the one hook that lives
+//! here, because the core itself adds it to work that enters a pool.
 
 mod set;
 #[cfg(feature = "tracing")]

@@ -27,8 +27,9 @@ impl Spans {
 
     /// Makes these the thread's subscriber and span.
     ///
-    /// A task that runs inline finds its host's spans entered. Entering its own on top would not do: it may have
-    /// none, and subscribers ignore a span that is entered twice. So the host's are left for the time being.
+    /// A task that runs inline finds the spans of the task below it on the stack, its host, still entered. Entering
+    /// its own on top would not do: it may have none, and subscribers ignore a span that is entered twice. So the
+    /// host's are exited, and are entered again when the guard is dropped.
     pub(crate) fn enter(&self) -> Entered {
         let mut entered = Entered {
             own: None,

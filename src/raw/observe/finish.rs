@@ -1,4 +1,4 @@
-//! The events of a finish.
+//! Tells observers when a poll of a finish begins and ends, and what a suspended finish waits for.
 
 use super::{Awaited, ENABLED, Event, HookSlot, SLOTS, Site, key_of, notice};
 use crate::raw::Scheduler;
@@ -9,7 +9,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
 
-/// Lives in a finish's future.
+/// Lives in a finish's future. It is filled by the first poll that is observed, and has no size unless `ENABLED`.
 pub(in crate::raw) struct FinishWatch([Option<Arc<Watched>>; SLOTS]);
 
 struct Watched {
@@ -110,8 +110,8 @@ impl PollGuard {
     #[inline(never)]
     #[expect(clippy::boxed_local, reason = "keeps the deallocation out of the callers' hot path")]
     pub(in crate::raw) fn suspend(self: Box<Self>, owner: Option<&ScopeOwner>, in_body: bool, waker: &Waker) {
-        let trailer = owner.map(ScopeOwner::scope);
-        let trailer = trailer.as_ref().and_then(|scope| scope.trailer());
+        let scope = owner.map(ScopeOwner::scope);
+        let trailer = scope.as_ref().and_then(|scope| scope.trailer());
         let keeps = |kept: &Waker| kept.will_wake(waker);
         if trailer.is_some_and(|trailer| trailer.synced.lock().waker.as_ref().is_some_and(keeps)) {
             let Watched { hook_slot, site, .. } = &*self.watched;

@@ -1,4 +1,6 @@
-//! Logical tasks: code that its parent runs as a plain call, but that might have run in parallel.
+//! Logical tasks: code that its parent runs as a plain call, but that might have run in parallel, such as one
+//! iteration of a loop. Observers see each as a child, so that what they find does not depend on how a loop was
+//! split.
 
 use super::{Event, SLOTS, Site, may_be_observed};
 use crate::raw::hooks::{HookSet, Start};

@@ -1,5 +1,9 @@
 //! What an observing hook hears beyond the life of its task: finishes, orderings, locks and waits.
 //!
+//! The constructs that order or block tasks each keep a `HookSlot`, and report an `Event` with `notice`. Loops mark
+//! their iterations as `Logical` tasks. `analysis` and `model` listen, through a `Hook` that a pool's `Observer`
+//! gives each job. All of that is safe code, open to the whole crate.
+//!
 //! Unless [`ENABLED`], every type here has no size and every call is empty. Otherwise a call costs a null check
 //! while the running task has no hook set.
 #![allow(dead_code, reason = "which parts are used depends on the features")]
@@ -41,9 +45,10 @@ pub(crate) enum Event<'a> {
     EnterFinish { finish: &'a HookSlot, site: Site },
     /// That poll ends. With `ended`, so has every task of the finish, and each has had its `end`.
     LeaveFinish { finish: &'a HookSlot, ended: bool },
-    /// What the task has done comes before whatever acquires the hook slot later. It is told before anybody can.
+    /// What the task has done so far happens before any later `Acquire` of this slot. Hooks hear of it before
+    /// another task can acquire.
     Release(&'a HookSlot, SyncKind),
-    /// What the task does next comes after every release of the hook slot so far.
+    /// What the task does next happens after every `Release` of this slot so far.
     Acquire(&'a HookSlot, SyncKind),
     /// The task has got a lock. Two holders overlap only if neither is `exclusive`.
     Lock { lock: &'a HookSlot, exclusive: bool, sync_kind: SyncKind },
@@ -51,7 +56,9 @@ pub(crate) enum Event<'a> {
     Unlock { lock: &'a HookSlot, exclusive: bool },
     /// The task is the handler of a message. It has acquired `letter`, and holds the lock `actor`.
     Deliver { letter: &'a HookSlot, actor: &'a HookSlot, mailbox: usize },
-    /// The task owes a release of the hook slot on behalf of `party`, or nobody does any more.
+    /// With `is_owed`, the task is the one that must release the slot for `party`, such as a phaser's registration.
+    /// Without, nobody owes that any more. The search for deadlocks follows these from a waiter to whom it waits
+    /// for.
     Claim { hook_slot: &'a HookSlot, party: u64, is_owed: bool },
     /// Whether an actor keeps a clone of the task's waker, which it uses only during [`Awaited::Mail`].
     SpareWaker(bool),
@@ -82,7 +89,7 @@ pub(crate) enum Awaited<'a> {
     Finish(&'a HookSlot),
     /// Nothing: a finish keeps the waker only to hear of its cancellation.
     Cancellation,
-    /// A release of the hook slot, by whoever owes it.
+    /// A `Release` of this slot, by whoever has a `Claim` on it.
     Release(&'a HookSlot, SyncKind),
     /// An answer from this actor, or from whomever it passed the request to.
     Reply(&'a HookSlot),
@@ -113,7 +120,8 @@ pub(crate) fn notice<'a>(event: impl FnOnce() -> Event<'a>) {
     }
 }
 
-/// Has the running task stand still in its observers' eyes, while its thread blocks for its children.
+/// Pauses the running task's hooks until the guard is dropped, so that observers do not count the time for which
+/// its thread blocks as its work.
 pub(super) fn stand_aside() -> Option<Switch<'static>> {
     Logical::is_wanted().then(|| Switch::to(None))
 }

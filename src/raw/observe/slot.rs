@@ -1,4 +1,4 @@
-//! A place on a promise, phase, lock or finish in which hooks keep what they know of it.
+//! Room on a promise, phase, lock or finish, in which hooks keep what they know of it.
 
 use super::{Awaited, Event, SLOTS, Site, SyncKind, key_of, notice};
 use std::any::Any;
@@ -22,7 +22,7 @@ impl HookSlot {
     pub(crate) fn note<T: Any + Send + Sync>(&self, make: impl Fn() -> T) -> &T {
         let mut hook_slot = self;
         loop {
-            let slot = hook_slot.0.first().expect("no hook hears of a beacon unless `ENABLED`");
+            let slot = hook_slot.0.first().expect("no hook sees a slot unless `ENABLED`");
             let note = slot.get_or_init(|| Box::new(Note { value: Box::new(make()), next: HookSlot::new() }));
             match note.value.downcast_ref() {
                 Some(value) => return value,

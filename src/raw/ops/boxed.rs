@@ -42,7 +42,7 @@ impl<F> Boxed<F> {
     /// The frame came from `new`, and is not used again.
     #[inline(always)]
     unsafe fn destroy(frame: NonNull<Slot<F>>) {
-        // SAFETY: as above.
+        // SAFETY: the frame holds a future, which the caller gives up.
         unsafe {
             let _free = alloc::FreeOnDrop::new(frame);
             frame.cast::<F>().drop_in_place();
@@ -53,7 +53,7 @@ impl<F> Boxed<F> {
     #[inline(never)]
     fn abandon(&mut self) {
         if let Some(frame) = self.frame.take() {
-            // SAFETY: it was ours.
+            // SAFETY: the frame came from `new`, and we have just taken the only pointer to it.
             unsafe { Self::destroy(frame) }
         }
     }
@@ -70,7 +70,7 @@ impl<F: Future> Future for Boxed<F> {
         // SAFETY: the future is ours, and stays in its frame until it is dropped.
         let value = ready!(unsafe { Pin::new_unchecked(frame.cast::<F>().as_mut()) }.poll(cx));
         self.frame = None;
-        // SAFETY: it was ours.
+        // SAFETY: the frame came from `new`, and `self` no longer points to it.
         unsafe { Self::destroy(frame) };
         Poll::Ready(value)
     }

@@ -8,6 +8,8 @@ use crate::raw::task::{AfterPoll, Joinable, Poller, Runnable, Snapshot, Task, VT
 use crate::raw::worker::Current;
 use std::task::{Poll, Waker};
 
+/// Makes a task of a branch, with a unit of `scope`. The join keeps the handle.
+///
 /// # Safety
 /// `branch` is private, matches `vtable`, and holds a future that may become a task of `scope`, the current one.
 pub(super) unsafe fn start_branch(
@@ -18,17 +20,19 @@ pub(super) unsafe fn start_branch(
     hook_set: Option<HookSet>,
 ) -> Runnable {
     current.take_unit(scope);
-    // SAFETY: as above.
+    // SAFETY: the frame is private, and it starts `ACTIVE` (T2) with the unit just taken.
     unsafe {
         branch.init(Snapshot::JOINABLE, vtable, scope, hook_set);
         Runnable::new(branch)
     }
 }
 
-/// Makes a task of a branch that was polled inline, and so shares any hook set. Returns it if it is unfinished.
+/// Makes a task of a branch that was polled inline, and so shares its parent's hook set. Returns it if it is
+/// unfinished.
 ///
 /// # Safety
-/// As for `start_branch`, except that a branch with an outcome no longer holds its future.
+/// `branch` is private and matches `vtable`. If `progress` is `Pending` it holds an `F` that may become a task of
+/// the current scope, and otherwise it holds no future.
 pub(super) unsafe fn make_task<F: Future>(
     current: &Current,
     branch: Task,
@@ -37,22 +41,26 @@ pub(super) unsafe fn make_task<F: Future>(
 ) -> Option<Runnable> {
     match progress {
         Poll::Pending => {
-            // SAFETY: as above.
+            // SAFETY: the branch is private and still holds its future.
             Some(unsafe { start_branch(current, branch, vtable, current.scope.get()?, HookSet::current()) })
         }
         Poll::Ready(mut outcome) => {
             if let Err(Stop::Failed(failure)) = &mut outcome {
                 failure.set_home(current.scope.get());
             }
-            // SAFETY: as above.
+            // SAFETY: the branch is private and its future is gone.
             unsafe { Joinable::<F>::settle(branch, vtable, outcome, HookSet::current()) };
             None
         }
     }
 }
 
+/// Queues the unfinished branches of a join that was just promoted.
+///
+/// The join is about to return `Pending`, and the joins around it will be promoted in turn. Their offered branches
+/// are queued first, so that the queue keeps its order: outermost and largest at the thieves' end.
 pub(super) fn queue_promoted(current: &Current, first: Option<Runnable>, second: Option<Runnable>) {
-    let Some(worker) = current.worker() else { unreachable!("a branch was polled inline without a seat") };
+    let Some(worker) = current.worker() else { unreachable!("a branch was polled inline without a worker") };
     if first.is_none() && second.is_none() {
         return;
     }
@@ -80,7 +88,7 @@ pub(super) unsafe fn run_as_tasks(current: &Current, first: Runnable, second: Ru
         return order.into_iter().for_each(|branch| worker.push(branch));
     }
     worker.push(second);
-    // SAFETY: as above.
+    // SAFETY: both are tasks of the current scope whose handles the caller has, and neither gets a delivery.
     unsafe {
         match first.run_apart(current, worker.local(), Poller::ItsJoin) {
             AfterPoll::Done if !a.state.load().is_stopped() => _ = b.run_if_recent(current, Poller::ItsJoin),
@@ -90,13 +98,14 @@ pub(super) unsafe fn run_as_tasks(current: &Current, first: Runnable, second: Ru
     }
 }
 
-/// For the holder of the branch's handle.
+/// Cancels a branch that is a task. The caller has its handle, which keeps the frame allocated.
 pub(in crate::raw) fn cancel(branch: Task) {
     if let Some(branch) = claim_by_cancel(branch) {
         branch.resume_to_cancel();
     }
 }
 
+/// Marks a branch as cancelled. If it was suspended, the caller gets the duty to queue it.
 fn claim_by_cancel(branch: Task) -> Option<Runnable> {
     // SAFETY: we set `ACTIVE` (T2).
     branch.state.cancel().then(|| unsafe { Runnable::new(branch) })
@@ -108,11 +117,11 @@ fn claim_by_cancel(branch: Task) -> Option<Runnable> {
 /// The caller has exclusive use of both handles.
 #[track_caller]
 pub(super) unsafe fn watch_both(a: Task, b: Task, waker: &Waker) -> bool {
-    // SAFETY: passed on.
+    // SAFETY: the caller has exclusive use of both handles.
     let (a_is_done, b_is_done) = unsafe { (a.watch(waker), b.watch(waker)) };
     for (branch, is_done) in [(a, a_is_done), (b, b_is_done)] {
         if !is_done {
-            // SAFETY: passed on.
+            // SAFETY: the caller has this branch's handle.
             unsafe { branch.note_wait(|hook_set| Awaited::Branch(hook_set), waker) };
         }
     }
@@ -132,7 +141,7 @@ pub(super) unsafe fn abandon_both(a: Task, b: Task) {
     // Both are marked before either can be destroyed, which might break a promise that the other reads.
     let suspended = [claim_by_cancel(a), claim_by_cancel(b)];
     suspended.into_iter().flatten().for_each(Runnable::resume_to_cancel);
-    // SAFETY: passed on.
+    // SAFETY: the caller gives up both handles.
     unsafe {
         a.detach();
         b.detach();

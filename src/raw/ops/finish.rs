@@ -2,6 +2,10 @@
 //!
 //! A finish has a scope only while it is being polled or has live tasks. If they all end while the body is
 //! suspended, the scope closes, and the next poll opens another under whatever is current then.
+//!
+//! The common case is one poll: open a scope, run the body to its end, run the tasks that it queued, and free the
+//! scope. Otherwise the future keeps a `ScopeOwner`, through which it is woken when the scope drains or is
+//! cancelled.
 
 use super::no_pool::NoPool;
 use crate::raw::DefaultPool;
@@ -34,13 +38,13 @@ union Stage<F: Future> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
-    /// The stage holds the body, and there is no link.
+    /// The stage holds the body, and `owner` is `None`.
     Unpolled,
     /// The stage holds the body, whose destructors may expect a finish around them.
     Suspended,
-    /// The stage holds the output, and there is a link.
+    /// The stage holds the output, and `owner` is `Some`.
     Draining,
-    /// The stage is empty, and there is no link.
+    /// The stage is empty, and `owner` is `None`.
     Spent,
     /// Like `Spent`, and every poll says again that it was cancelled: its task may be polled on for a while.
     Cancelled,
@@ -76,6 +80,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         polled
     }
 
+    /// One poll, apart from what observers hear. Nothing may unwind while the scope is entered.
     #[inline(always)]
     #[track_caller]
     fn poll_scope(this: &mut Self, cx: &mut Context<'_>) -> Poll<Outcome<F::Output>> {
@@ -91,6 +96,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         };
         let (scope, body): (_, *mut F) = (entered.scope, (&raw mut this.stage).cast());
         let mut output = None;
+        // The body of a cancelled finish is not polled again, only dropped.
         if !is_cancelled {
             // SAFETY: in these phases the stage holds the body.
             match catch(|| unsafe { Pin::new_unchecked(&mut *body) }.poll(cx)) {
@@ -104,15 +110,17 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
                 Err(failure) => scope.fail(failure),
             }
         }
-        // SAFETY: as above. Nothing unwinds before the phase says that the body is gone.
+        // The body is dropped inside the scope, so that what its destructors spawn is waited for too.
+        // SAFETY: the stage holds the body, and nothing unwinds before the phase says that it is gone.
         contain(|| unsafe { body.drop_in_place() });
 
         if entered.help() && this.owner.is_none() && scope.trailer().is_none() {
-            // SAFETY: without a link this visit opened the scope, `help` found it alone, and it has no trailer.
+            // SAFETY: with no owner, this poll opened the scope. `help` found it alone, and it has no trailer.
             unsafe { entered.close() };
             this.phase = Phase::Spent;
             return Poll::Ready(output.ok_or(Stop::Cancelled));
         }
+        // Some task was stolen or is suspended, or the scope has a trailer and so may have failed.
         this.stage.output = ManuallyDrop::new(output);
         this.phase = Phase::Draining;
         entered.in_registers().leave_to_drain(&mut this.owner);
@@ -142,6 +150,8 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         })
     }
 
+    /// Drops a finish that has not given its result. Its tasks are cancelled but not waited for: the scope holds
+    /// its parent open until they are gone (S2).
     #[cold]
     #[inline(never)]
     fn abandon(&mut self) {
@@ -180,7 +190,7 @@ impl<F: Future, P: DefaultPool> Drop for RawFinish<F, P> {
 #[inline(never)]
 fn suspend(entered: EnteredScope, owner: &mut Option<ScopeOwner>, waker: &Waker) {
     if owner.is_none() && entered.is_alone() && entered.scope.trailer().is_none() {
-        // SAFETY: without a link this visit opened the scope, which is alone and has no trailer.
+        // SAFETY: with no owner, this poll opened the scope, which is alone and has no trailer.
         return unsafe { entered.close() };
     }
     // After a fork or a yield the next poll is near, and finds any cancellation by itself.

@@ -36,6 +36,8 @@ impl Worker {
         }
     }
 
+    /// Leaves the child where the worker's loop finds it once the parent has returned `Pending`. With `AllChildren`
+    /// the parent yields instead, and so goes behind every child that it has queued.
     #[inline(never)]
     fn step_aside(&self, child: Runnable, first: First) -> Poll<()> {
         self.remote.counters.work_first.bump();
@@ -51,8 +53,8 @@ impl Worker {
         Poll::Pending
     }
 
-    /// A child that ran in place has yielded, or stepped aside for a child of its own. In that case its
-    /// parent must too, or it would overtake them both.
+    /// A child that ran in place must be polled again: it yielded, or stepped aside for a child of its own. In the
+    /// second case its parent must step aside too, or it would overtake them both.
     #[cold]
     fn after_child_stepped_aside(&self, child: Runnable) -> Poll<()> {
         if self.remote.has_forked() {

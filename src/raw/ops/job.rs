@@ -26,7 +26,8 @@ impl<T: Send> Root<T> {
         unsafe { Root::start(scheduler, move |_: Region<'static>| frame) }
     }
 
-    /// Only a pointer to the future is passed around, which spares the stack many copies of a large one.
+    /// Opens a root scope, and queues the future from `make` as its first task. That comes in its frame, which
+    /// spares the stack many copies of a large one.
     ///
     /// # Safety
     /// `'env` lasts until `poll` has returned `Ready` (R1).
@@ -50,7 +51,7 @@ impl<T: Send> Root<T> {
             entered.leave_to_drain(&mut owner);
             contain(|| drop(make));
         } else {
-            // SAFETY: as above.
+            // SAFETY: a root scope begins a region, and `poll` is not `Ready` before it has closed.
             let region = unsafe { Region::of(scope) };
             match catch(|| make(region)) {
                 Ok(frame) => {

@@ -1,8 +1,14 @@
-//! The two-way join.
+//! The two-way join of futures.
 //!
-//! Both branches share one heap frame. The second is put on offer, and then both are polled on the native stack
-//! with the caller's own waker. If either is stolen, suspends or must give way, both become tasks. An unfinished
-//! one is then polled again with a waker of its own, so a wake never has to walk a chain of joins.
+//! Both branches share one heap allocation, a `Pair` of task frames with no headers yet. The second is offered to
+//! thieves, and then both are polled on the native stack with the caller's own waker, as plain calls. Nearly every
+//! join ends like that, and no task ever existed.
+//!
+//! If a branch is stolen, suspends, panics or must give way, the join is *promoted*: both branches become tasks,
+//! and the join keeps their handles. An unfinished one is then polled again with a waker of its own, so a wake
+//! never has to walk a chain of joins.
+//!
+//! Models: `thief_against_owner_of_a_branch`, `stolen_branch_woken_onto_its_owner`.
 
 use super::branch::{
     abandon_both, cancel, first_cause, make_task, queue_promoted, run_as_tasks, start_branch, watch_both,
@@ -42,6 +48,7 @@ enum Phase {
     Fresh,
     /// Both branches are tasks, and the join has their handles.
     Tasks,
+    /// The result has been given, and the join no longer has a claim to the pair.
     Over,
     /// Like `Over`, and every poll says again that it was cancelled: its task may be polled on for a while.
     Cancelled,
@@ -55,7 +62,7 @@ unsafe impl<A: Future, B: Future> Sync for RawJoin<A, B> {}
 impl<A: Future, B: Future> Pair<A, B> {
     // SAFETY: the caller of `free` gives up the first frame of a pair.
     const A: VTable = Joinable::<A>::vtable(|a| unsafe { Self::free_frame(a, offset_of!(Self, a)) });
-    // SAFETY: likewise for the second.
+    // SAFETY: the caller of `free` gives up the second frame of a pair.
     const B: VTable = Joinable::<B>::vtable(|b| unsafe { Self::free_frame(b, offset_of!(Self, b)) });
     const B_WITH_HOOKS: VTable = VTable { shares_hook_set: true, ..Self::B };
 
@@ -66,6 +73,10 @@ impl<A: Future, B: Future> Pair<A, B> {
         (at(offset_of!(Self, a)), at(offset_of!(Self, b)))
     }
 
+    /// Gives up one of the two frames, and frees the pair with the last.
+    ///
+    /// # Safety
+    /// `frame` lies at `offset` in a pair of this type that has been promoted, and its last reference has gone.
     unsafe fn free_frame(frame: Task, offset: usize) {
         // SAFETY: the frame lies at `offset` in its pair, and AcqRel puts every use of both before the free.
         unsafe {
@@ -79,7 +90,7 @@ impl<A: Future, B: Future> Pair<A, B> {
     /// Runs both branches inline and frees the pair, or else returns `None` with both made tasks.
     ///
     /// # Safety
-    /// The pair is fresh, and its branches may become tasks of `scope`, the current one (R2).
+    /// The pair is `Phase::Fresh`, and its branches may become tasks of `scope`, the current one (R2).
     #[inline(always)]
     #[track_caller]
     unsafe fn start(
@@ -89,9 +100,10 @@ impl<A: Future, B: Future> Pair<A, B> {
         cx: &mut task::Context<'_>,
     ) -> Option<(A::Output, B::Output)> {
         let (a, b) = Self::branches(pair);
-        // SAFETY: each branch is polled only while it is private, and `b` is withdrawn on every path, since
-        // `drive` does not unwind.
+        // SAFETY: each branch is polled only while it is private: `a` is never offered, and `b` is polled only once
+        // it has been withdrawn. It is withdrawn on every path, since `drive` does not unwind.
         unsafe {
+            // Inline work needs a worker with stack to spare, and branches that can share their parent's hooks.
             let (local, vtable) = match current.local_with_stack() {
                 Some(local) if current.hook_set.get().is_none() => (local, &Self::B),
                 Some(local) if share_hook_set(b) => (local, &Self::B_WITH_HOOKS),
@@ -101,11 +113,15 @@ impl<A: Future, B: Future> Pair<A, B> {
                 }
             };
             local.counters.tasks.bump();
+            // From here until `withdraw`, a thief may make a task of `b` and run it.
             let offer = local.offer(b, vtable, scope);
+            // One load tells whether an idle worker wants to hear of `b`, or this worker must give way. In the
+            // second case neither branch starts, and both are queued.
             if local.has_requests() && !answer_requests() {
                 Self::first_stalled(pair, offer, Poll::Pending);
                 return None;
             }
+            // Run `a`. The joins inside it offer and withdraw their own branches above ours.
             let first = match drive(Joinable::<A>::future(a), cx) {
                 Poll::Ready(Ok(first)) => first,
                 first => {
@@ -113,10 +129,13 @@ impl<A: Future, B: Future> Pair<A, B> {
                     return None;
                 }
             };
+            // `a` is done, so take `b` back. If that fails it is already a task: a thief took it, or a join inside
+            // `a` had to queue every offered branch. We keep `a`'s value in its frame, and wait for `b`.
             if !local.withdraw(offer) {
                 Self::promote(pair, Poll::Ready(Ok(first)), None);
                 return None;
             }
+            // `b` is private again, and nobody else ever saw the pair.
             match drive(Joinable::<B>::future(b), cx) {
                 Poll::Ready(Ok(second)) => {
                     alloc::free(pair);
@@ -130,22 +149,26 @@ impl<A: Future, B: Future> Pair<A, B> {
         }
     }
 
+    /// Promotes a join whose first branch gave no value, or was not started.
+    ///
     /// # Safety
-    /// As for `promote`, with `b` still on offer at index `offer`.
+    /// As for `promote`, and `b` was offered at index `offer` and has not been withdrawn.
     #[cold]
     #[inline(never)]
     unsafe fn first_stalled(pair: NonNull<Self>, offer: usize, first: Poll<Outcome<A::Output>>) {
-        // SAFETY: passed on.
+        // SAFETY: any join inside `a` has withdrawn its own offer, so ours is the newest. `promote` is told whether
+        // `b` is still private.
         unsafe {
             let b_is_ours = Current::get().local().is_some_and(|local| local.withdraw(offer));
             Self::promote(pair, first, b_is_ours.then_some(Poll::Pending));
         }
     }
 
-    /// Makes tasks of the branches, given how far each got. `None` says that `b` already is one.
+    /// Makes tasks of the branches, given how far each got. A `second` of `None` says that `b` already is one.
     ///
     /// # Safety
-    /// As for `start`, except that a branch with an outcome no longer holds its future.
+    /// The branches may become tasks of the current scope (R2), and `b` is no longer on offer. A branch that is
+    /// `Pending` is private and holds its future. One that is `Ready` is private and holds nothing.
     #[cold]
     #[inline(never)]
     unsafe fn promote(
@@ -158,7 +181,8 @@ impl<A: Future, B: Future> Pair<A, B> {
         let a_stopped = matches!(first, Poll::Ready(Err(_)));
         let b_was_taken = second.is_none();
         let a_is_done = first.is_ready();
-        // SAFETY: as above. The join still has both handles, so neither frame can be freed before the write.
+        // SAFETY: each branch that `make_task` gets is private, and is as its progress says. A stolen `b` may be
+        // running or done, but the join has its handle, so nothing reads `frames` before this write.
         let (first, second) = unsafe {
             (&raw mut (*pair.as_ptr()).frames).write(AtomicU8::new(2));
             let first = make_task::<A>(current, a, &Self::A, first);
@@ -174,25 +198,27 @@ impl<A: Future, B: Future> Pair<A, B> {
         }
     }
 
-    /// The way for joins that cannot put a branch on offer, or whose branches need hook sets of their own.
+    /// The slow path, for a join that cannot offer a branch, or whose branches need hook sets of their own.
     ///
     /// # Safety
-    /// As for `start`.
+    /// The pair is `Phase::Fresh`, and its branches may become tasks of `scope`, the current one (R2).
     #[cold]
     #[inline(never)]
     #[track_caller]
     unsafe fn start_as_tasks(pair: NonNull<Self>, current: &Current, scope: ScopePtr) {
         let hook_sets =
             [HookSet::for_child(current, Start::Branch), HookSet::for_child(current, Start::Branch)];
-        // SAFETY: as above, and the join has both handles.
+        // SAFETY: the pair is fresh, and the join has the handles of the tasks that `init_both` makes.
         unsafe {
             let (first, second) = Self::init_both(pair, current, scope, hook_sets);
             run_as_tasks(current, first, second);
         }
     }
 
+    /// Makes tasks of both branches, and leaves their handles to the join.
+    ///
     /// # Safety
-    /// As for `start`.
+    /// The pair is `Phase::Fresh`, and its branches may become tasks of `scope`, the current one (R2).
     unsafe fn init_both(
         pair: NonNull<Self>,
         current: &Current,
@@ -200,7 +226,7 @@ impl<A: Future, B: Future> Pair<A, B> {
         [first, second]: [Option<HookSet>; 2],
     ) -> (Runnable, Runnable) {
         let (a, b) = Self::branches(pair);
-        // SAFETY: as above.
+        // SAFETY: the pair is private, and each frame holds its future and gets its own vtable.
         unsafe {
             (&raw mut (*pair.as_ptr()).frames).write(AtomicU8::new(2));
             (
@@ -254,13 +280,15 @@ impl<A: Future, B: Future> RawJoin<A, B> {
         both
     }
 
-    /// Repeats what is so once either path has given the result. The compiler can then leave out the drop.
+    /// For a caller that has got the result, by either path. The phase is `Over` already, but the compiler cannot
+    /// see that through `poll_tasks`. Storing it again lets it delete the check in `drop`.
     #[inline(always)]
     pub(crate) fn confirm_over(&mut self) {
         debug_assert!(self.phase == Phase::Over);
         self.phase = Phase::Over;
     }
 
+    /// The slow path: waits for both tasks. If one stops, the other is cancelled, and is still waited for.
     #[track_caller]
     pub(crate) fn poll_tasks(&mut self, waker: &Waker) -> Poll<Outcome<(A::Output, B::Output)>> {
         if self.phase == Phase::Cancelled {
@@ -297,6 +325,8 @@ impl<A: Future, B: Future> RawJoin<A, B> {
         Poll::Ready(outcome)
     }
 
+    /// Drops a join that has not given its result. Branches that are tasks are cancelled, and the enclosing finish
+    /// waits for them. Unpolled ones are dropped here, unless that would nest too deeply.
     #[cold]
     #[inline(never)]
     fn abandon(&mut self) {

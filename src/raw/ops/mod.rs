@@ -1,4 +1,9 @@
-//! The operations that start tasks and wait for them. Each is the raw form of a public call.
+//! The operations that start tasks and wait for them, built from the core's other folders. Each is the raw form of
+//! a public call.
+//!
+//! Everything that the rest of the crate gets from here is safe to call: the constructors check `Send` and the
+//! lifetimes, and the first poll checks the region (R2). `spawn` and `future` are methods of `Region`. Of the core,
+//! only `sync` uses this folder, to block a thread.
 
 mod boxed;
 mod branch;

@@ -1,4 +1,5 @@
-//! The body of a `seq` clause that holds: a future on the heap that its parent polls, with a hook set of its own.
+//! The body of a `seq` clause that holds: a future on the heap that its parent polls like a call. It is never a
+//! task, but hooks see it as a child, so it has a hook set of its own.
 
 use crate::raw::alloc;
 use crate::raw::hooks::{HookSet, Start};
@@ -9,7 +10,8 @@ use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
 
-/// Of the frame's header only the hook set is written, unless it is kept to hold the outcome for a handle.
+/// Keeps the future in a task's frame, so that `poll_into_handle` can leave the outcome there. Until then, the only
+/// part of the header that is initialised is the hook set, and the `Task` must not be dereferenced.
 pub(crate) struct InPlace<F: Future> {
     /// `None` once the future is gone.
     frame: Option<Task>,
@@ -63,7 +65,7 @@ impl<F: Future> InPlace<F> {
         let frame = self.frame();
         let value = ready!(self.poll_in_frame(cx));
         self.frame = None;
-        // SAFETY: the frame was ours.
+        // SAFETY: the frame came from `new`, and `self` no longer points to it.
         unsafe { Self::destroy(frame) };
         Poll::Ready(value)
     }
@@ -94,7 +96,7 @@ impl<F: Future> InPlace<F> {
     /// The frame came from `new`, and is not used again.
     #[inline(always)]
     unsafe fn destroy(frame: Task) {
-        // SAFETY: so it holds a future and a hook set.
+        // SAFETY: a frame from `new` holds a future and a hook set, which the caller gives up.
         unsafe {
             let _free = alloc::FreeOnDrop::new(frame.0.cast::<Joinable<F>>());
             drop_body(Joinable::<F>::future(frame), &hook_set_of(frame).read());
@@ -105,7 +107,7 @@ impl<F: Future> InPlace<F> {
     #[inline(never)]
     fn abandon(&mut self) {
         if let Some(frame) = self.frame.take() {
-            // SAFETY: the frame was ours.
+            // SAFETY: the frame came from `new`, and we have just taken the only pointer to it.
             unsafe { Self::destroy(frame) }
         }
     }
@@ -143,6 +145,8 @@ fn poll_with_hooks<F: Future>(
     }
 }
 
+/// Drops a body under its own hook set, and tells the hooks that it has ended.
+///
 /// # Safety
 /// The caller owns `future`, and does not use it again.
 #[inline(always)]
@@ -155,7 +159,7 @@ pub(super) unsafe fn drop_body<F>(future: *mut F, hook_set: &Option<HookSet>) {
             hook_set.end();
         });
     }
-    // SAFETY: as above.
+    // SAFETY: the caller gives the future up, and either arm calls this once.
     let drop_future = move || unsafe { future.drop_in_place() };
     match hook_set {
         Some(hook_set) => with_hooks(hook_set.clone(), drop_future),

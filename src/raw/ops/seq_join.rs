@@ -33,7 +33,7 @@ enum Phase {
     Over,
 }
 
-// SAFETY: `new` demands `Send` bodies, and that of the one output that is kept.
+// SAFETY: `new` demands that both bodies are `Send`, and the first output, which is kept between polls.
 unsafe impl<A: Future, B: Future> Send for InOrder<A, B> {}
 // SAFETY: a shared reference reaches nothing.
 unsafe impl<A: Future, B: Future> Sync for InOrder<A, B> {}

@@ -29,7 +29,7 @@ impl<'env> Region<'env> {
              ask for more with `Builder::places`"
         );
         let hook_set = HookSet::for_child(current, Start::Spawn);
-        // SAFETY: as in `spawn`.
+        // SAFETY: the future is `Send`, and the current scope lies in the region that it borrows from (R2).
         let task = unsafe { Detached::start(frame, current, scope, hook_set) };
         if place == current.place.get() {
             current.push_new(task);
@@ -60,7 +60,8 @@ impl<'env> Region<'env> {
         let current = Current::get();
         let scope = self.id.scope_for(current, call);
         let hook_set = HookSet::for_child(current, Start::Future);
-        // SAFETY: as in `spawn`, and the same holds for the output.
+        // SAFETY: the future and its output are `Send`, and the current scope lies in the region that they borrow
+        // from (R2).
         let (task, handle) = unsafe { Joinable::start(frame, Snapshot::JOINABLE, current, scope, hook_set) };
         current.push_new(task);
         handle
