@@ -4,7 +4,7 @@
 //! there is. From `DRAINED` it can later fall asleep without the lock. Whoever gives it something to do marks
 //! `NEWS` under the lock, and wakes it afterwards if it was asleep.
 //!
-//! A sender that finds a mailbox full leaves its message in the line, and the actor moves it up, so a sender that
+//! A sender that finds a mailbox full leaves its message in the queue, and the actor moves it up, so a sender that
 //! is slow to return delays no other.
 //!
 //! A lone message for an actor that has run out of them goes through the *hatch*, which lies beside the lock. So a
@@ -16,7 +16,7 @@ use super::observed::{Beacons, Letter};
 use crate::primitives::atomic::{AtomicU8, Ordering::Relaxed};
 use crate::primitives::{Mutex, MutexGuard};
 use crate::raw::contain;
-use crate::wait::queue::Line;
+use crate::wait::queue::WaitQueue;
 use std::collections::VecDeque;
 use std::sync::OnceLock;
 use std::task::Waker;
@@ -67,7 +67,7 @@ pub(super) struct Mailbox<M> {
     pub(super) messages: VecDeque<Letter<M>>,
     pub(super) capacity: Option<usize>,
     /// Empty unless `messages` is full.
-    pub(super) senders: Line<Letter<M>>,
+    pub(super) senders: WaitQueue<Letter<M>>,
 }
 
 impl<M> Mailbox<M> {
@@ -81,7 +81,8 @@ impl<M> Mailbox<M> {
 
 impl<M> Post<M> {
     pub(super) fn new(capacities: Vec<Option<usize>>) -> Self {
-        let mailbox = |capacity| Mailbox { messages: VecDeque::new(), capacity, senders: Line::default() };
+        let mailbox =
+            |capacity| Mailbox { messages: VecDeque::new(), capacity, senders: WaitQueue::default() };
         let mailboxes: Vec<Mailbox<M>> = capacities.into_iter().map(mailbox).collect();
         Post {
             mailboxes: mailboxes.len(),

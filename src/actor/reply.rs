@@ -1,9 +1,8 @@
 //! The answer to a request. Unlike a promise's value, it moves to its one reader.
 
 use crate::error::{Error, ErrorKind};
-use crate::primitives::Mutex;
 use crate::raw::observe::{self, Awaited, Event, HookSlot, SyncKind};
-use crate::wait::wake_all;
+use crate::wait::oneshot::Oneshot;
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
@@ -22,19 +21,13 @@ pub(super) struct Answer<R> {
 }
 
 struct Exchange<R> {
-    slot: Mutex<Slot<R>>,
+    /// Gets `None` if the reply is dropped unsent.
+    answer: Oneshot<Option<R>>,
     hook_slot: HookSlot,
 }
 
-struct Slot<R> {
-    is_settled: bool,
-    value: Option<R>,
-    asker: Option<Waker>,
-}
-
 pub(super) fn pair<R>(asked_at: &'static Location<'static>) -> (Reply<R>, Answer<R>) {
-    let slot = Mutex::new(Slot { is_settled: false, value: None, asker: None });
-    let exchange = Arc::new(Exchange { slot, hook_slot: HookSlot::new() });
+    let exchange = Arc::new(Exchange { answer: Oneshot::new(), hook_slot: HookSlot::new() });
     (Reply { exchange: exchange.clone(), value: None }, Answer { exchange, asked_at })
 }
 
@@ -49,11 +42,7 @@ impl<R> Drop for Reply<R> {
     /// Every request is settled here, with a value or without.
     fn drop(&mut self) {
         self.exchange.hook_slot.release(SyncKind::Actor);
-        let mut slot = self.exchange.slot.lock();
-        (slot.is_settled, slot.value) = (true, self.value.take());
-        let asker = slot.asker.take();
-        drop(slot);
-        wake_all(asker);
+        self.exchange.answer.send(self.value.take());
     }
 }
 
@@ -62,17 +51,11 @@ opaque_debug!(Reply<R>);
 impl<R> Answer<R> {
     /// Every asker suspends here.
     pub(super) fn poll(&self, actor: &HookSlot, waker: &Waker) -> Poll<Result<R, Error>> {
-        let mut kept = Some(waker.clone());
-        let mut slot = self.exchange.slot.lock();
-        if !slot.is_settled {
-            std::mem::swap(&mut slot.asker, &mut kept);
-            drop(slot);
+        let Poll::Ready(value) = self.exchange.answer.poll(waker) else {
             let key = observe::key_of(&self.exchange.hook_slot);
             observe::notice(|| Event::Wait { key, on: Awaited::Reply(actor), waker, site: self.asked_at });
             return Poll::Pending;
-        }
-        let value = slot.value.take();
-        drop(slot);
+        };
         self.exchange.hook_slot.acquire(SyncKind::Actor);
         Poll::Ready(value.ok_or_else(|| {
             let message = format!(

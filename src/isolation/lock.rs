@@ -1,17 +1,17 @@
 //! A reader-writer lock whose waiters suspend, and are served in order.
 //!
-//! Whoever frees it grants it to the head of the line, so nobody starves. A waiter that is dropped after that
+//! Whoever frees it grants it to the head of the queue, so nobody starves. A waiter that is dropped after that
 //! grant frees it again.
 //!
 //! Models: `loom-tests/tests/models/isolation.rs`.
 
 use crate::primitives::{CORE_LOOM, Mutex, MutexGuard};
 use crate::raw::observe::HookSlot;
-use crate::wait::queue::{Line, Ticket};
+use crate::wait::queue::{Ticket, WaitQueue};
 use crate::wait::wake_all;
 use std::task::{Poll, Waker};
 
-/// A holder is usually running a short body, and a line, once formed, costs each section a suspension.
+/// A holder is usually running a short body, and a queue, once formed, costs each section a suspension.
 const RETRIES: usize = if CORE_LOOM || cfg!(miri) { 0 } else { 8 };
 
 /// The pause before a retry, in spin-loop hints.
@@ -29,7 +29,7 @@ pub(super) struct Lock(Mutex<State>, pub(super) HookSlot);
 #[derive(Default)]
 struct State {
     holders: Holders,
-    line: Line<Access>,
+    queue: WaitQueue<Access>,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Holders {
 }
 
 impl Lock {
-    /// While it is pending, `ticket` is the caller's place in the line.
+    /// While it is pending, `ticket` is the caller's place in the queue.
     pub(super) fn poll_acquire(
         &self,
         access: Access,
@@ -71,9 +71,9 @@ impl Lock {
         let mut waker = waker.clone();
         let mut state = self.0.lock();
         *ticket = match *ticket {
-            Some(ticket) => state.line.renew(ticket, &mut waker).then_some(ticket),
-            None if state.line.is_empty() && state.holders.try_add(access) => None,
-            None => Some(state.line.join(access, waker)),
+            Some(ticket) => state.queue.renew(ticket, &mut waker).then_some(ticket),
+            None if state.queue.is_empty() && state.holders.try_add(access) => None,
+            None => Some(state.queue.join(access, waker)),
         };
         if ticket.is_some() { Poll::Pending } else { Poll::Ready(()) }
     }
@@ -81,7 +81,7 @@ impl Lock {
     fn acquire_soon(&self, access: Access) -> bool {
         for retries_left in (0..=RETRIES).rev() {
             let mut state = self.0.lock();
-            if !state.line.is_empty() {
+            if !state.queue.is_empty() {
                 break;
             }
             if state.holders.try_add(access) {
@@ -101,23 +101,23 @@ impl Lock {
         Lock::pass_on(state);
     }
 
-    /// Leaves the line, or frees the lock if it was granted meanwhile.
+    /// Leaves the queue, or frees the lock if it was granted meanwhile.
     pub(super) fn give_up(&self, access: Access, ticket: Ticket) {
         let mut state = self.0.lock();
-        let waiter = state.line.leave(ticket);
+        let waiter = state.queue.leave(ticket);
         if waiter.is_none() {
             state.holders.remove(access);
         }
         Lock::pass_on(state);
     }
 
-    /// Grants the lock to as many from the head of the line as can share it.
+    /// Grants the lock to as many from the head of the queue as can share it.
     fn pass_on(mut state: MutexGuard<'_, State>) {
-        let State { holders, line } = &mut *state;
-        if line.is_empty() {
+        let State { holders, queue } = &mut *state;
+        if queue.is_empty() {
             return;
         }
-        let served = std::iter::from_fn(|| line.serve_if(|&access| holders.try_add(access)));
+        let served = std::iter::from_fn(|| queue.serve_if(|&access| holders.try_add(access)));
         let woken: Vec<Waker> = served.map(|(_, waker)| waker).collect();
         drop(state);
         wake_all(woken);

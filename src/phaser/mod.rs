@@ -5,9 +5,8 @@
 
 mod accumulator;
 mod observed;
-mod regulars;
 mod single;
-mod sleepers;
+mod standing;
 mod state;
 mod steps;
 mod tally;
@@ -239,7 +238,7 @@ impl Phaser {
             self.note_signal();
             let mut state = self.hub.lock();
             self.progress.signal(&mut state);
-            self.hub.settle(state, self.progress.regular());
+            self.hub.settle(state, self.progress.standing());
         }
     }
 

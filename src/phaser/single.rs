@@ -81,7 +81,7 @@ impl Phaser {
         }
         single.offers += 1;
         self.progress.signal(&mut state);
-        self.hub.settle(state, self.progress.regular());
+        self.hub.settle(state, self.progress.standing());
         Poll::Ready(())
     }
 }
@@ -123,7 +123,7 @@ impl Drop for Offer<'_> {
                 single.offers -= 1;
                 self.is_chosen || single.offers == 0
             });
-            hub.settle(state, self.phaser.progress.regular());
+            hub.settle(state, self.phaser.progress.standing());
         }
     }
 }

@@ -5,17 +5,17 @@
 //! The number of completed phases is also published outside the lock, so that a woken task need not take it.
 //!
 //! Most arrivals at a barrier take no lock either. The lock's holder may issue *passes* for all but one of the
-//! signals that the phase lacks. A [regular](super::regulars) signals by taking one, and so is never the last.
-//! The next holder withdraws those that are left, and counts the others as signals before it does anything else.
+//! signals that the phase lacks. A member with a [standing waker](super::standing) signals by taking one, and so is
+//! never the last. The next holder withdraws those that are left, and counts the others as signals before it does
+//! anything else.
 //!
 //! Models: `loom-tests/tests/models/phasers.rs`.
 
 use super::observed::Phases;
-use super::regulars::{Regular, Regulars};
-use super::sleepers::Sleepers;
+use super::standing::{StandingWaker, StandingWakers};
 use super::tally::Tally;
 use crate::primitives::atomic::{AtomicIsize, AtomicU64, Ordering::*};
-use crate::primitives::{Mutex, MutexGuard, Padded};
+use crate::primitives::{Mutex, MutexGuard, Padded, WakerSet};
 use crate::raw::contain;
 use crate::wait::wake_all;
 use std::panic::Location;
@@ -42,9 +42,9 @@ pub(super) struct State {
     /// The statement that holds back the phase `completed`.
     pub(super) single: Option<Single>,
     /// All wait for the phase `completed`: nobody can have passed it.
-    pub(super) awaiting_phase: Sleepers,
-    pub(super) awaiting_room: Sleepers,
-    pub(super) regulars: Regulars,
+    pub(super) awaiting_phase: WakerSet,
+    pub(super) awaiting_room: WakerSet,
+    pub(super) standing: StandingWakers,
     passes_issued: usize,
 }
 
@@ -100,7 +100,7 @@ impl Hub {
         }
     }
 
-    /// Signals for a regular that owes a signal, which can only be that of the phase `completed`.
+    /// Signals for a member that has a standing waker and owes a signal, which can only be for the phase `completed`.
     #[inline]
     pub(super) fn take_pass(&self) -> bool {
         self.passes.fetch_sub(1, Release) > 0
@@ -115,29 +115,29 @@ impl Hub {
     /// Ends a change to the signallers or the single statement: completes what can be, and wakes its waiters.
     /// `caller` is awake, and needs no wake.
     #[inline]
-    pub(super) fn settle(&self, state: MutexGuard<'_, State>, caller: Option<&Regular>) {
+    pub(super) fn settle(&self, state: MutexGuard<'_, State>, caller: Option<&StandingWaker>) {
         if state.signallers.slowest() > state.completed {
             self.change_phase(state, caller);
         }
     }
 
-    fn change_phase(&self, mut state: MutexGuard<'_, State>, caller: Option<&Regular>) {
-        let mut regulars = Regulars::default();
+    fn change_phase(&self, mut state: MutexGuard<'_, State>, caller: Option<&StandingWaker>) {
+        let mut standing = StandingWakers::default();
         match &mut state.single {
             Some(Single { stage: stage @ Stage::AwaitsSignals, .. }) => *stage = Stage::Due,
             Some(_) => return,
             None => {
                 state.completed = state.signallers.slowest();
                 self.completed.store(state.completed, Release);
-                regulars = state.regulars.clone();
+                standing = state.standing.clone();
             }
         }
         let woken = state.awaiting_phase.take();
         drop(state);
         wake_all(woken.into_iter().map(|(_, waker)| waker));
-        for regular in regulars.iter().filter(|&each| caller.is_none_or(|caller| !std::ptr::eq(each, caller)))
+        for member in standing.iter().filter(|&each| caller.is_none_or(|caller| !std::ptr::eq(each, caller)))
         {
-            contain(|| regular.waker.wake_by_ref());
+            contain(|| member.waker.wake_by_ref());
         }
     }
 

@@ -1,11 +1,11 @@
 //! The steps of one registration: joining, signalling, waiting and leaving.
 
 use super::observed::Party;
-use super::regulars::Regular;
-use super::sleepers::Bed;
+use super::standing::StandingWaker;
 use super::state::{Hub, State};
 use super::{Mode, Phaser};
 use crate::primitives::MutexGuard;
+use crate::primitives::WakerKey;
 use crate::raw::observe;
 use crate::wait::heed_cancellation;
 use std::future::poll_fn;
@@ -18,16 +18,16 @@ use std::task::{Context, Poll, Waker, ready};
 pub(super) struct Progress {
     pub(super) signalled: u64,
     pub(super) waited: u64,
-    phase_bed: Option<Bed>,
-    room_bed: Option<Bed>,
-    regular: Option<Arc<Regular>>,
+    phase_key: Option<WakerKey>,
+    room_key: Option<WakerKey>,
+    standing: Option<Arc<StandingWaker>>,
     pub(super) party: Party,
 }
 
 impl Progress {
     #[inline]
-    pub(super) fn regular(&self) -> Option<&Regular> {
-        self.regular.as_deref()
+    pub(super) fn standing(&self) -> Option<&StandingWaker> {
+        self.standing.as_deref()
     }
 
     /// Every signal that takes no pass is given here.
@@ -40,7 +40,7 @@ impl Progress {
     /// Lists a waiter for one phase. Returns a waker to drop once the lock is released.
     #[inline]
     pub(super) fn await_phase(&mut self, state: &mut State, waker: Waker) -> Option<Waker> {
-        state.awaiting_phase.enlist(&mut self.phase_bed, waker)
+        state.awaiting_phase.enlist(&mut self.phase_key, waker)
     }
 
     /// Locks the phaser once its bound allows one more signal. Every wait for room suspends here.
@@ -58,7 +58,7 @@ impl Progress {
             let waker = waker.clone();
             let mut state = hub.lock();
             if !has_room(&state) {
-                let _earlier = state.awaiting_room.enlist(&mut self.room_bed, waker);
+                let _earlier = state.awaiting_room.enlist(&mut self.room_key, waker);
                 drop(state);
                 return Poll::Pending;
             }
@@ -103,7 +103,7 @@ impl Phaser {
             ready!(self.note_arrival(waker));
             let mut state = ready!(self.progress.poll_room(&self.hub, waker));
             self.progress.signal(&mut state);
-            self.hub.settle(state, self.progress.regular());
+            self.hub.settle(state, self.progress.standing());
         }
         Poll::Ready(())
     }
@@ -137,7 +137,7 @@ impl Phaser {
         // Observers must hear of each signal, and take a waker that stays behind for a wait on something foreign.
         let is_barrier = self.mode.waits() && self.hub.bound.is_none() && !observe::may_be_observed();
         if is_barrier && self.owes_signal() {
-            ready!(self.poll_as_regular(waker));
+            ready!(self.poll_at_barrier(waker));
         } else {
             ready!(self.poll_signal(waker));
         }
@@ -145,21 +145,21 @@ impl Phaser {
     }
 
     /// Signals, and suspends unless that was the last signal. From now on `waker` is woken in every phase.
-    fn poll_as_regular(&mut self, waker: &Waker) -> Poll<()> {
-        let is_known = self.progress.regular().is_some_and(|regular| regular.waker.will_wake(waker));
-        let new = (!is_known).then(|| Regular::new(waker.clone()));
+    fn poll_at_barrier(&mut self, waker: &Waker) -> Poll<()> {
+        let is_known = self.progress.standing().is_some_and(|standing| standing.waker.will_wake(waker));
+        let new = (!is_known).then(|| StandingWaker::new(waker.clone()));
         let mut earlier = None;
         let mut state = self.hub.lock();
         if let Some(new) = new {
-            state.regulars.add(&new);
-            earlier = self.progress.regular.replace(new);
+            state.standing.add(&new);
+            earlier = self.progress.standing.replace(new);
         }
         if let Some(earlier) = &earlier {
-            state.regulars.remove(earlier);
+            state.standing.remove(earlier);
         }
         self.progress.signal(&mut state);
         if state.signallers.slowest() > state.completed {
-            self.hub.settle(state, self.progress.regular());
+            self.hub.settle(state, self.progress.standing());
             return Poll::Ready(());
         }
         self.hub.issue_passes(&mut state);
@@ -189,7 +189,7 @@ pub(super) fn step(mut poll: impl FnMut(&Waker) -> Poll<()> + Unpin) -> impl Fut
     })
 }
 
-/// The future of [`Phaser::next`]. Both polls of a regular's usual phase end here, with no lock.
+/// The future of [`Phaser::next`]. With a standing waker, both polls of a usual phase end here and take no lock.
 pub(super) struct Next<'a> {
     pub(super) phaser: &'a mut Phaser,
     pub(super) is_unpolled: bool,
@@ -203,13 +203,13 @@ impl Future for Next<'_> {
         let Next { phaser, is_unpolled } = self.get_mut();
         let is_first_poll = std::mem::take(is_unpolled);
         let Phaser { hub, progress, .. } = &mut **phaser;
-        if let Some(regular) = progress.regular().filter(|_| !observe::may_be_observed()) {
+        if let Some(standing) = progress.standing().filter(|_| !observe::may_be_observed()) {
             if progress.signalled > progress.waited {
                 if !is_first_poll && hub.is_complete(progress.waited) {
                     progress.waited += 1;
                     return Poll::Ready(());
                 }
-            } else if regular.waker.will_wake(cx.waker()) && hub.take_pass() {
+            } else if standing.waker.will_wake(cx.waker()) && hub.take_pass() {
                 progress.signalled += 1;
                 return Poll::Pending;
             }
@@ -221,11 +221,11 @@ impl Future for Next<'_> {
 impl Drop for Phaser {
     fn drop(&mut self) {
         self.note_leaving();
-        let Progress { signalled, waited, phase_bed, room_bed, .. } = self.progress;
+        let Progress { signalled, waited, phase_key, room_key, .. } = self.progress;
         let mut state = self.hub.lock();
-        let _wakers = (state.awaiting_phase.withdraw(phase_bed), state.awaiting_room.withdraw(room_bed));
-        if let Some(regular) = self.progress.regular() {
-            state.regulars.remove(regular);
+        let _wakers = (state.awaiting_phase.withdraw(phase_key), state.awaiting_room.withdraw(room_key));
+        if let Some(standing) = self.progress.standing() {
+            state.standing.remove(standing);
         }
         if self.mode.signals() {
             state.signallers.remove(signalled);

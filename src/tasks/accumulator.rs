@@ -1,7 +1,7 @@
 //! Finish accumulators.
 
 use super::finish;
-use super::partials::{self, Key, Ledger};
+use super::partials::{self, Key, Partials};
 use crate::raw::is_doomed;
 use std::iter::{self, Product, Sum};
 use std::marker::PhantomData;
@@ -39,10 +39,10 @@ where
     T: Send + 'static,
     F: Future<Output = ()>,
 {
-    let ledger = Ledger::open(op);
-    gather(&ledger, body).await;
-    match ledger.total() {
-        Some(total) => ledger.combine(identity, total),
+    let partials = Partials::open(op);
+    gather(&partials, body).await;
+    match partials.total() {
+        Some(total) => partials.combine(identity, total),
         None => identity,
     }
 }
@@ -105,9 +105,9 @@ where
     T: PartialOrd + Send + 'static,
     F: Future<Output = ()>,
 {
-    let ledger = Ledger::open(|a, b| if b < a || is_nan(&a) { b } else { a });
-    gather(&ledger, body).await;
-    ledger.total()
+    let partials = Partials::open(|a, b| if b < a || is_nan(&a) { b } else { a });
+    gather(&partials, body).await;
+    partials.total()
 }
 
 /// [`finish_reduce`] for the greatest value, or `None` if none was put. A NaN loses to any number.
@@ -128,9 +128,9 @@ where
     T: PartialOrd + Send + 'static,
     F: Future<Output = ()>,
 {
-    let ledger = Ledger::open(|a, b| if b > a || is_nan(&a) { b } else { a });
-    gather(&ledger, body).await;
-    ledger.total()
+    let partials = Partials::open(|a, b| if b > a || is_nan(&a) { b } else { a });
+    gather(&partials, body).await;
+    partials.total()
 }
 
 fn is_nan<T: PartialOrd>(value: &T) -> bool {
@@ -138,10 +138,10 @@ fn is_nan<T: PartialOrd>(value: &T) -> bool {
 }
 
 async fn gather<T: Send + 'static, F: Future<Output = ()>>(
-    ledger: &Ledger<T>,
+    partials: &Partials<T>,
     body: impl FnOnce(Accumulator<T>) -> F,
 ) {
-    let accumulator = Accumulator { key: ledger.key(), _values: PhantomData };
+    let accumulator = Accumulator { key: partials.key(), _values: PhantomData };
     finish(async move { body(accumulator).await }).await;
 }
 

@@ -3,7 +3,7 @@
 use super::TaskLocal;
 use crate::primitives::Mutex;
 use crate::tasks::{Cx, Handle};
-use crate::wait::queue::{Line, Ticket};
+use crate::wait::queue::{Ticket, WaitQueue};
 use crate::wait::{heed_cancellation, wake_all};
 use std::fmt;
 use std::pin::Pin;
@@ -36,7 +36,7 @@ struct Slots {
 struct Queue {
     taken: usize,
     /// Empty unless every slot is taken. A ticket that has left it owns a slot.
-    waiting: Line<()>,
+    waiting: WaitQueue<()>,
 }
 
 impl Limit {

@@ -55,19 +55,19 @@ impl Key {
     }
 }
 
-/// Keeps an accumulator open.
-pub(super) struct Ledger<T: 'static> {
+/// The finish's hold on an accumulator's partial results. Dropping it closes the accumulator.
+pub(super) struct Partials<T: 'static> {
     key: Key,
     op: Op<T>,
 }
 
-impl<T: Send + 'static> Ledger<T> {
+impl<T: Send + 'static> Partials<T> {
     pub(super) fn open(op: impl Fn(T, T) -> T + Send + Sync + 'static) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let (key, op) = (Key(NEXT.fetch_add(1, Relaxed)), Arc::new(op) as Op<T>);
         let slots = Box::new(Slots { op: op.clone(), by_thread: Vec::new() });
         lock(&OPEN[key.table()]).insert(key, slots);
-        Ledger { key, op }
+        Partials { key, op }
     }
 
     pub(super) fn key(&self) -> Key {
@@ -91,7 +91,7 @@ impl<T: Send + 'static> Ledger<T> {
     }
 }
 
-impl<T> Ledger<T> {
+impl<T> Partials<T> {
     fn close(&self) -> Vec<State<T>> {
         let slots = lock(&OPEN[self.key.table()]).remove(&self.key);
         let Some(slots) = slots.and_then(|slots| slots.downcast::<Slots<T>>().ok()) else {
@@ -101,7 +101,7 @@ impl<T> Ledger<T> {
     }
 }
 
-impl<T> Drop for Ledger<T> {
+impl<T> Drop for Partials<T> {
     fn drop(&mut self) {
         self.close();
     }

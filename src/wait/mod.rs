@@ -1,6 +1,14 @@
-//! Lists of waiting tasks, for the constructs that make tasks wait.
+//! Where the constructs that make tasks wait keep their wakers.
+//!
+//! | Type | Wakes |
+//! |---|---|
+//! | `oneshot::Oneshot` | its one reader, who takes a value |
+//! | `list::Waiters` | everybody, once; a lone waiter costs no allocation |
+//! | `primitives::WakerSet` | everybody, round after round |
+//! | `queue::WaitQueue` | the first to have come |
 
 pub(crate) mod list;
+pub(crate) mod oneshot;
 pub(crate) mod queue;
 
 use crate::raw::{contain, is_cancelled};

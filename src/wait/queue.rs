@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::task::Waker;
 
 /// Lives under its owner's lock, so it hands every waker back instead of waking or dropping it.
-/// A waiter whose ticket is no longer in the line has been served.
-pub(crate) struct Line<T> {
+/// A waiter whose ticket is no longer in the queue has been served.
+pub(crate) struct WaitQueue<T> {
     waiters: BTreeMap<Ticket, (T, Waker)>,
     issued: u64,
 }
@@ -13,13 +13,13 @@ pub(crate) struct Line<T> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u64);
 
-impl<T> Default for Line<T> {
+impl<T> Default for WaitQueue<T> {
     fn default() -> Self {
-        Line { waiters: BTreeMap::new(), issued: 0 }
+        WaitQueue { waiters: BTreeMap::new(), issued: 0 }
     }
 }
 
-impl<T> Line<T> {
+impl<T> WaitQueue<T> {
     pub(crate) fn is_empty(&self) -> bool {
         self.waiters.is_empty()
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::coalesce::Target;
 use super::credit::Pinned;
-use super::inbox::{Arrival, Jobs, Pool};
+use super::inbox::{Arrival, Chores, Pool};
 use super::replies::Token;
 use super::state::EpochState;
 use super::table::{Class, FENCE};
@@ -46,7 +46,7 @@ pub(crate) fn start_task(state: &Arc<EpochState>, task: impl Future<Output = ()>
 
 /// Turns the inbox into tasks of `pool`, on which it runs, until the epoch is over.
 pub(crate) async fn pump(state: Arc<EpochState>, pool: Pool) {
-    while let Some(Jobs { buffers, tasks, flush }) = state.inbox.next(pool).await {
+    while let Some(Chores { buffers, tasks, flush }) = state.inbox.next(pool).await {
         tasks.into_iter().for_each(crate::spawn);
         for _ in 0..buffers {
             crate::spawn(receive(Epoch::for_handlers(&state, pool == Pool::Helpers)));

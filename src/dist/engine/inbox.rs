@@ -50,7 +50,7 @@ struct Queue {
 type Task = BoxFuture<'static, ()>;
 
 /// What a pump has to do.
-pub(crate) struct Jobs {
+pub(crate) struct Chores {
     /// Calls of [`Inbox::oldest`] that are due. A pool runs its newest task first, but buffers keep their order.
     pub buffers: usize,
     pub tasks: Vec<Task>,
@@ -105,7 +105,7 @@ impl Inbox {
     }
 
     /// Whether something is waiting for a worker.
-    pub fn has_jobs(&self) -> bool {
+    pub fn has_chores(&self) -> bool {
         let queue = self.queue.lock();
         !queue.tasks.is_empty() || self.receivers == Pool::Workers && !queue.arrivals.is_empty()
     }
@@ -136,19 +136,19 @@ impl Inbox {
         self.queue.lock().flush_wanted[pool as usize] = false;
     }
 
-    /// The next jobs of `pool`, or `None` once the epoch is over.
-    pub async fn next(&self, pool: Pool) -> Option<Jobs> {
+    /// The next chores of `pool`, or `None` once the epoch is over.
+    pub async fn next(&self, pool: Pool) -> Option<Chores> {
         let ready = || {
             let mut queue = self.queue.lock();
             if queue.stopped {
                 return Some(None);
             }
-            let jobs = Jobs {
+            let chores = Chores {
                 buffers: if pool == self.receivers { mem::take(&mut queue.unclaimed) } else { 0 },
                 tasks: if pool == Pool::Workers { mem::take(&mut queue.tasks) } else { Vec::new() },
                 flush: queue.flush_wanted[pool as usize],
             };
-            (jobs.buffers > 0 || !jobs.tasks.is_empty() || jobs.flush).then_some(Some(jobs))
+            (chores.buffers > 0 || !chores.tasks.is_empty() || chores.flush).then_some(Some(chores))
         };
         self.pumps[pool as usize].until(ready).await
     }

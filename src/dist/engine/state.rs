@@ -231,7 +231,7 @@ impl EpochState {
 
     /// Whether a task that could go on for long should yield: arrivals are waiting, or it is to be cancelled.
     pub fn wants_a_turn(&self) -> bool {
-        self.failure().is_some() || self.inbox.has_jobs()
+        self.failure().is_some() || self.inbox.has_chores()
     }
 
     pub(super) fn header(&self, kind: Kind, value: u64) -> Header {

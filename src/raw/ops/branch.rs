@@ -3,7 +3,7 @@
 use crate::raw::Arrival;
 use crate::raw::hooks::HookSet;
 use crate::raw::observe::Awaited;
-use crate::raw::scope::{Outcome, ScopePtr, Stop};
+use crate::raw::scope::{Failure, Outcome, ScopePtr, Stop};
 use crate::raw::task::{AfterPoll, Joinable, Poller, Runnable, Snapshot, Task, VTable};
 use crate::raw::worker::Current;
 use std::task::{Poll, Waker};
@@ -151,7 +151,7 @@ pub(super) unsafe fn abandon_both(a: Task, b: Task) {
 /// The reason to give when both branches stopped.
 pub(super) fn first_cause(a: Stop, b: Stop) -> Stop {
     match (a, b) {
-        (Stop::Failed(a), Stop::Failed(b)) => Stop::Failed(if b.outranks(&a) { b } else { a }),
+        (Stop::Failed(a), Stop::Failed(b)) => Stop::Failed(Failure::first_of(a, b)),
         (Stop::Cancelled, stop) | (stop, Stop::Cancelled) => stop,
     }
 }

@@ -126,6 +126,11 @@ impl Failure {
         self.0.rank < other.0.rank
     }
 
+    /// The one of two failures to raise. A tie goes to `a`, and the other is dropped.
+    pub(in crate::raw) fn first_of(a: Failure, b: Failure) -> Failure {
+        if b.outranks(&a) { b } else { a }
+    }
+
     /// Takes `first`'s place if it outranks what is there. Returns the loser, to be dropped outside any lock.
     pub(in crate::raw) fn compete(self, first: &mut Option<Failure>) -> Option<Failure> {
         if first.as_ref().is_some_and(|first| !self.outranks(first)) {
