@@ -19,7 +19,7 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
         Ok(_) => {}
         Err(_) => {
             let test = std::thread::current().name().expect("called on the test's thread").to_owned();
-            let mut child = Command::new(std::env::current_exe().unwrap());
+            let mut child = this_program();
             child.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(CASE, &case);
             child.env_remove("SERRANO_WORKERS").env_remove("SERRANO_POLICY").envs(variables.iter().copied());
             let output = child.output().unwrap();
@@ -27,6 +27,15 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
             assert!(output.status.success() && text.contains(&proof), "{case}: {}\n{text}", output.status);
         }
     }
+}
+
+/// A command for the running test binary, behind the emulator that `SERRANO_TEST_EMULATOR` names, if any.
+fn this_program() -> Command {
+    let program = std::env::current_exe().unwrap();
+    let Some(emulator) = std::env::var_os("SERRANO_TEST_EMULATOR") else { return Command::new(program) };
+    let mut command = Command::new(emulator);
+    command.arg(program);
+    command
 }
 
 /// How many threads Linux says that this process has.
