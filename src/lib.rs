@@ -16,6 +16,8 @@
 //! assert_eq!(serrano::run(|_| fib(20)), 6765);
 //! ```
 //!
+//! The [manual] explains each topic, and starts with the [guide](manual::guide).
+//!
 //! | To | Use |
 //! |---|---|
 //! | enter from plain code, and lend it borrows | [`run`], [`Runtime::run`] |
@@ -82,6 +84,8 @@ pub mod dist;
 mod error;
 pub mod isolation;
 pub mod loops;
+#[cfg(all(doc, feature = "macros"))]
+pub mod manual;
 #[cfg(all(feature = "loom", any(loom, serrano_loom)))]
 mod model;
 pub mod phaser;
@@ -107,26 +111,3 @@ pub use {actor::*, blocking::*, dataflow::*, errors::*, isolation::*};
 pub use {loom, model::model};
 #[doc(no_inline)]
 pub use {loops::*, phaser::*, reduce::*, runtime::*, tasks::*};
-
-/// The pages under `docs/`, whose code is compiled and run as doctests.
-#[cfg(doctest)]
-mod pages {
-    #[doc = include_str!("../README.md")]
-    struct Readme;
-    #[doc = include_str!("../docs/guide.md")]
-    struct Guide;
-    #[doc = include_str!("../docs/schedulers.md")]
-    struct Schedulers;
-    #[doc = include_str!("../docs/coordination.md")]
-    struct Coordination;
-    #[doc = include_str!("../docs/migrating.md")]
-    struct Migrating;
-    #[doc = include_str!("../docs/parallel.md")]
-    struct Parallel;
-    #[cfg(all(feature = "tokio", feature = "tracing"))]
-    #[doc = include_str!("../docs/tokio.md")]
-    struct Tokio;
-    #[cfg(feature = "analysis")]
-    #[doc = include_str!("../docs/analysis.md")]
-    struct Analysis;
-}

@@ -7,6 +7,7 @@
 mod arguments;
 mod entry;
 mod function;
+mod manual;
 mod self_calls;
 mod task;
 #[cfg(test)]
@@ -99,4 +100,12 @@ pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
     entry::expand(entry::Kind::Test, options.into(), item.into())
         .unwrap_or_else(syn::Error::into_compile_error)
         .into()
+}
+
+/// The text of a page of serrano's manual, with links that work in rustdoc's output. Only serrano itself calls it.
+#[doc(hidden)]
+#[proc_macro]
+pub fn __manual_page(file: TokenStream) -> TokenStream {
+    let page = syn::parse(file).and_then(|file| manual::page(&file));
+    page.map_or_else(syn::Error::into_compile_error, |page| quote::quote!(#page)).into()
 }

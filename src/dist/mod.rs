@@ -5,7 +5,7 @@
 //! [`finish`](crate::finish): it ends on all ranks once every message, and all that it led to, is done.
 //!
 //! With feature `dist` the ranks are threads of one process. With feature `mpi` the same program also runs under
-//! `mpirun`. `docs/distributed.md` is the manual.
+//! `mpirun`. The [manual](crate::manual::distributed) has the rest.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -78,7 +78,3 @@ macro_rules! handle_traits {
     };
 }
 use handle_traits;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/distributed.md")]
-struct Manual;

@@ -7,7 +7,8 @@ use std::time::Instant;
 use super::Error;
 
 mod loopback;
-#[cfg(feature = "mpi")]
+#[cfg(any(feature = "mpi", all(doc, docsrs)))]
+#[cfg_attr(docsrs, doc(cfg(feature = "mpi")))]
 #[allow(unsafe_code)]
 mod over_mpi;
 mod shuffled;
@@ -16,7 +17,8 @@ pub use loopback::Loopback;
 /// The `mpi` crate, in the version that [`Mpi::from_communicator`] takes.
 #[cfg(feature = "mpi")]
 pub use mpi;
-#[cfg(feature = "mpi")]
+#[cfg(any(feature = "mpi", all(doc, docsrs)))]
+#[cfg_attr(docsrs, doc(cfg(feature = "mpi")))]
 pub use over_mpi::Mpi;
 pub(super) use shuffled::Shuffled;
 

@@ -15,16 +15,33 @@ use std::os::raw::c_int;
 use std::time::{Duration, Instant};
 use std::{fmt, fs, io, thread};
 
-use mpi::environment::{self, Threading, Universe};
-use mpi::ffi;
-use mpi::raw::AsRaw;
-use mpi::topology::SimpleCommunicator;
-use mpi::traits::{Communicator, CommunicatorCollectives};
+#[cfg(feature = "mpi")]
+use mpi::{
+    environment::{self, Threading, Universe},
+    ffi,
+    raw::AsRaw,
+    topology::SimpleCommunicator,
+    traits::{Communicator, CommunicatorCollectives},
+};
+#[cfg(not(feature = "mpi"))]
+use outline::*;
 use rustc_hash::FxBuildHasher;
 
 use super::Transport;
 use crate::dist::launch::launcher;
 use crate::dist::{Error, ErrorKind};
+
+/// Lets docs.rs show `Mpi` with no MPI library. Rustdoc checks no bodies, so it needs only the names in signatures.
+#[cfg(not(feature = "mpi"))]
+mod outline {
+    pub trait Communicator {}
+    pub struct SimpleCommunicator;
+    pub struct Universe;
+    pub mod ffi {
+        #[allow(non_camel_case_types)]
+        pub struct MPI_Request;
+    }
+}
 
 /// Sent buffers of at least this size are kept to receive into, up to this many.
 const SPARES: (usize, usize) = (16 << 10, 32);

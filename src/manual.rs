@@ -1,0 +1,53 @@
+//! The manual, which is also the folder `docs/` of the repository.
+//!
+//! | Page | Topic |
+//! |---|---|
+//! | [`guide`] | tasks, borrowing, cancellation, panics, settings |
+//! | [`schedulers`] | the policies, blocking waits, the `seq` clause |
+//! | [`parallel`] | loops, reductions, accumulators, data-driven tasks, early exit |
+//! | [`coordination`] | phasers, isolation, actors |
+//! | [`errors`] | returning errors from tasks |
+//! | [`back_pressure`] | limits, streams, blocking calls |
+//! | [`task_locals`] | values and tracing spans that follow tasks |
+//! | [`tokio`], [`without_tokio`] | timers, sockets and other executors |
+//! | [`migrating`] | from rayon, tokio, `std::thread::scope` and Habanero-Java |
+//! | [`analysis`], [`model_checking`] | work and span, races, deadlocks, loom |
+//! | [`distributed`] | active messages and global arrays |
+//! | [`performance`] | the figures and their method |
+//! | [`architecture`] | how the library works |
+#![cfg_attr(docsrs, doc(auto_cfg = false))]
+
+/// Makes a module of each page. Its code is a doctest in builds where the condition after `if`, if any, holds.
+macro_rules! pages {
+    ($($name:ident: $file:literal $(if $tested:meta)?;)*) => {$(
+        #[cfg_attr(not(doctest), doc = serrano_macros::__manual_page!($file))]
+        #[cfg_attr(all(doctest, $($tested)?), doc = include_str!(concat!("../docs/", $file)))]
+        pub mod $name {
+            // Tells cargo to document the crate again when the page changes.
+            const _: &str = include_str!(concat!("../docs/", $file));
+        }
+    )*};
+}
+
+pages! {
+    analysis: "analysis.md" if feature = "analysis";
+    architecture: "architecture.md";
+    back_pressure: "back-pressure.md";
+    coordination: "coordination.md";
+    distributed: "distributed.md" if feature = "dist";
+    errors: "errors.md";
+    guide: "guide.md";
+    migrating: "migrating.md";
+    // `loom-tests/downstream` tests this page, under the cfg that it needs.
+    model_checking: "model-checking.md" if any();
+    parallel: "parallel.md";
+    performance: "performance.md";
+    schedulers: "schedulers.md";
+    task_locals: "task-locals.md" if feature = "tracing";
+    tokio: "tokio.md" if feature = "tokio";
+    without_tokio: "without-tokio.md";
+}
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
