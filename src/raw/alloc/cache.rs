@@ -2,7 +2,8 @@
 //!
 //! Any thread may free any frame into its own lists, and now and then trims them back into the chunks.
 
-use super::chunk::{self, GRAIN};
+use super::arena::{Arena, CLASSES};
+use super::chunk::{self, Bin, GRAIN, Next};
 use crate::primitives::{CORE_LOOM, explorer};
 use crate::raw::worker::Current;
 use std::alloc::{self, Layout};
@@ -13,16 +14,11 @@ use std::ptr::NonNull;
 /// no destructors that could empty their lists.
 const POOLED: bool = !(cfg!(debug_assertions) || cfg!(miri) || CORE_LOOM || explorer::AVAILABLE);
 
-const CLASSES: usize = 32;
-
 /// How many frames a list keeps when it is trimmed.
 const KEPT: usize = 512;
 
 /// How many frames a list takes between trims, which spares `pop` any counting.
 const FREES_PER_TRIM: isize = 2048;
-
-/// A free frame starts with the address of the next one.
-type Next = Option<NonNull<u8>>;
 
 struct FreeList {
     head: Cell<Next>,
@@ -33,22 +29,27 @@ struct FreeList {
 /// Has no destructor, which keeps a check off every access. `Sweeper` empties it instead.
 pub(in crate::raw) struct Cache([FreeList; CLASSES]);
 
-struct Sweeper;
+struct Sweeper(Arena);
 
-thread_local!(static SWEEPER: Sweeper = const { Sweeper });
+thread_local!(static SWEEPER: Sweeper = Sweeper(Arena::lease()));
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        for list in &Current::get().frames.0 {
-            list.keep(0);
-            list.frees_left.set(0);
-        }
+        give_back();
     }
 }
 
-/// False if the thread is ending, and nothing would free what its lists keep.
-fn will_be_swept() -> bool {
-    SWEEPER.try_with(|_| ()).is_ok()
+/// Empties this thread's lists. Each of their frames may be all that keeps a chunk.
+pub(in crate::raw) fn give_back() {
+    for list in &Current::get().frames.0 {
+        list.release(usize::MAX);
+        list.frees_left.set(0);
+    }
+}
+
+/// This thread's bin. `None` if the thread is ending, and nothing would free what its lists keep.
+fn own_bin(class: usize) -> Option<&'static Bin> {
+    SWEEPER.try_with(|sweeper| sweeper.0.bin(class)).ok()
 }
 
 impl FreeList {
@@ -56,7 +57,7 @@ impl FreeList {
     /// `frame` is on a list.
     #[inline(always)]
     unsafe fn next(frame: NonNull<u8>) -> Next {
-        // SAFETY: `push` wrote this link, and the list has owned the frame since.
+        // SAFETY: `push` or the bin wrote this link, and the list has owned the frame since.
         unsafe { frame.cast::<Next>().read() }
     }
 
@@ -69,7 +70,7 @@ impl FreeList {
     }
 
     /// # Safety
-    /// `frame` came from `chunk::cut` with this list's size, on any thread, and is never used again.
+    /// `frame` came from a bin of this list's size, on any thread, and is never used again.
     #[inline(always)]
     unsafe fn push(&self, frame: NonNull<u8>) {
         // SAFETY: the frame is ours, and at least a grain in size and alignment.
@@ -79,36 +80,44 @@ impl FreeList {
     /// It cannot unwind, so a future that waits to be moved into the frame can stay in registers.
     #[cold]
     #[inline(never)]
-    extern "C" fn refill(&self, size: usize) -> NonNull<u8> {
-        let mut frames = chunk::cut(size, self.name());
-        let first = frames.next().expect("a chunk has a frame");
-        // SAFETY: they were just cut, with this list's size.
-        frames.rev().for_each(|frame| unsafe { self.push(frame) });
-        if !will_be_swept() {
-            self.keep(0);
+    extern "C" fn refill(&self, class: usize) -> NonNull<u8> {
+        let own = own_bin(class);
+        let bin = own.unwrap_or_else(|| Arena::lease().bin(class));
+        // SAFETY: a bin serves one class, and lasts for ever. This list is empty, and gets the rest of the frames.
+        let first = unsafe {
+            let first = bin.take((class + 1) * GRAIN);
+            self.head.set(FreeList::next(first));
+            first
+        };
+        if own.is_none() {
+            self.release(usize::MAX);
         }
         first
     }
 
-    #[cold]
-    #[inline(never)]
-    extern "C" fn trim(&self) {
-        let (kept, frees_left) = if will_be_swept() { (KEPT, FREES_PER_TRIM) } else { (0, 0) };
-        self.frees_left.set(frees_left);
-        self.keep(kept);
+    /// Releases the newest `count` frames, or all that there are.
+    fn release(&self, count: usize) {
+        // SAFETY: the list owned them, and `pop` has finished with each.
+        unsafe { chunk::release((0..count).map_while(|_| self.pop())) };
     }
 
-    /// Releases all but `most` frames, and every one that another thread cut: that would share a cache line with
+    /// Releases all but `KEPT` frames, and every one that another thread cut: that would share a cache line with
     /// the frames that its cutter is busy with.
     ///
     /// The oldest stay. After a burst they are the last that were cut, so the system's allocator keeps the pages
     /// below them for the next one.
-    fn keep(&self, most: usize) {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn trim(&self, class: usize) {
+        let Some(bin) = own_bin(class) else {
+            self.frees_left.set(0);
+            return self.release(usize::MAX);
+        };
+        self.frees_left.set(FREES_PER_TRIM);
         // SAFETY: each is on this list.
         let length =
             std::iter::successors(self.head.get(), |&frame| unsafe { FreeList::next(frame) }).count();
-        // SAFETY: the list owned them, and `pop` has finished with each.
-        unsafe { chunk::release((most..length).map_while(|_| self.pop())) };
+        self.release(length.saturating_sub(KEPT));
 
         let mut link: *mut Next = self.head.as_ptr();
         // SAFETY: `link` is the head, or is in a frame that stays on the list. One that is given has been unlinked.
@@ -116,7 +125,7 @@ impl FreeList {
             chunk::release(std::iter::from_fn(|| {
                 loop {
                     let frame = (*link)?;
-                    if chunk::cutter_of(frame) != self.name() {
+                    if !bin.has_cut(frame) {
                         *link = FreeList::next(frame);
                         return Some(frame);
                     }
@@ -124,10 +133,6 @@ impl FreeList {
                 }
             }));
         }
-    }
-
-    fn name(&self) -> usize {
-        std::ptr::from_ref(self).addr()
     }
 }
 
@@ -139,7 +144,7 @@ impl Cache {
     #[inline(always)]
     fn allocate(&self, class: usize) -> NonNull<u8> {
         let list = &self.0[class];
-        list.pop().unwrap_or_else(|| list.refill((class + 1) * GRAIN))
+        list.pop().unwrap_or_else(|| list.refill(class))
     }
 
     /// # Safety
@@ -151,7 +156,7 @@ impl Cache {
         unsafe { list.push(frame) };
         list.frees_left.set(list.frees_left.get() - 1);
         if list.frees_left.get() < 0 {
-            list.trim();
+            list.trim(class);
         }
     }
 }
@@ -242,19 +247,61 @@ mod tests {
         check_and_free(fill(count));
     }
 
+    fn allocate_many(count: usize, class: usize) -> Vec<NonNull<u8>> {
+        (0..count).map(|_| Current::get().frames.allocate(class)).collect()
+    }
+
+    fn listed(class: usize) -> Vec<NonNull<u8>> {
+        // SAFETY: each is on that list.
+        std::iter::successors(Current::get().frames.0[class].head.get(), |&frame| unsafe {
+            FreeList::next(frame)
+        })
+        .collect()
+    }
+
     #[test]
     fn a_list_gives_up_the_frames_that_another_thread_cut() {
-        let cache = &Current::get().frames;
-        let list = &cache.0[0];
+        let (cache, other) = (&Current::get().frames, Arena::lease());
         // SAFETY: each frame has this list's size, and is freed once.
         unsafe {
-            chunk::cut(GRAIN, 0).for_each(|foreign| list.push(foreign));
-            let local = list.refill(GRAIN);
+            let local = cache.allocate(0);
+            let foreign =
+                std::iter::successors(Some(other.bin(0).take(GRAIN)), |&frame| FreeList::next(frame));
+            foreign.collect::<Vec<_>>().into_iter().for_each(|frame| cache.0[0].push(frame));
             cache.free(local, 0);
-            let cutters: Vec<_> = std::iter::successors(list.head.get(), |&frame| FreeList::next(frame))
-                .map(|frame| chunk::cutter_of(frame))
-                .collect();
-            assert!(cutters.len() > 1 && cutters.iter().all(|&cutter| cutter == list.name()));
+            let (left, own) = (listed(0), own_bin(0).unwrap());
+            assert!(left.len() > 1 && left.iter().all(|&frame| own.has_cut(frame)));
         }
+    }
+
+    /// How many pages hold the survivors of 100 bursts, in each of which 1 in 64 of 6,400 frames lives on.
+    fn pages_of_survivors(run: impl Fn(fn() -> Vec<usize>) -> Vec<usize>) -> usize {
+        const CLASS: usize = 7;
+        let burst = || {
+            let frames = allocate_many(6400, CLASS);
+            for (_, &frame) in frames.iter().enumerate().filter(|(index, _)| index % 64 != 0) {
+                // SAFETY: it came from `allocate` with this class.
+                unsafe { Current::get().frames.free(frame, CLASS) };
+            }
+            frames.iter().step_by(64).map(|frame| frame.addr().get() / 4096).collect()
+        };
+        (0..100).flat_map(|_| run(burst)).collect::<std::collections::BTreeSet<usize>>().len()
+    }
+
+    /// With no reuse, each of the 10,000 survivors would keep a page.
+    #[test]
+    #[cfg_attr(miri, ignore = "it leaks the survivors")]
+    fn later_bursts_fill_the_chunks_of_survivors_even_if_their_thread_has_ended() {
+        assert!(pages_of_survivors(|burst| burst()) < 1000);
+        assert!(pages_of_survivors(|burst| std::thread::spawn(burst).join().unwrap()) < 2000);
+    }
+
+    #[test]
+    fn giving_back_leaves_a_thread_no_frame() {
+        // SAFETY: each came from `allocate` with this class.
+        allocate_many(100, 3).into_iter().for_each(|frame| unsafe { Current::get().frames.free(frame, 3) });
+        assert!(listed(3).len() >= 100);
+        give_back();
+        assert_eq!(listed(3), []);
     }
 }

@@ -1,5 +1,6 @@
 //! Memory for task frames and scopes.
 
+mod arena;
 mod cache;
 mod chunk;
 

@@ -20,6 +20,19 @@ const UNSHARDED: u16 = u16::MAX;
 
 pub(in crate::raw) type Shards = Box<[Padded<Mutex<Slab<Task>>>]>;
 
+/// A list with room for no more members than this never shrinks.
+const SMALL_LIST: usize = 1024;
+
+/// Removes a member, and gives back the room that a burst took, as far as the keys of the rest allow.
+pub(super) fn unlist<T>(list: &mut Slab<T>, key: usize) {
+    list.remove(key);
+    // Shrinking may look at every entry, so it is tried only as the list's length halves.
+    let length = list.len();
+    if length & length.wrapping_sub(1) == 0 && list.capacity() > SMALL_LIST.max(8 * length) {
+        list.shrink_to_fit();
+    }
+}
+
 /// Each of these is for a caller that holds a unit of the scope.
 impl ScopePtr {
     /// Lists a task that is about to suspend on `worker`. The caller must then look for a cancellation.
@@ -46,8 +59,8 @@ impl ScopePtr {
     pub(in crate::raw) fn unlist_task(self, list_key: ListKey) {
         let trailer = self.ensure_trailer();
         match trailer.shards.get().filter(|_| list_key.shard != UNSHARDED) {
-            Some(shards) => _ = shards[usize::from(list_key.shard)].lock().remove(list_key.key as usize),
-            None => _ = trailer.synced.lock().members.remove(list_key.key as usize),
+            Some(shards) => unlist(&mut shards[usize::from(list_key.shard)].lock(), list_key.key as usize),
+            None => unlist(&mut trailer.synced.lock().members, list_key.key as usize),
         }
     }
 
