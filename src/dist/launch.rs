@@ -14,7 +14,7 @@ use super::settings::Settings;
 use super::transport::{Idle, Loopback, Transport};
 use super::{Error, ErrorKind, Rank, global};
 use crate::Runtime;
-use crate::primitives::system::pin_to_core;
+use crate::primitives::affinity;
 
 /// The variable by which an MPI launcher has announced itself, and its count of ranks.
 pub(super) fn launcher() -> Option<(&'static str, usize)> {
@@ -36,7 +36,8 @@ pub(super) fn in_process<T: Send>(
         let start = |end: Loopback| {
             let (rank, end) = (end.rank(), end.with_ranks_per_host(settings.ranks_per_host.unwrap_or(ranks)));
             let thread = thread::Builder::new().name(format!("rank{rank}-net"));
-            thread.spawn_scoped(threads, || run(end)).map_err(|cause| cannot_start(rank, cause))
+            affinity::unpinned(|| thread.spawn_scoped(threads, || run(end)))
+                .map_err(|cause| cannot_start(rank, cause))
         };
         let started: Vec<_> = Loopback::group(ranks).into_iter().map(start).collect();
         started.into_iter().map(|thread| thread.map(|thread| thread.join())).collect()
@@ -65,7 +66,7 @@ where
     let (node, threads) =
         start(settings, transport).inspect_err(|cause| drop(transport.close(Some(cause))))?;
     let outcome = thread::scope(|scope| {
-        let main = thread::Builder::new().name(format!("rank{id}-main")).spawn_scoped(scope, || {
+        let main = || {
             let outcome =
                 catch_unwind(AssertUnwindSafe(|| threads.workers.run(|_| run_program(&node, program))));
             if let Err(panic) = &outcome {
@@ -73,9 +74,10 @@ where
             }
             node.end_program();
             outcome
-        });
-        // Only now, because a new thread inherits its parent's cores.
-        let pinned = threads.courier_core.map_or(Ok(()), pin_to_core);
+        };
+        let thread = thread::Builder::new().name(format!("rank{id}-main"));
+        let main = affinity::unpinned(|| thread.spawn_scoped(scope, main));
+        let pinned = threads.courier_core.map_or(Ok(()), affinity::pin);
         if let Some(cause) = main.as_ref().err().or(pinned.as_ref().err()) {
             node.abort(cannot_start(id, cause));
         }
@@ -132,7 +134,7 @@ fn start(settings: &Settings, transport: &mut dyn Transport) -> Result<(Arc<Node
     }
     let sharers = |among: Range<usize>| among.filter(|&rank| transport.shares_cpus_with(rank)).count();
     let (before, after) = (sharers(0..id), sharers(id + 1..ranks));
-    let share = (thread::available_parallelism().map_or(1, usize::from) / (before + 1 + after)).max(1);
+    let share = (affinity::core_count() / (before + 1 + after)).max(1);
     let first_core = share * before;
     let core = |thread: usize| first_core + thread % share;
     let pool = |name: &str, threads: Option<usize>, cores_before: usize| {
@@ -171,7 +173,7 @@ fn pin(pool: &Runtime, core: impl Fn(usize) -> usize + Sync) -> io::Result<()> {
         for _ in 0..pool.workers() {
             cx.spawn(async {
                 all_here.wait();
-                if let Some(Err(cause)) = crate::worker_index().map(|index| pin_to_core(core(index))) {
+                if let Some(Err(cause)) = crate::worker_index().map(|index| affinity::pin(core(index))) {
                     failure.get_or_init(|| cause);
                 }
             });

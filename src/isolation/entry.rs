@@ -19,7 +19,7 @@ use std::task::{Poll, Waker, ready};
 
 #[cfg(not(serrano_core_model))]
 static WORLD: std::sync::LazyLock<Vec<Padded<Lock>>> = std::sync::LazyLock::new(|| {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = crate::primitives::affinity::core_count();
     (0..cores.min(64)).map(|_| Padded::default()).collect()
 });
 

@@ -51,10 +51,12 @@ where
     let program = Arc::new(program);
     // On a thread of its own, so that whatever a failure leaves in thread-locals ends with the search.
     let name = std::thread::current().name().unwrap_or("serrano-model").to_owned();
-    let searcher = std::thread::Builder::new().name(name).spawn(move || {
+    let explore = move || {
         explorer::start(follow::hear);
         (search(program), EXECUTIONS.get())
-    });
+    };
+    let searcher =
+        crate::primitives::affinity::unpinned(|| std::thread::Builder::new().name(name).spawn(explore));
     match searcher.expect("could not start the model's thread").join() {
         Ok((Ok(coverage), executions)) => {
             println!("serrano::model passed {executions} executions {coverage}")

@@ -99,9 +99,21 @@ pub(crate) mod system {
     pub(crate) fn fence_every_thread() -> bool {
         false
     }
+}
 
-    pub(crate) fn pin_to_core(_: usize) -> std::io::Result<()> {
+pub(crate) mod affinity {
+    pub(crate) fn pin(_: usize) -> std::io::Result<()> {
         Ok(())
+    }
+
+    pub(crate) fn unpin() {}
+
+    pub(crate) fn unpinned<R>(code: impl FnOnce() -> R) -> R {
+        code()
+    }
+
+    pub(crate) fn core_count() -> usize {
+        1
     }
 }
 

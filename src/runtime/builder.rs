@@ -2,9 +2,8 @@
 
 use super::{Runtime, RuntimeHandle};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::{CORE_LOOM, explorer, fork};
+use crate::primitives::{CORE_LOOM, affinity, explorer, fork};
 use crate::scheduler::{Config, Policy, Pool, Waiting, WorkerThread, Wrappers};
-use std::num::NonZero;
 
 /// Only address space, until it is used. Loom counts a stack in words, and allocates it for each execution.
 const DEFAULT_STACK_SIZE: usize = if CORE_LOOM { 64 << 10 } else { 8 << 20 };
@@ -67,6 +66,9 @@ impl Builder {
 
     /// Pins each worker to one of the cores that the process may use, in order. Only Linux does; elsewhere the
     /// workers stay free to move.
+    ///
+    /// No other thread that this crate starts is pinned, even if a task starts it. A thread from a task's own
+    /// `std::thread::spawn` inherits its worker's core, so start it under [`unblock`](crate::unblock()).
     pub fn pin_workers(self, pin_workers: bool) -> Builder {
         Builder { pin_workers, ..self }
     }
@@ -183,7 +185,7 @@ pub(crate) fn from_environment(name: &str) -> Option<String> {
 
 fn default_workers(places: usize) -> Result<usize, Error> {
     let Some(text) = from_environment("SERRANO_WORKERS") else {
-        return Ok(std::thread::available_parallelism().map_or(1, NonZero::get).max(places.min(MAX_WORKERS)));
+        return Ok(affinity::core_count().max(places.min(MAX_WORKERS)));
     };
     let workers = text.parse().map_err(|_| {
         let message =

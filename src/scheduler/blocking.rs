@@ -6,7 +6,7 @@
 use super::pool::{Place, Pool};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
-use crate::primitives::{Mutex, Parker};
+use crate::primitives::{Mutex, Parker, affinity};
 use crate::raw::{Runnable, Runner, TaskId, Turn, Worker};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -48,6 +48,11 @@ impl Blocking {
                 return None;
             }
             if let Some(worker) = shared.unattended.pop() {
+                drop(shared);
+                if pool.config.pin_workers {
+                    // The worker's first thread could be pinned there. If this one cannot, it still has to work.
+                    _ = affinity::pin(worker.index());
+                }
                 return Some(worker);
             }
             shared.spares.push(parker.clone());
@@ -64,6 +69,8 @@ impl Blocking {
     /// Holds this thread for `task`, which has suspended, until that ends or yields.
     pub(super) fn see_through(&self, pool: &Arc<Pool>, runner: &mut Runner, task: TaskId) {
         if let Some(worker) = runner.take_worker() {
+            // The core goes with the worker.
+            affinity::unpin();
             self.hand_off(pool, worker);
         }
         let parker = Arc::new(Parker::default());

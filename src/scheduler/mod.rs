@@ -8,6 +8,7 @@ mod policy;
 mod pool;
 mod stats;
 mod threads;
+mod ticker;
 mod worker_loop;
 mod wrappers;
 

@@ -1,22 +1,12 @@
-//! A pool's threads: starting and joining them, and the ticker that makes inline work give way.
+//! A pool's threads: starting and joining them.
 
 use super::pool::{Config, Pool};
+use super::ticker::Ticker;
 use super::{Waiting, wrappers};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
-use crate::primitives::{CORE_LOOM, Mutex, Parker, system, thread};
-use crate::raw::{Arrival, Scheduler, Worker};
-use std::sync::atomic::AtomicUsize;
+use crate::primitives::{CORE_LOOM, Mutex, affinity, thread};
+use crate::raw::Worker;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
-
-/// How long inline work may go on before its worker looks around.
-const TICK: Duration = Duration::from_millis(1);
-
-/// While every worker is in a long leaf, or has no core, ticks go unanswered. After this many the timer slows down,
-/// by a tick for each as many again.
-const UNANSWERED_TICKS: u32 = 8;
-const SLOWEST_TICK: Duration = Duration::from_millis(32);
 
 /// Inline polls get a quarter of the stack, up to this. Deeper nests would gain nothing.
 const MAX_INLINE_STACK: usize = 512 << 10;
@@ -24,25 +14,20 @@ const MAX_INLINE_STACK: usize = 512 << 10;
 #[derive(Default)]
 pub(super) struct Threads {
     handles: Mutex<Vec<thread::JoinHandle<()>>>,
-    /// Workers that are neither asleep nor blocked. The ticker rests while there are none.
-    awake: AtomicUsize,
-    ticker: Parker,
+    pub(super) ticker: Ticker,
 }
 
 impl Threads {
     pub(super) fn worker_woke(&self) {
-        self.awake.fetch_add(1, Relaxed);
-        self.wake_ticker();
+        self.ticker.worker_woke();
     }
 
     pub(super) fn worker_rests(&self) {
-        self.awake.fetch_sub(1, Relaxed);
+        self.ticker.worker_rests();
     }
 
     pub(super) fn wake_ticker(&self) {
-        if !CORE_LOOM {
-            self.ticker.unpark();
-        }
+        self.ticker.wake();
     }
 }
 
@@ -72,7 +57,7 @@ impl Pool {
         for worker in workers {
             let (index, report) = (worker.index(), report.clone());
             self.spawn(&index.to_string(), Some(self.config.stack_size), move |pool| {
-                let pinned = if pool.config.pin_workers { system::pin_to_core(index) } else { Ok(()) };
+                let pinned = if pool.config.pin_workers { affinity::pin(index) } else { Ok(()) };
                 let pinned = pinned.map_err(|cause| {
                     Error::new(
                         ErrorKind::ThreadStart,
@@ -113,7 +98,7 @@ impl Pool {
             builder = builder.stack_size(bytes);
         }
         let pool = self.clone();
-        let handle = builder.spawn(move || main(&pool)).map_err(|cause| {
+        let handle = affinity::unpinned(|| builder.spawn(move || main(&pool))).map_err(|cause| {
             Error::new(ErrorKind::ThreadStart, format!("could not start the thread {name:?}: {cause}"))
         })?;
         self.threads.handles.lock().push(handle);
@@ -126,40 +111,6 @@ impl Pool {
         while let Some(handle) = { self.threads.handles.lock().pop() } {
             // User code cannot end a thread; if a fault of ours did, the panic hook has said so.
             _ = handle.join();
-        }
-    }
-
-    fn tick_until_stopped(&self) {
-        // Remotes that had a forked child waiting at the last tick.
-        let mut waiting = vec![false; self.config.workers];
-        let mut unanswered = 0_u32;
-        while !self.stopped.load(Acquire) {
-            if self.threads.awake.load(Relaxed) == 0 {
-                self.threads.ticker.park();
-                unanswered = 0;
-                continue;
-            }
-            if unanswered >= UNANSWERED_TICKS {
-                self.threads.ticker.park_for((TICK * (unanswered / UNANSWERED_TICKS)).min(SLOWEST_TICK));
-            }
-            std::thread::sleep(TICK);
-            let is_answered = self.remotes().any(|remote| !remote.must_give_way() || remote.has_forked());
-            unanswered = if is_answered { 0 } else { unanswered.saturating_add(1) };
-            let remotes = self.places.iter().enumerate().flat_map(|(index, place)| {
-                place.remotes.iter().map(move |remote| (index, place.remotes.len() > 1, remote))
-            });
-            for ((place, has_peers, remote), was_waiting) in remotes.zip(&mut waiting) {
-                // A parent that ignores a fork's `Pending` and computes on would hide the child.
-                let is_stuck = remote.must_give_way() && remote.has_forked();
-                if std::mem::replace(was_waiting, is_stuck)
-                    && is_stuck
-                    && has_peers
-                    && let Some(child) = remote.take_forked()
-                {
-                    self.schedule(child, place, Arrival::Urgent);
-                }
-                remote.ask_to_give_way();
-            }
         }
     }
 }

@@ -3,6 +3,7 @@
 mod threads;
 
 use crate::primitives::Mutex;
+use crate::scheduler::Pool;
 use crate::tasks::task_local::Locals;
 use std::fmt;
 use std::future::poll_fn;
@@ -21,7 +22,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(10);
 ///
 /// The process shares one such set, of at most 256 threads. Past that bound, calls queue in order; none fails.
 /// An [`UnblockPool`] has a bound of its own. The call starts at the first poll, from any executor, and sees
-/// the caller's [task-locals](crate::TaskLocal) and tracing span.
+/// the caller's [task-locals](crate::TaskLocal), tracing span and, with the feature `tokio`, tokio context. The
+/// caller's runtime stays [in force](crate::RuntimeHandle::current), so [`sync`](crate::sync) calls use its workers.
 ///
 /// ```
 /// let length = serrano::run(async |_| serrano::unblock(|| std::fs::read("Cargo.toml")).await)?.len();
@@ -117,15 +119,22 @@ impl fmt::Debug for UnblockPool {
     }
 }
 
-/// `call`, with the running code's task-locals and span.
+/// `call`, with the running code's task-locals, pool, span and tokio context.
 fn with_surroundings<T>(call: impl FnOnce() -> T) -> impl FnOnce() -> T {
-    let locals = Locals::current();
+    let (locals, pool) = (Locals::current(), Pool::in_force());
+    #[cfg(feature = "tokio")]
+    let tokio = tokio::runtime::Handle::try_current().ok();
     #[cfg(feature = "tracing")]
     let spans = crate::raw::Spans::if_subscribed();
     move || {
         #[cfg(feature = "tracing")]
         let _entered = spans.as_ref().map(crate::raw::Spans::enter);
-        locals.around(call)
+        #[cfg(feature = "tokio")]
+        let _in_tokio = tokio.as_ref().map(tokio::runtime::Handle::enter);
+        match pool {
+            Some(pool) => pool.in_force_during(|| locals.around(call)),
+            None => locals.around(call),
+        }
     }
 }
 

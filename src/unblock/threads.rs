@@ -1,5 +1,6 @@
 //! A bounded set of threads that make queued calls in order. They start when needed, and end when idle.
 
+use crate::primitives::affinity;
 use crate::raw::contain;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -70,7 +71,7 @@ impl Threads {
             builder = builder.stack_size(bytes);
         }
         let threads = self.clone();
-        if builder.spawn(move || threads.serve(threads.keep_alive)).is_err() {
+        if affinity::unpinned(|| builder.spawn(move || threads.serve(threads.keep_alive))).is_err() {
             let mut synced = lock(&self.synced);
             if synced.threads > 1 {
                 synced.threads -= 1;

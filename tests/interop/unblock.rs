@@ -115,3 +115,16 @@ fn a_call_sees_the_callers_task_locals_and_the_next_call_does_not() {
 fn a_pool_of_no_threads_names_the_remedy() {
     assert!(panic_message(|| UnblockPool::new(0)).contains("at least 1"));
 }
+
+#[test]
+fn a_call_keeps_its_callers_runtime_and_leaves_its_thread_without_one() {
+    let (one_thread, workers) = (UnblockPool::new(1), || serrano::RuntimeHandle::current().workers());
+    let default_workers = workers();
+    for count in [default_workers + 1, default_workers + 2] {
+        let runtime = serrano::Runtime::builder().workers(count).build().unwrap();
+        assert_eq!(runtime.run(|_| one_thread.unblock(workers)), count);
+        let nested = move || block_on(unblock(workers));
+        assert_eq!(runtime.run(|_| one_thread.unblock(nested)), count);
+    }
+    assert_eq!(block_on(one_thread.unblock(workers)), default_workers);
+}

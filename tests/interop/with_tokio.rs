@@ -89,3 +89,13 @@ fn serrano_may_shut_down_first_even_inside_tokio() {
         });
     });
 }
+
+#[test]
+fn a_call_under_unblock_keeps_the_tokio_context_and_leaves_its_thread_without_one() {
+    let one_thread = serrano::UnblockPool::new(1);
+    each_pair(|_tokio, ours| {
+        let call = || tokio::runtime::Handle::current().block_on(tokio::spawn(async { 42 })).unwrap();
+        assert_eq!(ours.run(|_| one_thread.unblock(call)), 42);
+        assert!(block_on(one_thread.unblock(|| tokio::runtime::Handle::try_current().is_err())));
+    });
+}

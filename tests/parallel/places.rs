@@ -113,19 +113,20 @@ fn a_place_that_does_not_exist_is_refused() {
     }
 }
 
+#[cfg(all(target_os = "linux", not(miri)))]
+fn allowed_cores() -> Vec<usize> {
+    let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+    let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        first.parse().unwrap()..=last.parse().unwrap()
+    };
+    list.trim().split(',').flat_map(range).collect()
+}
+
 #[test]
 #[cfg(all(target_os = "linux", not(miri)))]
 fn pinned_workers_take_the_allowed_cores_in_turn_and_others_stay_free() {
-    fn allowed_cores() -> Vec<usize> {
-        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
-        let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
-        let range = |part: &str| {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            first.parse().unwrap()..=last.parse().unwrap()
-        };
-        list.trim().split(',').flat_map(range).collect()
-    }
-
     let cores = &allowed_cores();
     for is_pinned in [true, false] {
         let runtime = Runtime::builder().workers(3).pin_workers(is_pinned).build().unwrap();
@@ -137,4 +138,40 @@ fn pinned_workers_take_the_allowed_cores_in_turn_and_others_stay_free() {
         };
         watched("pinning", || runtime.run(|cx| cx.forall(0..3, check)));
     }
+}
+
+#[test]
+#[cfg(all(target_os = "linux", not(miri)))]
+fn nothing_that_a_pinned_worker_starts_inherits_or_counts_its_core() {
+    in_own_process(&[], || {
+        let (cores, count) = (&allowed_cores(), std::thread::available_parallelism().unwrap().get());
+        let runtime = Runtime::builder().workers(1).pin_workers(true).build().unwrap();
+        runtime.run(async |_| {
+            assert_eq!(&serrano::unblock(allowed_cores).await, cores);
+
+            let inner = Runtime::builder().build().unwrap();
+            assert_eq!(inner.workers(), count);
+            assert_eq!(&inner.submit(async { allowed_cores() }).await.unwrap(), cores);
+
+            let pinned = Runtime::builder().workers(2).places(2).pin_workers(true).build().unwrap();
+            let second = vec![cores[1 % cores.len()]];
+            let check = async { serrano::spawn_at(1, async move { assert_eq!(allowed_cores(), second) }) };
+            pinned.submit(check).await.unwrap();
+
+            assert_eq!(allowed_cores(), [cores[0]]);
+        });
+    });
+}
+
+#[test]
+#[cfg(all(target_os = "linux", not(miri)))]
+fn in_a_blocking_runtime_the_core_goes_with_the_worker() {
+    let (cores, waiting) = (&allowed_cores(), Waiting::Blocking { max_threads: 4 });
+    let runtime = Runtime::builder().workers(1).waiting(waiting).pin_workers(true).build().unwrap();
+    watched("pinning", || {
+        runtime.run(async |cx| {
+            assert_eq!(cx.future(async { allowed_cores() }).await, [cores[0]]);
+            assert_eq!((worker_index(), &allowed_cores()), (None, cores));
+        });
+    });
 }

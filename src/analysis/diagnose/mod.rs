@@ -43,7 +43,8 @@ impl Diagnostics {
     pub(super) fn start(thread_name: &str, handler: Handler) -> Result<Diagnostics, Error> {
         let (diagnostics, name) = (Diagnostics(Arc::default()), format!("{thread_name}-watch"));
         let office = diagnostics.0.clone();
-        match std::thread::Builder::new().name(name.clone()).spawn(move || office.keep_watch(&handler)) {
+        let thread = std::thread::Builder::new().name(name.clone());
+        match crate::primitives::affinity::unpinned(|| thread.spawn(move || office.keep_watch(&handler))) {
             Ok(_) => Ok(diagnostics),
             Err(cause) => Err(Error::new(
                 ErrorKind::ThreadStart,

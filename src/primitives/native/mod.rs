@@ -1,5 +1,6 @@
 //! The primitives of a real process.
 
+pub(crate) mod affinity;
 #[cfg_attr(loom, path = "condvar_parker.rs")]
 mod parker;
 pub(crate) mod queue;

@@ -13,12 +13,6 @@ pub(crate) fn fence_every_thread() -> bool {
     os::membarrier()
 }
 
-/// Pins this thread to the `nth` core of those that it may use, wrapping around.
-/// Where the system has no such call, the thread stays free to move.
-pub(crate) fn pin_to_core(nth: usize) -> std::io::Result<()> {
-    if portable() { Ok(()) } else { os::pin_to_core(nth) }
-}
-
 /// Has `callback` called when the process exits. False if the system has no room for it.
 #[cfg(feature = "analysis")]
 #[allow(unsafe_code)]
@@ -30,15 +24,13 @@ pub(crate) fn at_exit(callback: extern "C" fn()) -> bool {
     unsafe { atexit(callback) == 0 }
 }
 
-fn portable() -> bool {
+pub(super) fn portable() -> bool {
     std::env::var_os("SERRANO_PORTABLE").is_some_and(|value| value == "1")
 }
 
 #[cfg(all(target_os = "linux", not(miri)))]
 #[allow(unsafe_code)]
 mod os {
-    use std::io;
-
     fn command(code: libc::c_int) -> bool {
         // SAFETY: membarrier(2) takes three integers and touches no memory of ours.
         unsafe { libc::syscall(libc::SYS_membarrier, code, 0, 0) == 0 }
@@ -51,22 +43,6 @@ mod os {
     pub(super) fn membarrier() -> bool {
         command(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
     }
-
-    pub(super) fn pin_to_core(nth: usize) -> io::Result<()> {
-        let size = size_of::<libc::cpu_set_t>();
-        let check = |status: libc::c_int| if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) };
-        // SAFETY: all zeroes is the empty set, each call is given the set's true size, and every index
-        // is below `CPU_SETSIZE`.
-        unsafe {
-            let mut set: libc::cpu_set_t = std::mem::zeroed();
-            check(libc::sched_getaffinity(0, size, &mut set))?;
-            let allowed: Vec<usize> =
-                (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &set)).collect();
-            libc::CPU_ZERO(&mut set);
-            libc::CPU_SET(allowed[nth % allowed.len()], &mut set);
-            check(libc::sched_setaffinity(0, size, &set))
-        }
-    }
 }
 
 #[cfg(not(all(target_os = "linux", not(miri))))]
@@ -77,9 +53,5 @@ mod os {
 
     pub(super) fn membarrier() -> bool {
         false
-    }
-
-    pub(super) fn pin_to_core(_: usize) -> std::io::Result<()> {
-        Ok(())
     }
 }
