@@ -115,7 +115,7 @@ impl<M> Post<M> {
             }
             // Only from here can the actor change the flag without the lock.
             _drained => {
-                state.interrupter = crate::worker_index();
+                state.interrupter = crate::raw::worker_index();
                 self.flag.swap(NEWS, Relaxed) == ASLEEP
             }
         };

@@ -164,7 +164,7 @@ impl<M> Receiver<M> {
         state.shut_hatch();
         self.has_opened_hatch = false;
         let is_contended =
-            state.interrupter.take().is_some_and(|worker| Some(worker) != crate::worker_index());
+            state.interrupter.take().is_some_and(|worker| Some(worker) != crate::raw::worker_index());
         self.may_be_paused = state.pauses > 0;
         if !self.may_be_paused {
             // Otherwise an empty mailbox does not mean that the actor has nothing to do.

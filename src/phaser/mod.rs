@@ -81,7 +81,7 @@ impl Mode {
 /// # Panics
 /// As for [`finish`](crate::finish()).
 pub async fn finish_phased<F: Future>(body: impl FnOnce(Phaser) -> F) -> F::Output {
-    crate::finish(async { body(Phaser::new()).await }).await
+    crate::tasks::finish(async { body(Phaser::new()).await }).await
 }
 
 /// One task's registration on a phaser.
