@@ -8,6 +8,7 @@ use super::order::{Edge, Order};
 use super::placement::{Number, THREADS};
 use crate::primitives::explorer;
 use crate::raw::observe::{Observer, Site};
+use crate::raw::sync::Posted;
 use crate::raw::{Arrival, Root, Runnable, Runner, Scheduler, ScopeRef, Unstarted};
 use loom::thread::{self, JoinHandle, Thread};
 use std::cell::{Cell, RefCell};
@@ -243,7 +244,10 @@ impl Scheduler for Threads {
         }
     }
 
-    fn wake_idle(&self, _: usize) {}
+    fn posted(&self, _: usize) -> &Posted {
+        static NONE: std::sync::LazyLock<Posted> = std::sync::LazyLock::new(Posted::default);
+        &NONE
+    }
 
     fn admit(&self, root: ScopeRef) -> Option<usize> {
         Execution::current()?.state.borrow_mut().job = Some(root);

@@ -51,8 +51,8 @@ pub(crate) use scope::{
 };
 pub(crate) use task::{Joinable, RawHandle, Runnable, TaskId, Unstarted};
 pub(crate) use worker::{
-    ForkRule, Remote, Routing, Runner, Turn, Worker, current_place, demand, finish_depth, is_inside,
-    is_worker, note_yield, place_count, worker_index,
+    ATTEMPTS_PER_FORCE, ForkRule, Remote, Routing, Runner, Turn, Worker, current_place, demand, finish_depth,
+    is_inside, is_worker, note_yield, place_count, worker_index,
 };
 
 use std::sync::Arc;
@@ -62,8 +62,21 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
     /// Queues a task at `place`, for the stated reason.
     fn schedule(&self, task: Runnable, place: usize, why: Arrival);
 
-    /// Work has appeared in a remote of `place`, and some worker asked to hear of that.
-    fn wake_idle(&self, place: usize);
+    /// Makes sure that an idle worker of `place` looks for work. False if none is idle.
+    fn wake_idle(&self, _place: usize) -> bool {
+        false
+    }
+
+    /// Makes every idle worker of `place` look, for work that only one of them may take.
+    fn wake_all(&self, _place: usize) {}
+
+    /// The closures of `sync` calls that wait for a worker of `place`.
+    fn posted(&self, place: usize) -> &sync::Posted;
+
+    /// The workers of `place`, in the order of their indices.
+    fn remotes(&self, _place: usize) -> &[Arc<Remote>] {
+        &[]
+    }
 
     /// Records a root scope, so that shutdown can reach it. Returns its key, or `None` after shutdown.
     fn admit(&self, root: ScopeRef) -> Option<usize>;
@@ -73,8 +86,8 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
 
     fn places(&self) -> usize;
 
-    /// Whether so much outside work is waiting at `place` that more would not start soon.
-    fn is_backlogged(&self, _place: usize) -> bool {
+    /// Whether a task is waiting at `place` that is in no worker's own queue.
+    fn has_shared_tasks(&self, _place: usize) -> bool {
         false
     }
 

@@ -9,14 +9,12 @@ use crate::primitives::atomic::{AtomicBool, Ordering::*, fence};
 use crate::primitives::queue::SharedQueue;
 use crate::primitives::{Mutex, Padded, system};
 use crate::raw::observe::Observer;
+use crate::raw::sync::Posted;
 use crate::raw::{Arrival, Failure, Remote, Runnable, Scheduler, ScopeRef, Worker};
 use slab::Slab;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::time::Duration;
-
-/// With more outside tasks than this waiting for each worker, a pool is not about to start another.
-const BACKLOG_PER_WORKER: usize = 32;
 
 /// A builder's settings, checked.
 pub(crate) struct Config {
@@ -53,6 +51,8 @@ pub(super) struct Place {
     pub(super) urgent: SharedQueue<Runnable>,
     /// Tasks that wait their turn behind a worker's own.
     pub(super) deferred: SharedQueue<Runnable>,
+    /// Closures of `sync` calls that are in no worker's own deque.
+    pub(super) posted: Posted,
     pub(super) idle: Padded<Idle>,
     next_to_give_way: AtomicUsize,
 }
@@ -66,6 +66,7 @@ struct Jobs {
 impl Place {
     pub(super) fn has_work(&self) -> bool {
         !self.urgent.is_empty()
+            || !self.posted.is_empty()
             || !self.deferred.is_empty()
             || self.remotes.iter().any(|remote| remote.has_work())
     }
@@ -123,6 +124,7 @@ impl Pool {
             remotes: workers.iter().map(|worker| worker.remote().clone()).collect(),
             urgent: SharedQueue::new(),
             deferred: SharedQueue::new(),
+            posted: Posted::default(),
             idle: Padded::default(),
             next_to_give_way: AtomicUsize::new(0),
         };
@@ -218,8 +220,24 @@ impl Scheduler for Pool {
         }
     }
 
-    fn wake_idle(&self, place: usize) {
-        self.places[place].idle.wake_one();
+    fn wake_idle(&self, place: usize) -> bool {
+        let has_idle = self.places[place].idle.wake_one();
+        if let Some(blocking) = self.blocking.as_ref().filter(|_| !has_idle) {
+            blocking.halt_if_stuck(self);
+        }
+        has_idle
+    }
+
+    fn wake_all(&self, place: usize) {
+        self.places[place].idle.wake_all();
+    }
+
+    fn posted(&self, place: usize) -> &Posted {
+        &self.places[place].posted
+    }
+
+    fn remotes(&self, place: usize) -> &[Arc<Remote>] {
+        &self.places[place].remotes
     }
 
     fn admit(&self, root: ScopeRef) -> Option<usize> {
@@ -240,9 +258,9 @@ impl Scheduler for Pool {
         }
     }
 
-    fn is_backlogged(&self, place: usize) -> bool {
+    fn has_shared_tasks(&self, place: usize) -> bool {
         let place = &self.places[place];
-        place.urgent.len() > BACKLOG_PER_WORKER * place.remotes.len()
+        !(place.urgent.is_empty() && place.deferred.is_empty())
     }
 
     fn observer(&self) -> Option<&dyn Observer> {

@@ -5,7 +5,7 @@ use super::fairness::{Aging, Slices, Waits};
 use super::pool::{Place, Pool};
 use crate::primitives::atomic::Ordering::Acquire;
 use crate::primitives::{CORE_LOOM, Parker};
-use crate::raw::{Runnable, Runner, TaskId, Turn, Worker};
+use crate::raw::{ATTEMPTS_PER_FORCE, Runnable, Runner, TaskId, Turn, Worker};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,9 +17,6 @@ const NATIVE_SEARCH_ROUNDS: usize = if cfg!(debug_assertions) { 12 } else { 48 }
 /// out, whereas it would wake a sleeper at once. So for a while the worker sleeps early, and does not yield.
 const SLOW_YIELD: Duration = Duration::from_micros(500);
 const CROWDED_FOR: Duration = Duration::from_millis(100);
-
-/// A thief asks this often, less one, before it takes work by force, which interrupts every running thread.
-const ATTEMPTS_PER_FORCE: u64 = if CORE_LOOM || cfg!(miri) { 1 } else { 8 };
 
 /// More continuations than this suggest a task that forks itself for ever, not a recursion.
 const DEEP_FORKS: usize = 256;
@@ -66,6 +63,7 @@ struct WorkerLoop<'a> {
     woken_in_a_row: usize,
     /// Times that it has given way since it last chose a task in the ordinary order.
     interruptions_in_a_row: usize,
+    closures_are_due: bool,
     aging: Aging,
     waits: Waits,
     slices: Slices,
@@ -88,6 +86,7 @@ impl<'a> WorkerLoop<'a> {
             stalled_ticks: 0,
             woken_in_a_row: 0,
             interruptions_in_a_row: 0,
+            closures_are_due: false,
             aging: Aging::new(),
             waits: Waits::new(),
             slices: Slices::default(),
@@ -132,6 +131,12 @@ impl<'a> WorkerLoop<'a> {
     #[cold]
     fn give_way(&mut self, forked: Option<Runnable>) -> Option<Runnable> {
         self.aging.tick();
+        // Closures get every other tick. They leave at the next one if tasks are waiting, so neither kind starves.
+        self.closures_are_due = !self.closures_are_due;
+        if let Some(closure) = self.closures_are_due.then(|| self.take_closure()).flatten() {
+            forked.into_iter().for_each(|child| self.runner.push(child));
+            return Some(closure);
+        }
         let forked =
             if self.pool.has_several_jobs() && !CORE_LOOM { self.take_turns(forked) } else { forked };
         self.urgent_due = self.place.urgent.len();
@@ -142,6 +147,10 @@ impl<'a> WorkerLoop<'a> {
         // Under work-sharing the deferred queue is the ordinary one, and so needs no turn of its own.
         if self.stalled_ticks >= STALLED_TICKS && self.pool.config.policy != Policy::WorkSharing {
             self.stalled_ticks = 0;
+            self.deferred_due = self.place.deferred.len();
+        }
+        // A helper that has just left a `sync` call for these tasks would otherwise go straight back to it.
+        if !self.place.posted.is_empty() {
             self.deferred_due = self.place.deferred.len();
         }
         self.interruptions_in_a_row += 1;
@@ -245,8 +254,14 @@ impl<'a> WorkerLoop<'a> {
         self.place
             .urgent
             .pop()
+            .or_else(|| self.take_closure())
             .or_else(|| self.steal())
             .or_else(|| self.place.deferred.pop().inspect(|task| self.runner.anticipate_cancellation(task)))
+    }
+
+    /// A closure of a `sync` call from outside the workers' deques. It cannot be queued, and must run at once.
+    fn take_closure(&self) -> Option<Runnable> {
+        self.runner.take_pinned().or_else(|| self.place.posted.take_as_task())
     }
 
     fn steal(&mut self) -> Option<Runnable> {
@@ -309,7 +324,9 @@ impl<'a> WorkerLoop<'a> {
         self.runner.shrink_queue();
         idle.announce_sleep(&self.parker);
         self.place.want_work();
-        if (self.place.has_work() || self.pool.stopped.load(Acquire)) && idle.reconsider(&self.parker) {
+        if (self.place.has_work() || self.runner.has_pinned() || self.pool.stopped.load(Acquire))
+            && idle.reconsider(&self.parker)
+        {
             return;
         }
         self.pool.threads.worker_rests();

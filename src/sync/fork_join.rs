@@ -1,6 +1,6 @@
 //! The join and the scope of `serrano::sync`.
 
-use crate::raw;
+use crate::raw::{self, sync::AfterPanic};
 use crate::runtime::Global;
 
 pub use crate::raw::sync::Scope;
@@ -32,7 +32,7 @@ where
     RA: Send,
     RB: Send,
 {
-    raw::sync::join::<Global, _, _, _, _>(a, b)
+    raw::sync::join::<Global, _, _, _, _>(AfterPanic::DropTheRest, |_| a(), |_| b())
 }
 
 /// Calls `body` on this thread, and returns once every closure that was [spawned](Scope::spawn) in the scope has
@@ -62,7 +62,7 @@ where
 /// dropped uncalled.
 #[track_caller]
 pub fn scope<'scope, R>(body: impl FnOnce(&Scope<'scope>) -> R) -> R {
-    match raw::sync::scope::<Global, _>(body) {
+    match raw::sync::scope::<Global, _>(AfterPanic::DropTheRest, body) {
         Ok(value) => value,
         Err(failure) => failure.raise(),
     }

@@ -124,13 +124,21 @@ impl HookSet {
     /// The running code's hook set.
     #[inline(always)]
     pub(crate) fn current() -> Option<HookSet> {
-        Current::get().hook_set.get().map(|hooks| {
-            // SAFETY: `Switch` or `overlay` installed this from a `HookSet`, which it borrows until it removes it again.
-            unsafe {
-                Arc::increment_strong_count(hooks.as_ptr());
-                HookSet(Arc::from_raw(hooks.as_ptr()))
-            }
-        })
+        // SAFETY: `Switch` or `overlay` installed this from a `HookSet`, which it borrows until it removes it again.
+        Current::get().hook_set.get().map(|hooks| unsafe { HookSet::share(hooks) })
+    }
+
+    /// A counted reference to a hook set that is installed on some thread.
+    ///
+    /// # Safety
+    /// `hooks` was read from `Current`, and stays installed there until this returns.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn share(hooks: NonNull<Hooks>) -> HookSet {
+        // SAFETY: so it points into a live `Arc`.
+        unsafe {
+            Arc::increment_strong_count(hooks.as_ptr());
+            HookSet(Arc::from_raw(hooks.as_ptr()))
+        }
     }
 
     /// The current hook set with `hook` added, in place of those for which `replaces` holds.
@@ -155,7 +163,7 @@ impl HookSet {
     }
 
     /// Whether the running code has a hook set, which its children would simply share.
-    #[cold]
+    #[inline]
     pub(in crate::raw) fn current_is_passive() -> bool {
         Hooks::with_current(|hooks| hooks.is_passive) == Some(true)
     }
@@ -203,10 +211,10 @@ impl HookSet {
         struct Restore(Option<NonNull<Hooks>>);
         impl Drop for Restore {
             fn drop(&mut self) {
-                Current::get().hook_set.set(self.0);
+                Current::get().set_hook_set(self.0);
             }
         }
-        let _restore = Restore(Current::get().hook_set.replace(hook_set.and_then(HookSet::as_pointer)));
+        let _restore = Restore(Current::get().set_hook_set(hook_set.and_then(HookSet::as_pointer)));
         code()
     }
 
@@ -314,9 +322,9 @@ impl<'a> Switch<'a> {
         // SAFETY: each pointer is borrowed by a `Switch` or an `overlay` on this thread's stack.
         let list =
             |hooks: Option<NonNull<Hooks>>| hooks.map_or(&[][..], |hooks| unsafe { hooks.as_ref().all() });
-        let current = &Current::get().hook_set;
-        list(current.get()).iter().rev().for_each(|hook| contain(|| hook.exit()));
-        let old = current.replace(new);
+        let current = Current::get();
+        list(current.hook_set.get()).iter().rev().for_each(|hook| contain(|| hook.exit()));
+        let old = current.set_hook_set(new);
         list(new).iter().for_each(|hook| contain(|| hook.enter()));
         old
     }

@@ -5,6 +5,7 @@
 
 use crate::primitives::Mutex;
 use crate::raw::scope::{EnteredScope, ScopeRef};
+use crate::raw::sync::Posted;
 use crate::raw::task::{Poller, Runnable};
 use crate::raw::worker::Current;
 use crate::raw::{Arrival, Scheduler};
@@ -16,6 +17,8 @@ pub(in crate::raw) struct NoPool {
     /// `Some` while a thread is destroying tasks. Those that their destructors start wait here, so that a chain of
     /// them cannot overflow the stack.
     waiting: Mutex<Option<Vec<Runnable>>>,
+    /// Their owners take them all back.
+    posted: Posted,
 }
 
 impl NoPool {
@@ -50,7 +53,9 @@ impl Scheduler for NoPool {
         }
     }
 
-    fn wake_idle(&self, _place: usize) {}
+    fn posted(&self, _place: usize) -> &Posted {
+        &self.posted
+    }
 
     fn admit(&self, _root: ScopeRef) -> Option<usize> {
         Some(0)

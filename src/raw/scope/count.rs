@@ -282,7 +282,7 @@ impl ScopePtr {
     }
 
     /// Keeps the scope open, unless it has closed.
-    pub(super) fn try_hold(self) -> Option<UnitGuard> {
+    pub(in crate::raw) fn try_hold(self) -> Option<UnitGuard> {
         self.try_add_units(1).then(|| UnitGuard(self))
     }
 

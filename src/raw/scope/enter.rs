@@ -60,7 +60,7 @@ impl EnteredScope {
         if current.home.get().is_some() {
             *self.hidden = Some(Box::new(Hidden {
                 worker: current.worker.replace(ptr::null()),
-                remote: current.remote.replace(ptr::null()),
+                remote: current.set_remote(ptr::null()),
                 floor: current.floor.replace(usize::MAX),
                 place: current.place.replace(0),
                 enclosing_joins: current.enclosing_joins.get(),
@@ -238,7 +238,7 @@ impl Hidden {
     #[expect(clippy::boxed_local, reason = "keeps the deallocation out of the callers' hot path")]
     fn restore(self: Box<Self>, current: &Current) {
         current.worker.set(self.worker);
-        current.remote.set(self.remote);
+        current.set_remote(self.remote);
         current.floor.set(self.floor);
         current.place.set(self.place);
         current.enclosing_joins.set(self.enclosing_joins);

@@ -1,183 +1,272 @@
 //! The two-way join of plain closures.
+//!
+//! On a worker, the second closure stays in the join's own stack frame, and only a pointer to it goes on offer. A
+//! thief makes the [`Call`] through which it reports back, so a join that nobody steals from allocates nothing.
+//!
+//! Model: `thief_against_owner_of_a_join`.
 
-use super::closure::{Call, StackClosure};
+use super::call::{AfterPanic, Call, Closure, ClosurePtr, Surroundings};
+use super::scope::{Scope, hand_over, scope_in};
+use super::wait::{Posts, wait_for};
 use super::{call_as_child, in_some_scope};
-use crate::primitives::thread_state;
-use crate::raw::DefaultPool;
-use crate::raw::hooks::{HookSet, Start};
+use crate::raw::hooks::{HookSet, Hooks, Start};
 use crate::raw::observe::{self, FinishWatch};
-use crate::raw::ops::AbortOnUnwind;
 use crate::raw::scope::{Failure, ScopePtr, catch, contain};
-use crate::raw::worker::{Current, Local, share_hook_set};
-use std::cell::Cell;
-use std::time::Duration;
+use crate::raw::worker::{Current, Local, Remote};
+use crate::raw::{DefaultPool, Scheduler};
+use std::mem::{ManuallyDrop, MaybeUninit, needs_drop};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
-/// How long a thread outside the pool waits for a worker to take its call, before it starts on it by itself.
-const PATIENCE: Duration = Duration::from_millis(5);
-
-thread_state! {
-    /// Set while a thread outside the pool runs a call that no worker took.
-    static ON_ITS_OWN: Cell<bool> = Cell::new(false);
+/// The start of a join's record. The owner writes only `consume` of the header, and a thief the rest of it.
+#[repr(C)]
+struct Offer {
+    header: MaybeUninit<Closure>,
+    scope: Option<ScopePtr>,
+    hooks: Option<NonNull<Hooks>>,
 }
 
+/// The second closure, on its owner's stack.
+#[repr(C)]
+struct Record<B, R> {
+    offer: Offer,
+    closure: ManuallyDrop<B>,
+    /// Written if a thief ran the closure and it returned.
+    result: MaybeUninit<R>,
+}
+
+/// Runs `a` here, and `b` here or on a thief. Each is told whether it runs on another thread than the caller's.
 #[inline(always)]
 #[track_caller]
-pub(crate) fn join<P, A, B, RA, RB>(a: A, b: B) -> (RA, RB)
+pub(crate) fn join<P, A, B, RA, RB>(after_panic: AfterPanic, a: A, b: B) -> (RA, RB)
 where
     P: DefaultPool,
-    A: FnOnce() -> RA + Send,
-    B: FnOnce() -> RB + Send,
+    A: FnOnce(bool) -> RA + Send,
+    B: FnOnce(bool) -> RB + Send,
     RA: Send,
     RB: Send,
 {
     let current = Current::get();
-    let both = match (current.local(), current.scope.get()) {
-        (Some(local), Some(scope)) if current.hook_set.get().is_none() || HookSet::current_is_passive() => {
-            on_worker(local, scope, a, b)
-        }
-        _ => in_general::<P, _, _, _, _>(a, b),
-    };
-    match both {
-        Ok(both) => both,
-        Err(failure) => failure.raise(),
+    match current.local_for_closures() {
+        Some(local) => on_worker(local, current.hook_set.get(), after_panic, a, b),
+        None => erased(P::scheduler, after_panic, a, b),
     }
 }
 
+/// `hooks` is the current hook set if that is passive, and else `None`.
 #[inline(always)]
-fn on_worker<RA, RB: Send>(
+fn on_worker<B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
     local: Local<'_>,
-    scope: ScopePtr,
-    a: impl FnOnce() -> RA,
-    b: impl FnOnce() -> RB + Send,
-) -> Result<(RA, RB), Failure> {
-    let call = Call::new(b);
+    hooks: Option<NonNull<Hooks>>,
+    after_panic: AfterPanic,
+    a: impl FnOnce(bool) -> RA,
+    b: B,
+) -> (RA, RB) {
+    let offer = Offer { header: MaybeUninit::uninit(), scope: Current::get().scope.get(), hooks };
+    let mut record = Record::<B, RB> { offer, closure: ManuallyDrop::new(b), result: MaybeUninit::uninit() };
+    let record = &raw mut record;
     local.counters.tasks.bump();
-    // SAFETY: `a` runs under `catch`, and the job is freed or settled before `call` moves. Its task borrows
-    // nothing once it is settled, so it may be one of any scope.
-    let first = unsafe {
-        let closure_frame = StackClosure::new(&call, scope);
-        let shares = Current::get().hook_set.get().is_some() && share_hook_set(closure_frame.task());
-        let offer = local.offer(
-            closure_frame.task(),
-            if shares { &StackClosure::WITH_HOOKS } else { &StackClosure::VTABLE },
-            scope,
-        );
+    // SAFETY: the record is in this frame, which we do not leave before the offer is withdrawn or the thief is done:
+    // `a` runs under `catch`, and both cold paths settle the offer before they unwind.
+    let (first, b) = unsafe {
+        // Put `b` on offer. Unless a thief has asked for work, that is a few plain stores.
+        (&raw mut (*record.cast::<Closure>()).consume).write(Record::<B, RB>::consume);
+        let index = local.push_offer(ClosurePtr(NonNull::new_unchecked(record).cast()).into_entry());
         local.announce();
-        let first = catch(a);
-        if local.withdraw(offer) {
-            closure_frame.free_unseen()
-        } else {
-            settle(closure_frame, None)
+
+        let first = match catch(|| a(false)) {
+            Ok(first) => first,
+            Err(failure) => Record::after_first_panicked(record, index, after_panic, failure),
+        };
+        // The joins inside `a` have withdrawn their offers, so ours is the newest, unless it was stolen.
+        if !local.withdraw(index) {
+            return with_second(first, || {
+                Record::wait_for_thief(record).unwrap_or_else(|failure| failure.raise())
+            });
         }
-        first
+        (first, ManuallyDrop::take(&mut (*record).closure))
     };
-    finish_second(first, call)
+    with_second(first, || b(false))
 }
 
-/// # Safety
-/// As for `StackClosure::settle`.
-#[cold]
-unsafe fn settle(closure_frame: StackClosure, patience: Option<Duration>) {
-    let guard = AbortOnUnwind;
-    // SAFETY: passed on.
-    unsafe { closure_frame.settle(patience) };
-    guard.disarm();
-}
-
-/// Runs the second closure if nobody has, unless the first has failed.
+/// If `second` panics, `first` is dropped where a panic of its destructor cannot abort the process.
 #[inline(always)]
-fn finish_second<RA, RB: Send>(
-    first: Result<RA, Failure>,
-    call: Call<impl FnOnce() -> RB + Send, RB>,
-) -> Result<(RA, RB), Failure> {
-    match (first, call.into_inner()) {
-        (Ok(first), Ok(b)) => Ok((first, b())),
-        (first, Err(second)) => both(first, second),
-        (Err(failure), Ok(b)) => {
-            contain(|| drop(b));
-            Err(failure)
+fn with_second<RA, RB>(first: RA, second: impl FnOnce() -> RB) -> (RA, RB) {
+    if !needs_drop::<RA>() {
+        return (first, second());
+    }
+    match catch(second) {
+        Ok(second) => (first, second),
+        Err(failure) => {
+            contain(|| drop(first));
+            failure.raise()
         }
     }
 }
 
-#[cold]
-fn both<RA, RB>(first: Result<RA, Failure>, second: Result<RB, Failure>) -> Result<(RA, RB), Failure> {
-    match (first, second) {
-        (Err(first), Err(second)) if second.outranks(&first) => Err(second),
-        (first, second) => Ok((first?, second?)),
+impl<B: FnOnce(bool) -> R, R> Record<B, R> {
+    /// # Safety
+    /// `closure` is a `Self` that the caller has stolen and adopted.
+    unsafe fn consume(closure: ClosurePtr, _is_wanted: bool) {
+        let record = closure.0.cast::<Self>().as_ptr();
+        // SAFETY: the owner leaves the record alone until its call is done.
+        unsafe {
+            let has_migrated = closure.call().as_ref().remote != Current::get().remote.get();
+            (*record).result.write(ManuallyDrop::take(&mut (*record).closure)(has_migrated));
+        }
+    }
+
+    /// # Safety
+    /// The caller offered `record`, and failed to withdraw it.
+    #[inline(always)]
+    unsafe fn wait_for_thief(record: *mut Self) -> Result<R, Failure> {
+        // SAFETY: so a thief has adopted it. Without a failure, that thief wrote the result.
+        unsafe { settle(record.cast()).map(|()| (*record).result.assume_init_read()) }
+    }
+
+    /// # Safety
+    /// The caller offered `record` at `index`, and has not tried to withdraw it.
+    #[cold]
+    #[inline(never)]
+    unsafe fn after_first_panicked(
+        record: *mut Self,
+        index: usize,
+        after_panic: AfterPanic,
+        first: Failure,
+    ) -> ! {
+        // SAFETY: the offer is the newest of this thread's worker. Withdrawing it makes the closure ours again.
+        let second = unsafe {
+            if Current::get().local().is_some_and(|local| local.withdraw(index)) {
+                let b = ManuallyDrop::take(&mut (*record).closure);
+                catch(|| (after_panic == AfterPanic::RunTheRest).then(|| b(false)))
+            } else {
+                Record::wait_for_thief(record).map(Some)
+            }
+        };
+        let second = second.and_then(|value| catch(|| drop(value)));
+        first_of(first, second.err(), after_panic).raise()
     }
 }
 
-/// For callers that are not workers, or whose closures need hook sets of their own.
+/// The failure to raise when the first closure has panicked. rayon promises that it is that one.
+#[cold]
+fn first_of(first: Failure, second: Option<Failure>, after_panic: AfterPanic) -> Failure {
+    let wins = |second: &Failure| after_panic == AfterPanic::DropTheRest && second.outranks(&first);
+    second.filter(wins).unwrap_or(first)
+}
+
+/// Makes the call for a join that is being stolen from `victim`, and counts the thief in it. False if the join is in
+/// no finish, as in a waker that a worker calls between two tasks: its closure then stays with its owner.
+///
+/// # Safety
+/// `closure` is a public offer of `victim`, whose lock the caller holds, and was made in a segment of `outer`.
+pub(super) unsafe fn adopt(closure: ClosurePtr, victim: &Remote, outer: *const Call) -> bool {
+    let offer = closure.0.cast::<Offer>().as_ptr();
+    // SAFETY: the owner cannot get past its offer without that lock, and then waits for the call (C1). Its worker,
+    // its finish, its hook set and the outer call all last until then.
+    unsafe {
+        let Some(scope) = (*offer).scope else { return false };
+        let (surroundings, parker) = (Surroundings { scope, hooks: (*offer).hooks }, &victim.helping.parker);
+        let place = Current::get().place.get();
+        let call = Call::new(surroundings, Some((victim, outer)), parker, place, AfterPanic::RunTheRest);
+        call.add_pending();
+        (&raw mut (*closure.0.as_ptr()).call).write(Box::leak(Box::new(call)).into());
+        (&raw mut (*closure.0.as_ptr()).hook_set).write(None);
+    }
+    true
+}
+
+/// Waits for the thief of a join, and frees the call that it made.
+///
+/// # Safety
+/// The caller offered `closure`, and failed to withdraw it.
+#[cold]
+#[inline(never)]
+unsafe fn settle(closure: *mut Closure) -> Result<(), Failure> {
+    // SAFETY: `adopt` wrote this box before the thief let go of the lock that our withdrawal then took. Once the call
+    // is done, nobody else uses it.
+    let call = unsafe {
+        wait_for((*closure).call.as_ref(), Posts::TakeBack);
+        Box::from_raw((*closure).call.as_ptr())
+    };
+    call.take_ends().and_then(|ends| ends.failure).map_or(Ok(()), Err)
+}
+
+/// A closure whose type has been erased. It is called at most once.
+type Erased<'a> = &'a mut (dyn FnMut(bool) + Send);
+
+/// The way for callers that are no workers, or whose closures need hook sets of their own.
 #[cold]
 #[inline(never)]
 #[track_caller]
-fn in_general<P, A, B, RA, RB>(a: A, b: B) -> Result<(RA, RB), Failure>
-where
-    P: DefaultPool,
-    A: FnOnce() -> RA + Send,
-    B: FnOnce() -> RB + Send,
-    RA: Send,
-    RB: Send,
-{
+fn erased<RA: Send, RB: Send>(
+    default_pool: fn() -> Arc<dyn Scheduler>,
+    after_panic: AfterPanic,
+    a: impl FnOnce(bool) -> RA + Send,
+    b: impl FnOnce(bool) -> RB + Send,
+) -> (RA, RB) {
+    let (mut a, mut b, mut first, mut second) = (Some(a), Some(b), None, None);
+    let ended = in_general(
+        default_pool,
+        after_panic,
+        &mut |has_migrated| first = a.take().map(|a| a(has_migrated)),
+        &mut |has_migrated| second = b.take().map(|b| b(has_migrated)),
+    );
+    match (ended, first, second) {
+        (Ok(()), Some(first), Some(second)) => (first, second),
+        (ended, first, second) => {
+            _ = [catch(|| drop(b)), catch(|| drop(first)), catch(|| drop(second))];
+            ended.expect_err("a join that has not failed has run both closures").raise()
+        }
+    }
+}
+
+#[track_caller]
+fn in_general(
+    default_pool: fn() -> Arc<dyn Scheduler>,
+    after_panic: AfterPanic,
+    a: Erased<'_>,
+    b: Erased<'_>,
+) -> Result<(), Failure> {
     let current = Current::get();
-    let _observed = FinishWatch::if_outside(P::scheduler);
+    let _observed = FinishWatch::if_outside(default_pool);
     let hook_sets = [HookSet::for_child(current, Start::Branch), HookSet::for_child(current, Start::Branch)];
-    let [first, second] = hook_sets.each_ref().map(Option::as_ref);
-    let a = move || call_as_child(first, a).unwrap_or_else(|failure| failure.raise());
-    let b = move || call_as_child(second, b).unwrap_or_else(|failure| failure.raise());
-    let both = in_some_scope::<P, _>(|scope| {
+    let caller = ptr::from_ref(current).addr();
+    let as_child = |hook_set: &Option<HookSet>, closure: Erased<'_>| {
+        let has_migrated = ptr::from_ref(Current::get()).addr() != caller;
+        call_as_child(hook_set.as_ref(), || closure(has_migrated)).unwrap_or_else(|failure| failure.raise());
+    };
+    let mut split = || {
+        let (a, b) = (|_| as_child(&hook_sets[0], a), |_| as_child(&hook_sets[1], b));
+        match Current::get().local() {
+            Some(local) => _ = on_worker(local, None, after_panic, a, b),
+            None => beside_the_pool(after_panic, a, b),
+        }
+    };
+    let ended = in_some_scope(default_pool, |scope| {
         let _aside = observe::stand_aside();
-        let is_outsider = current.home.get().is_none() && !ON_ITS_OWN.with(Cell::get);
-        catch(|| if is_outsider { hand_over(scope, || split(a, b)) } else { split(a, b) })?
+        // Joins are cheap only on a worker, so an idle one gets the whole call.
+        if current.local().is_none() && scope.scheduler().wake_idle(current.place.get()) {
+            hand_over(scope, &mut split)
+        } else {
+            catch(split)
+        }
     });
     hook_sets.into_iter().flatten().for_each(HookSet::joined);
-    both
+    ended
 }
 
-/// Runs both closures from wherever this thread is.
-fn split<RA, RB: Send>(a: impl FnOnce() -> RA, b: impl FnOnce() -> RB + Send) -> Result<(RA, RB), Failure> {
-    let current = Current::get();
-    let scope = current.scope.get().expect("a held call runs in some scope");
-    if let Some(local) = current.local() {
-        return on_worker(local, scope, a, b);
-    }
-    let call = Call::new(b);
-    // Offers that nobody takes would only pile up.
-    if scope.scheduler().is_backlogged(current.place.get()) {
-        return finish_second(catch(a), call);
-    }
-    // SAFETY: `a` runs under `catch`, and the job is settled before `call` moves.
-    let first = unsafe {
-        let closure_frame = StackClosure::new(&call, scope);
-        let _carrier = closure_frame.send();
-        let first = catch(a);
-        settle(closure_frame, None);
-        first
-    };
-    finish_second(first, call)
-}
-
-/// Lets a worker run `whole`, where joins are cheap. The workers may all be waiting for a lock that this thread
-/// holds, so if none comes it runs `whole` itself.
-fn hand_over<R: Send>(
-    scope: ScopePtr,
-    whole: impl FnOnce() -> Result<R, Failure> + Send,
-) -> Result<R, Failure> {
-    let call = Call::new(whole);
-    // SAFETY: the job is settled before `call` moves.
-    unsafe {
-        let closure_frame = StackClosure::new(&call, scope);
-        let _carrier = closure_frame.send();
-        settle(closure_frame, Some(PATIENCE));
-    }
-    match call.into_inner() {
-        Err(result) => result?,
-        Ok(whole) => {
-            ON_ITS_OWN.with(|flag| flag.set(true));
-            let result = catch(whole);
-            ON_ITS_OWN.with(|flag| flag.set(false));
-            result?
-        }
+/// On a thread that is no worker: posts `b`, runs `a`, and takes `b` back unless a worker has started it.
+fn beside_the_pool(after_panic: AfterPanic, a: impl FnOnce(bool), b: impl FnOnce(bool) + Send) {
+    let scope = Current::get().scope.get().expect("a held call runs in some finish");
+    let mut first = Ok(());
+    let second = scope_in(scope, after_panic, |call: &Scope<'_>| {
+        call.spawn_unobserved(|_| b(false));
+        first = catch(|| a(false)).inspect_err(|_| call.abandon());
+    });
+    match (first, second) {
+        (Ok(()), Ok(())) => {}
+        (Ok(()), Err(failure)) => failure.raise(),
+        (Err(first), second) => first_of(first, second.err(), after_panic).raise(),
     }
 }

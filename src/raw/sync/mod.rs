@@ -1,33 +1,61 @@
 //! Parallel calls that hold their thread, and so may borrow from its stack.
 //!
-//! Each piece of work is offered to the pool but stays *claimable*: whoever gets to it first runs it, the caller
-//! included. So a caller waits only for work that is already running, and never needs a free worker. While it
-//! waits it runs only descendants of that work, which is why it may hold a lock meanwhile.
+//! A closure waits where its owner can take it back, so an owner waits only for closures that are already running, and
+//! needs no free worker. While it waits it runs only descendants of its call, which is why it may hold a lock.
+//!
+//! | A closure of | waits in | File |
+//! |---|---|---|
+//! | a `join` on a worker | the join's stack frame, listed among the worker's offers | `join.rs` |
+//! | a `scope`, spawned by its owner or a helper | that worker's deque of spawned closures | `scope.rs` |
+//! | anything else | the list of its place, or of the one worker that it is for | `posted.rs` |
+//!
+//! `call.rs` has what the closures of one call share, `help.rs` the side of a worker that takes some, and `wait.rs`
+//! that of the owner meanwhile. The safety comments cite two rules.
+//!
+//! - C1: an owner returns only when it has drained its own deque and its call's `pending` count is zero. Each posted
+//!   closure has a count, and so has each helper. A thief adds its count under the lock of the deque that it steals
+//!   from, and that deque's worker takes the same lock when it finds the closure gone.
+//! - C2: before a helper gives its count back, it has run or posted every closure that it queued meanwhile.
 
-mod closure;
+mod call;
+mod help;
 mod join;
+mod posted;
 mod scope;
+mod wait;
 
+// For the rest of the crate.
+pub(crate) use call::AfterPanic;
 pub(crate) use join::join;
+pub(crate) use posted::Posted;
 pub use scope::Scope;
-pub(crate) use scope::scope;
+pub(crate) use scope::{install, scope, scope_on};
+pub(crate) use wait::{Reach, run_queued_closure};
+
+// For the workers' queues, which hold closures beside tasks.
+pub(super) use call::is_closure;
+pub(super) use help::{Claim, Helping};
 
 use crate::primitives::explorer;
-use crate::raw::DefaultPool;
+use crate::raw::Scheduler;
 use crate::raw::hooks::HookSet;
 use crate::raw::ops::{AbortOnUnwind, block_until};
 use crate::raw::scope::{EnteredScope, Failure, ScopeOwner, ScopePtr, Stop, catch, contain};
 use crate::raw::worker::Current;
+use std::sync::Arc;
 
 /// Calls `code` in the current scope. If there is none it opens a job around the call, and waits for any tasks
 /// that `code` starts there.
-fn in_some_scope<P: DefaultPool, R>(code: impl FnOnce(ScopePtr) -> Result<R, Failure>) -> Result<R, Failure> {
+fn in_some_scope<R>(
+    default_pool: fn() -> Arc<dyn Scheduler>,
+    code: impl FnOnce(ScopePtr) -> Result<R, Failure>,
+) -> Result<R, Failure> {
     explorer::refuse("a call in `serrano::sync`", "use its async form");
     let current = Current::get();
     if let Some(scope) = current.scope.get() {
         return code(scope);
     }
-    let entered = EnteredScope::open_root(current, P::scheduler());
+    let entered = EnteredScope::open_root(current, default_pool());
     let result = catch(|| code(entered.scope)).and_then(|result| result);
     if result.is_err() {
         entered.scope.cancel();

@@ -26,7 +26,7 @@ pub(in crate::raw) struct Snapshot(usize);
 
 impl Snapshot {
     /// New, with no handle.
-    pub(super) const DETACHED: Snapshot = Snapshot(ACTIVE | REFERENCE);
+    pub(in crate::raw) const DETACHED: Snapshot = Snapshot(ACTIVE | REFERENCE);
     /// New, with a handle.
     pub(in crate::raw) const JOINABLE: Snapshot = Snapshot(ACTIVE | HANDLE | (2 * REFERENCE));
     pub(in crate::raw) const ROOT: Snapshot = Snapshot(Snapshot::JOINABLE.0 | ROOT);

@@ -6,7 +6,7 @@ use super::remote::Remote;
 use crate::primitives::thread_state;
 use crate::raw::PoolId;
 use crate::raw::alloc::Cache;
-use crate::raw::hooks::Hooks;
+use crate::raw::hooks::{HookSet, Hooks};
 use crate::raw::scope::ScopePtr;
 use crate::raw::task::Task;
 use std::cell::Cell;
@@ -27,6 +27,9 @@ pub(in crate::raw) struct Current {
     pub(in crate::raw) worker: Cell<*const Worker>,
     /// The worker's remote, one load nearer. It is null exactly when `worker` is.
     pub(in crate::raw) remote: Cell<*const Remote>,
+    /// A copy of `remote`, and null too while the hook set wants to hear of each child. One look at it tells a
+    /// `sync` call that it may take its fast path. `set_remote` and `set_hook_set` keep it true.
+    remote_for_closures: Cell<*const Remote>,
     /// Tasks are polled inline only while the stack pointer is above this.
     pub(in crate::raw) floor: Cell<usize>,
     pub(in crate::raw) enclosing_joins: Cell<EnclosingJoins>,
@@ -54,6 +57,7 @@ thread_state! {
         hook_set: Cell::new(None),
         worker: Cell::new(ptr::null()),
         remote: Cell::new(ptr::null()),
+        remote_for_closures: Cell::new(ptr::null()),
         floor: Cell::new(usize::MAX),
         enclosing_joins: Cell::new(EnclosingJoins { task: None, from_depth: 0 }),
         has_yielded: Cell::new(false),
@@ -74,7 +78,7 @@ impl Current {
     pub(in crate::raw) fn get() -> &'static Current {
         // SAFETY: a thread-local without a destructor lasts as long as its thread, and the reference cannot
         // leave the thread because `Current` is not `Sync`.
-        CURRENT.with(|current_scope| unsafe { &*ptr::from_ref(current_scope) })
+        CURRENT.with(|current| unsafe { &*ptr::from_ref(current) })
     }
 
     /// Not to be kept beyond the current poll.
@@ -89,6 +93,34 @@ impl Current {
     pub(in crate::raw) fn local(&self) -> Option<Local<'_>> {
         // SAFETY: as for `worker`, which owns the remote.
         unsafe { self.remote.get().as_ref().map(|remote| Local::new(remote)) }
+    }
+
+    /// Like `local`, unless a child of the running code would need a hook set of its own.
+    #[inline(always)]
+    pub(in crate::raw) fn local_for_closures(&self) -> Option<Local<'_>> {
+        // SAFETY: it is null or equal to `remote`, which the installed worker owns (W1).
+        unsafe { self.remote_for_closures.get().as_ref().map(|remote| Local::new(remote)) }
+    }
+
+    /// Returns the remote that was installed before.
+    pub(in crate::raw) fn set_remote(&self, remote: *const Remote) -> *const Remote {
+        let before = self.remote.replace(remote);
+        self.choose_path_for_closures();
+        before
+    }
+
+    /// Returns the hook set that was installed before. The caller keeps the new one alive while it is installed.
+    #[inline]
+    pub(in crate::raw) fn set_hook_set(&self, hooks: Option<NonNull<Hooks>>) -> Option<NonNull<Hooks>> {
+        let before = self.hook_set.replace(hooks);
+        self.choose_path_for_closures();
+        before
+    }
+
+    #[inline]
+    fn choose_path_for_closures(&self) {
+        let is_shared = self.hook_set.get().is_none() || HookSet::current_is_passive();
+        self.remote_for_closures.set(if is_shared { self.remote.get() } else { ptr::null() });
     }
 
     /// The remote, if there is stack to spare for inline work.
@@ -153,7 +185,7 @@ pub(crate) struct Demand {
 pub(crate) fn demand() -> Option<Demand> {
     let current = Current::get();
     let worker = current.worker()?;
-    let has_spare = worker.remote.offered.len() + worker.remote.fresh.len() > 0;
+    let has_spare = worker.remote.offered.len() + worker.remote.fresh.len() + worker.remote.spawned.len() > 0;
     if has_spare && worker.remote.has_requests() {
         worker.answer_thieves();
     }

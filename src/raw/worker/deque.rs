@@ -252,7 +252,7 @@ impl SplitDeque {
     }
 
     /// Locks the public entries.
-    pub(super) fn lock_public(&self) -> StealGuard<'_> {
+    pub(in crate::raw) fn lock_public(&self) -> StealGuard<'_> {
         StealGuard { queue: self, _lock: self.thieves.lock.lock() }
     }
 }
@@ -283,16 +283,19 @@ impl StealGuard<'_> {
     }
 
     /// The index of the oldest public entry.
-    pub(super) fn oldest(&self) -> usize {
+    pub(in crate::raw) fn oldest(&self) -> usize {
         self.queue.top()
+    }
+
+    /// The oldest public entry. The owner cannot take it while this guard exists.
+    pub(in crate::raw) fn peek(&self) -> Option<Task> {
+        // SAFETY: we hold the lock, and the index is below `split`.
+        NonNull::new((self.len() > 0).then(|| unsafe { self.queue.entry(self.oldest()) })?).map(Task)
     }
 
     /// Takes the oldest public entry. `prepare` has it to itself before the owner can learn that it is gone.
     pub(in crate::raw) fn take<T>(&self, prepare: impl FnOnce(Task) -> T) -> Option<T> {
-        let top = self.queue.top();
-        // SAFETY: we hold the lock, and the index is below `split`.
-        let entry = NonNull::new((self.len() > 0).then(|| unsafe { self.queue.entry(top) })?)?;
-        let taken = prepare(Task(entry));
+        let (top, taken) = (self.oldest(), prepare(self.peek()?));
         self.queue.thieves.top.store(top + 1, Release);
         Some(taken)
     }

@@ -12,10 +12,12 @@ use super::deque::BASE;
 use super::remote::Remote;
 use crate::raw::hooks::HookSet;
 use crate::raw::scope::{JobId, ScopePtr};
+use crate::raw::sync::is_closure;
 use crate::raw::task::{Runnable, Snapshot, Task, VTable};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// How far down its queue a worker looks for a task whose handle is being awaited.
 const REACH: usize = 32;
@@ -173,17 +175,83 @@ impl<'a> Local<'a> {
         vtable: &'static VTable,
         scope: ScopePtr,
     ) -> usize {
-        let (index, header) = (self.offered.bottom(), branch.0.as_ptr());
-        // SAFETY: the frame is still private, and we are the owner.
+        let header = branch.0.as_ptr();
+        // SAFETY: the frame is still private, and these two fields are all that `adopt` needs.
         unsafe {
             (&raw mut (*header).vtable).write(vtable);
             (&raw mut (*header).scope).write(scope);
+            self.push_offer(branch)
+        }
+    }
+
+    /// Lists a branch or a join's closure among the offers, and returns the index to pass to `withdraw`.
+    ///
+    /// # Safety
+    /// `entry` is ready for a thief, and stays so until the caller calls `withdraw`, after any inner join has.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn push_offer(self, entry: Task) -> usize {
+        let index = self.offered.bottom();
+        // SAFETY: we are the owner, and growing the offers does not move them.
+        unsafe {
             if !self.offered.has_room(index) {
                 make_room_for_branches();
             }
-            self.offered.push_at(index, branch);
+            self.offered.push_at(index, entry);
         }
         index
+    }
+
+    /// Where the next spawned closure will be, counted so that making room does not change it.
+    #[inline(always)]
+    pub(in crate::raw) fn spawn_mark(self) -> usize {
+        self.spawned.bottom().wrapping_add(self.spawned_shift.load(Relaxed))
+    }
+
+    /// Queues a closure of a `sync` scope.
+    ///
+    /// # Safety
+    /// `entry` is such a closure, and this worker pops down to an earlier mark before the closure's call can end.
+    #[inline(always)]
+    pub(in crate::raw) unsafe fn push_spawned(self, entry: Task) {
+        // SAFETY: we are the owner, and there is room for the push.
+        unsafe {
+            if !self.spawned.has_room(self.spawned.bottom()) {
+                self.make_room_for_closures();
+            }
+            self.spawned.push_at(self.spawned.bottom(), entry);
+        }
+        self.announce();
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_room_for_closures(self) {
+        let mark = self.spawn_mark();
+        // SAFETY: we are the owner.
+        unsafe { self.spawned.make_room(true) };
+        self.spawned_shift.store(mark.wrapping_sub(self.spawned.bottom()), Relaxed);
+    }
+
+    /// Takes the newest spawned closure, if one that was queued since `mark` is left.
+    #[inline(always)]
+    pub(in crate::raw) fn pop_spawned(self, mark: usize) -> Option<Task> {
+        let bottom = self.spawned.bottom();
+        if self.spawn_mark() == mark {
+            return None;
+        }
+        // SAFETY: we are the owner. After a lost race the bottom is put back, so it never falls below a mark.
+        unsafe {
+            let won = self.spawned.pop_private(bottom - 1) || self.spawned.reclaim(bottom - 1, bottom);
+            NonNull::new(self.spawned.entry(bottom - 1)).filter(|_| won).map(Task)
+        }
+    }
+
+    /// Makes the older half of each deque's private entries public.
+    pub(in crate::raw) fn publish(self) {
+        // SAFETY: we are the owner.
+        [&self.fresh, &self.offered, &self.spawned]
+            .into_iter()
+            .for_each(|deque| unsafe { deque.publish(false) });
     }
 
     /// Takes the newest offered branch back. False if it has been made a task.
@@ -203,8 +271,8 @@ impl<'a> Local<'a> {
         }
         // SAFETY: we are the owner.
         unsafe { self.offered.publish(true) };
-        // SAFETY: `take` holds the lock.
-        while let Some(branch) = { self.offered.lock_public().take(|branch| unsafe { adopt(branch) }) } {
+        // This stops at the closure of a `sync::join`, which does not unwind.
+        while let Some(branch) = self.steal_branch(false) {
             self.push(branch);
         }
     }
@@ -215,7 +283,9 @@ impl<'a> Local<'a> {
             // SAFETY: we are the owner, and no more can be taken than were offered.
             let entry = unsafe { self.offered.entry(index) };
             // Its header was complete before `top` rose, and its join, on our stack, has the handle.
-            NonNull::new(entry).is_some_and(|header| Task(header).state.load().is_stopped())
+            NonNull::new(entry)
+                .map(Task)
+                .is_some_and(|entry| !is_closure(entry) && entry.state.load().is_stopped())
         })
     }
 }
@@ -241,7 +311,7 @@ unsafe fn reclaim_branch(index: usize) -> bool {
 #[cold]
 #[inline(never)]
 fn push_slowly(task: Runnable) {
-    Current::get().worker().expect("a lane is installed with its seat").push_without_room(task);
+    Current::get().worker().expect("a remote is installed with its worker").push_without_room(task);
 }
 
 /// Answers whoever asked this worker for something. Returns whether inline work may go on.

@@ -15,7 +15,7 @@ pub(crate) use current::{
 };
 pub(crate) use fork_rule::ForkRule;
 pub(crate) use queues::{Routing, Worker};
-pub(crate) use remote::Remote;
+pub(crate) use remote::{ATTEMPTS_PER_FORCE, Remote};
 pub(crate) use runner::{Runner, Turn};
 
 // For the rest of the core.

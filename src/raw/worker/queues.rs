@@ -47,7 +47,7 @@ impl Worker {
     ) -> Worker {
         let woken = Deque::fifo();
         Worker {
-            remote: Arc::new(Remote::new(woken.stealer(), self_fence)),
+            remote: Arc::new(Remote::new(index, woken.stealer(), self_fence)),
             woken,
             routing,
             fork_rule,
@@ -77,7 +77,7 @@ impl Worker {
         self.routing.keeps_new
     }
 
-    fn scheduler(&self) -> &dyn Scheduler {
+    pub(in crate::raw) fn scheduler(&self) -> &dyn Scheduler {
         self.scheduler.as_deref().expect("a seat is used only through its runner")
     }
 
@@ -105,7 +105,10 @@ impl Worker {
 
     pub(super) fn shrink(&self) {
         // SAFETY: we are the owner.
-        unsafe { self.remote.fresh.shrink() }
+        unsafe {
+            self.remote.fresh.shrink();
+            self.remote.spawned.shrink();
+        }
     }
 
     pub(in crate::raw) fn push_woken(&self, task: Runnable, urgent: bool) {
@@ -125,14 +128,11 @@ impl Worker {
 
     pub(super) fn answer_thieves(&self) {
         // SAFETY: we are the owner.
-        unsafe {
-            if !self.remote.take_wanted() {
-                return;
-            }
-            self.remote.fresh.publish(false);
-            self.remote.offered.publish(false);
+        if unsafe { self.remote.take_wanted() } {
+            self.local().publish();
+            self.local().wake_a_waiter();
+            self.scheduler().wake_idle(self.place);
         }
-        self.scheduler().wake_idle(self.place);
     }
 
     /// Queues a task that was woken during its own poll. Returns the child to run next, if it forked one.

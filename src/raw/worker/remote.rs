@@ -6,9 +6,10 @@ use super::local::adopt;
 use crate::primitives::atomic::{AtomicPtr, AtomicU8, Ordering::*, fence};
 use crate::primitives::queue::{Deque, Stealer};
 use crate::primitives::{CORE_LOOM, Padded};
+use crate::raw::sync::{Claim, Helping, is_closure};
 use crate::raw::task::{Header, Runnable, Task};
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicU64, compiler_fence};
+use std::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
 
 /// An idle worker wants to hear of the next task or branch.
 const WANTED: u8 = 1;
@@ -20,11 +21,20 @@ const SELF_FENCE: u8 = 4;
 /// The most tasks that a thief takes beyond the first.
 const MAX_BATCH: usize = 128;
 
+/// A thief asks a worker to make work public, and takes it by force only at one attempt in this many, since that
+/// interrupts every running thread.
+pub(crate) const ATTEMPTS_PER_FORCE: u64 = if CORE_LOOM || cfg!(miri) { 1 } else { 8 };
+
 pub(crate) struct Remote {
     /// New tasks and continuations.
     pub(in crate::raw) fresh: SplitDeque,
     /// The second branches of the joins on the worker's stack.
-    pub(super) offered: SplitDeque,
+    pub(in crate::raw) offered: SplitDeque,
+    /// The closures that were spawned here in `sync` scopes.
+    pub(in crate::raw) spawned: SplitDeque,
+    /// By how much the indices of `spawned` have been moved down so far. Only the worker uses it.
+    pub(super) spawned_shift: AtomicUsize,
+    pub(in crate::raw) helping: Padded<Helping>,
     pub(in crate::raw) woken: Stealer<Runnable>,
     requests: Padded<AtomicU8>,
     /// The child of a work-first fork, while its parent returns to the worker.
@@ -41,10 +51,13 @@ pub(in crate::raw) struct StealHistory {
 }
 
 impl Remote {
-    pub(in crate::raw) fn new(woken: Stealer<Runnable>, self_fence: bool) -> Remote {
+    pub(in crate::raw) fn new(index: usize, woken: Stealer<Runnable>, self_fence: bool) -> Remote {
         Remote {
             fresh: SplitDeque::new(self_fence),
             offered: SplitDeque::new(self_fence),
+            spawned: SplitDeque::new(self_fence),
+            spawned_shift: AtomicUsize::new(0),
+            helping: Padded(Helping::new(index)),
             woken,
             requests: Padded(AtomicU8::new(if self_fence { SELF_FENCE } else { 0 })),
             forked: AtomicPtr::new(ptr::null_mut()),
@@ -54,7 +67,11 @@ impl Remote {
     }
 
     pub(crate) fn has_work(&self) -> bool {
-        self.fresh.len() > 0 || self.offered.len() > 0 || !self.woken.is_empty()
+        self.has_tasks() || self.offered.len() > 0 || self.spawned.len() > 0
+    }
+
+    pub(in crate::raw) fn has_tasks(&self) -> bool {
+        self.fresh.len() > 0 || !self.woken.is_empty()
     }
 
     /// Whether the owner fences for itself, so that a sleeper need not fence it through the system.
@@ -73,16 +90,19 @@ impl Remote {
         Some(first)
     }
 
-    /// Like `steal_fresh`, for the second branch of the outermost join that still has one.
-    /// `is_wanted` gets its index.
-    pub(in crate::raw) fn steal_branch_if(
-        &self,
-        force: bool,
-        is_wanted: impl FnOnce(usize) -> bool,
-    ) -> Option<Runnable> {
-        let guard = self.lock_for_steal(&self.offered, force).filter(|guard| is_wanted(guard.oldest()))?;
-        // SAFETY: `take` holds the lock.
+    /// Like `steal_fresh`, for the second branch of the outermost join that still has one, if that is an async join.
+    pub(super) fn steal_branch(&self, force: bool) -> Option<Runnable> {
+        let guard = self.lock_for_steal(&self.offered, force)?;
+        guard.peek().filter(|&entry| !is_closure(entry))?;
+        // SAFETY: the entry is a branch, and `take` holds the lock.
         guard.take(|branch| unsafe { adopt(branch) })
+    }
+
+    /// Like `steal_fresh`, for a closure of a `sync` call. The thief must run the task at once.
+    pub(super) fn steal_closure(&self, force: bool) -> Option<Runnable> {
+        let claim =
+            self.steal_spawned(force, |_| true).or_else(|| self.steal_offered_closure(force, |_| true));
+        claim.map(Claim::into_task)
     }
 
     /// Takes the oldest woken task. If there is only one, its worker is likely to run it next, with the data that
@@ -99,7 +119,11 @@ impl Remote {
         }
     }
 
-    fn lock_for_steal<'a>(&self, queue: &'a SplitDeque, force: bool) -> Option<StealGuard<'a>> {
+    pub(in crate::raw) fn lock_for_steal<'a>(
+        &self,
+        queue: &'a SplitDeque,
+        force: bool,
+    ) -> Option<StealGuard<'a>> {
         if queue.len() == 0 {
             return None;
         }
@@ -167,6 +191,7 @@ impl Remote {
                 // SAFETY: the caller is the owner.
                 unsafe {
                     self.fresh.start_fencing();
+                    self.spawned.start_fencing();
                     self.offered.start_fencing();
                 }
             }

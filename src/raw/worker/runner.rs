@@ -48,7 +48,7 @@ impl Runner {
         worker.pool = PoolId::of(&*self.scheduler);
         worker.scheduler = Some(self.scheduler.clone());
         self.current.place.set(worker.place);
-        self.current.remote.set(Arc::as_ptr(&worker.remote));
+        self.current.set_remote(Arc::as_ptr(&worker.remote));
         let worker = NonNull::from(Box::leak(Box::new(worker)));
         self.current.worker.set(worker.as_ptr());
         self.worker = Some(worker);
@@ -61,7 +61,7 @@ impl Runner {
         self.floor = usize::MAX;
         self.current.floor.set(usize::MAX);
         self.current.worker.set(ptr::null());
-        self.current.remote.set(ptr::null());
+        self.current.set_remote(ptr::null());
         // SAFETY: `set_worker` leaked this box, and nothing else points to it any more.
         let mut worker = *unsafe { Box::from_raw(self.worker.take()?.as_ptr()) };
         worker.scheduler = None;
@@ -227,6 +227,16 @@ impl Runner {
         worker.woken.pop().inspect(|_| worker.remote.counters.resumed.bump())
     }
 
+    /// Whether a closure is waiting that only this worker may run.
+    pub(crate) fn has_pinned(&self) -> bool {
+        self.worker().is_some_and(|worker| !worker.remote.helping.pinned.is_empty())
+    }
+
+    /// Takes such a closure, as a task that must run at once.
+    pub(crate) fn take_pinned(&self) -> Option<Runnable> {
+        self.worker()?.remote.helping.pinned.take_one_as_task()
+    }
+
     pub(crate) fn push(&self, task: Runnable) {
         match self.worker() {
             Some(worker) => worker.push(task),
@@ -253,7 +263,8 @@ impl Runner {
         let task = self.worker().filter(|worker| !ptr::eq(&*worker.remote, victim)).and_then(|worker| {
             let task = (victim.steal_woken(force, &worker.woken))
                 .or_else(|| victim.steal_fresh(force, &mut spare))
-                .or_else(|| victim.steal_branch_if(force, |_| true))?;
+                .or_else(|| victim.steal_branch(force))
+                .or_else(|| victim.steal_closure(force))?;
             victim.thieves.times_stolen_from.fetch_add(1, Relaxed);
             worker.remote.counters.steals.add(1 + spare.len() + worker.woken.len());
             spare.drain(..).for_each(|task| worker.local().push(task));
