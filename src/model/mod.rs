@@ -27,7 +27,7 @@ const CUT_SHORT: &str = "the search was cut short; raise or unset LOOM_MAX_DURAT
 
 std::thread_local!(static EXECUTIONS: Cell<usize> = const { Cell::new(0) });
 
-/// Runs `program` under a finish, again and again, until [loom] has tried each interleaving of its tasks.
+/// Runs `program` under a finish, again and again, until loom has tried each interleaving of its tasks.
 ///
 /// It exists with the feature `loom` and either `--cfg loom` or `--cfg serrano_loom`. The program uses this crate
 /// as it always does, and loom's atomics, cells and locks for whatever its tasks share. Tasks are ordered only
@@ -37,7 +37,8 @@ std::thread_local!(static EXECUTIONS: Cell<usize> = const { Cell::new(0) });
 ///
 /// Up to four tasks, the program's own included, each get a thread of loom's. With more, the search is repeated
 /// until every two of them have been on different threads, and has at most two preemptions unless
-/// `LOOM_MAX_PREEMPTIONS` is set. `docs/model-checking.md` says what that leaves out.
+/// `LOOM_MAX_PREEMPTIONS` is set. The [manual](crate::manual::model_checking) says
+/// what that leaves out.
 ///
 /// # Panics
 /// At the first execution in which any task panics, loom finds a race, or every task waits for another. Also if
