@@ -92,14 +92,15 @@ impl Launch<Plain> for <fn() -> ! as Returns>::Output {
 }
 
 impl<R: Future<Output = ()> + Send> Launch<Async> for R {
+    #[expect(clippy::manual_async_fn, reason = "the bounds on the result must be spelt out")]
     fn launch<'env, P, F>(from: Origin<'env>, items: P, body: F) -> impl Future<Output = ()> + Send + 'env
     where
         Self: 'env,
         P: Split + 'env,
         F: Fn(P::Item) -> R + Send + Sync + 'env,
     {
-        let all = drive::fan_out(from.cx, from.site, Arc::new(body), items);
-        async move { from.cx.spawn(all) }
+        // Made at the poll. A future that held it would hold an `R`, and a task could not recurse through the loop.
+        async move { from.cx.spawn(drive::fan_out(from.cx, from.site, Arc::new(body), items)) }
     }
 }
 

@@ -11,6 +11,23 @@ pub(crate) fn forks() -> usize {
     FORKS.load(Relaxed)
 }
 
+/// The process in which it was made.
+pub(crate) struct Process(usize);
+
+impl Default for Process {
+    fn default() -> Process {
+        count_forks();
+        Process(forks())
+    }
+}
+
+impl Process {
+    #[inline]
+    pub(crate) fn is_current(&self) -> bool {
+        self.0 == forks()
+    }
+}
+
 /// Makes [`forks`] count from now on.
 #[allow(unsafe_code)]
 pub(crate) fn count_forks() {

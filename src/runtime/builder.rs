@@ -2,7 +2,7 @@
 
 use super::{Runtime, RuntimeHandle};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::{CORE_LOOM, affinity, explorer, fork};
+use crate::primitives::{CORE_LOOM, affinity, explorer};
 use crate::scheduler::{Config, Policy, Pool, Waiting, WorkerThread, Wrappers};
 
 /// Only address space, until it is used. Loom counts a stack in words, and allocates it for each execution.
@@ -120,7 +120,6 @@ impl Builder {
     /// [`ErrorKind::ThreadStart`] if a thread does not start, after joining those that did.
     pub fn build(self) -> Result<Runtime, Error> {
         explorer::refuse("a runtime", "start the tasks in the model itself");
-        fork::count_forks();
         Ok(Runtime { handle: RuntimeHandle { pool: Pool::start(self.check()?)? } })
     }
 

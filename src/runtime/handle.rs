@@ -56,7 +56,7 @@ impl RuntimeHandle {
 
     /// Whether the runtime has been dropped, so that every new job fails.
     pub fn is_shut_down(&self) -> bool {
-        self.pool.is_shut_down()
+        self.pool.is_inherited() || self.pool.is_shut_down()
     }
 
     /// For `loom-tests`, whose pools have no timer.
@@ -65,7 +65,13 @@ impl RuntimeHandle {
         self.pool.rescue_forks(on_rescue);
     }
 
+    #[track_caller]
     pub(crate) fn scheduler(&self) -> Arc<dyn Scheduler> {
+        assert!(
+            !self.pool.is_inherited(),
+            "this serrano runtime was built before `fork()`, and its threads are not in the child process; \
+             build a new one there, or use the default pool"
+        );
         self.pool.clone()
     }
 }

@@ -4,6 +4,7 @@ mod builder;
 mod futures_spawn;
 mod global;
 mod handle;
+mod shutdown;
 #[cfg(feature = "tokio")]
 mod tokio;
 mod unwind_safe;
@@ -15,7 +16,7 @@ pub(crate) use global::Global;
 pub use handle::{RuntimeHandle, Submission};
 
 use crate::error::Error;
-use crate::raw::{self, Outcome, PoolId, Stop};
+use crate::raw::{self, Outcome, Stop};
 use crate::scheduler::{Policy, Stats};
 use std::fmt;
 
@@ -38,7 +39,14 @@ use std::fmt;
 /// # Shutdown
 /// Dropping a runtime cancels its jobs, destroys each of their tasks once, and joins every thread. So it waits
 /// for running tasks to reach an `.await`. Whoever awaits a [`Submission`] gets [`ErrorKind::Shutdown`].
-/// Dropped by one of its own tasks it cannot wait, and the threads end by themselves.
+///
+/// Dropped by one of its own tasks it cannot wait. Dropped in the work of another runtime, which its own tasks may be
+/// waiting for, it waits at most a second. Either way the threads then end by themselves.
+/// [`shutdown_timeout`](Runtime::shutdown_timeout) and [`shutdown_background`](Runtime::shutdown_background) set
+/// the wait.
+///
+/// # After `fork()`
+/// The child has none of a runtime's threads, so giving it work there panics. The default pool starts afresh.
 ///
 /// [`ErrorKind::Shutdown`]: crate::ErrorKind::Shutdown
 #[doc(alias = "ThreadPool", alias = "Executor")]
@@ -94,16 +102,6 @@ impl Runtime {
     /// ```
     pub fn stats(&self) -> Stats {
         self.handle.stats()
-    }
-}
-
-impl Drop for Runtime {
-    fn drop(&mut self) {
-        let pool = &self.handle.pool;
-        pool.shut_down();
-        if !raw::is_inside(PoolId::of(&**pool)) {
-            pool.join_threads();
-        }
     }
 }
 

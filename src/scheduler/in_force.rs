@@ -18,7 +18,7 @@ fn replace(pool: Option<Arc<Pool>>) -> Option<Arc<Pool>> {
 impl Pool {
     /// The pool in force on this thread, or `None` for the default pool.
     pub(crate) fn in_force() -> Option<Arc<Pool>> {
-        IN_FORCE.with(|slot| Option::clone(&slot.borrow()))
+        IN_FORCE.with(|slot| Option::clone(&slot.borrow())).filter(|pool| !pool.is_inherited())
     }
 
     /// Calls `code` with this pool in force. The thread need not be one of its workers.

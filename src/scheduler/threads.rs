@@ -4,7 +4,7 @@ use super::pool::{Config, Pool};
 use super::ticker::Ticker;
 use super::{Waiting, wrappers};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::{CORE_LOOM, Mutex, affinity, thread};
+use crate::primitives::{CORE_LOOM, Mutex, affinity, fork, thread};
 use crate::raw::Worker;
 use std::sync::{Arc, mpsc};
 
@@ -15,6 +15,7 @@ const MAX_INLINE_STACK: usize = 512 << 10;
 pub(super) struct Threads {
     handles: Mutex<Vec<thread::JoinHandle<()>>>,
     pub(super) ticker: Ticker,
+    process: fork::Process,
 }
 
 impl Threads {
@@ -103,6 +104,12 @@ impl Pool {
         })?;
         self.threads.handles.lock().push(handle);
         Ok(())
+    }
+
+    /// Whether this process got the pool through `fork()`. It then has none of the threads, and any of the pool's
+    /// locks may be held for ever.
+    pub(crate) fn is_inherited(&self) -> bool {
+        !self.threads.process.is_current()
     }
 
     /// Waits for every thread of a pool that is shutting down. The caller is none of them.

@@ -2,10 +2,11 @@
 
 use crate::common::{in_own_process, panic_message};
 use crate::programs::fib;
+use futures::StreamExt;
 use serrano::{Cx, fork, spawn, worker_index};
 use std::error::Error;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 #[serrano::test]
 async fn a_test_runs_on_a_worker() {
@@ -73,4 +74,43 @@ fn main_names_the_setting_that_kept_its_pool_from_starting() {
     in_own_process(&[("SERRANO_WORKERS", "many")], || {
         assert!(panic_message(main).contains("SERRANO_WORKERS"))
     });
+}
+
+#[test]
+fn a_task_may_recurse_through_every_loop_with_an_async_body() {
+    static LEAVES: AtomicUsize = AtomicUsize::new(0);
+
+    #[serrano::task]
+    async fn walk(depth: u32) {
+        let below = move |_: u32| walk(depth - 1);
+        match depth {
+            0 => _ = LEAVES.fetch_add(1, SeqCst),
+            1 => serrano::forall(0..2, below).await,
+            2 => serrano::forasync(0..2, below),
+            3 => serrano::forall_phased(0..2, move |index, _| below(index)).await,
+            4 => serrano::map_stream(futures::stream::iter(0..2), 2, below).collect().await,
+            _ => serrano::try_forall(0..2, move |_| fallible(depth - 1, 1)).await.unwrap(),
+        }
+    }
+
+    #[serrano::task]
+    async fn fallible(depth: u32, levels: u32) -> Result<(), ()> {
+        match levels {
+            0 => serrano::future(walk(depth)).result().await.map_err(drop),
+            _ => serrano::try_forall(0..1, move |_| fallible(depth, levels - 1)).await,
+        }
+    }
+
+    #[serrano::task]
+    async fn borrowing<'env>(cx: Cx<'env>, depth: u32, leaves: &'env AtomicUsize) {
+        match depth {
+            0 => _ = leaves.fetch_add(1, SeqCst),
+            _ => cx.forall(0..3, move |_| borrowing(cx, depth - 1, leaves)).await,
+        }
+    }
+
+    let leaves = AtomicUsize::new(0);
+    serrano::run(|_| walk(5));
+    serrano::run(|cx| borrowing(cx, 3, &leaves));
+    assert_eq!((LEAVES.load(SeqCst), leaves.into_inner()), (32, 27));
 }

@@ -7,6 +7,7 @@ use futures::channel::oneshot;
 use futures::executor::block_on;
 use serrano::{ErrorKind, Runtime, finish, future, join, spawn};
 use std::cell::Cell;
+use std::time::Duration;
 
 fn each_owned_runtime(mut test: impl FnMut(Runtime)) {
     every_setup().for_each(|setup| setup.check_owned(&mut test));
@@ -208,4 +209,73 @@ fn no_destructor_starts_a_pool_or_skips_a_pinned_drop() {
             assert_eq!(cfg!(target_os = "linux").then(os_threads), threads);
         });
     }
+}
+
+#[test]
+fn a_shutdown_need_not_wait_for_a_task_that_never_awaits() {
+    let ways: [fn(Runtime); 2] =
+        [Runtime::shutdown_background, |rt| assert!(!rt.shutdown_timeout(Duration::from_millis(1)))];
+    for shut_down in ways {
+        Setup::new(2, serrano::Policy::Adaptive).check_owned(|rt| {
+            let (started, release) = (Gate::new(), Gate::new());
+            let (announce, held) = (started.clone(), release.clone());
+            let job = rt.submit(async move { (announce.open(), held.block()) });
+            started.block();
+            shut_down(rt);
+            release.open();
+            assert_eq!(block_on(job).unwrap_err().kind(), ErrorKind::Shutdown);
+        });
+    }
+}
+
+#[test]
+fn a_shutdown_that_ends_in_time_has_destroyed_every_task() {
+    each_owned_runtime(|rt| {
+        let (waiting, drops) = (Gate::new(), DropCounter::new());
+        let _job = rt.submit(drops.track(stuck(&waiting)));
+        waiting.block();
+        assert!(rt.shutdown_timeout(Duration::MAX));
+        drops.assert_all_dropped();
+    });
+}
+
+#[test]
+fn two_runtimes_may_drop_each_other() {
+    watched("mutual drops", || {
+        let [a, b] = [(); 2].map(|()| Runtime::builder().workers(1).build().unwrap());
+        let (both_running, both_dropped) = (Gate::after(2), Gate::after(2));
+        let (on_a, on_b) = (a.handle(), b.handle());
+        let _jobs = [(on_a, b), (on_b, a)].map(|(own, other)| {
+            let (both_running, both_dropped) = (both_running.clone(), both_dropped.clone());
+            own.submit(async move {
+                both_running.meet();
+                drop(other);
+                both_dropped.open();
+            })
+        });
+        both_dropped.block();
+    });
+}
+
+#[test]
+fn a_runtime_may_be_dropped_under_one_of_its_finishes_from_inside_another_runtime() {
+    watched("a drop two runtimes deep", || {
+        let [a, b] = [(); 2].map(|()| Runtime::builder().workers(1).build().unwrap());
+        let (on_a, go_on, dropped) = (a.handle(), Gate::new(), Gate::new());
+        let (wait, announce, (hand_out, handed_out)) = (go_on.wait(), dropped.clone(), oneshot::channel());
+        let mut begun_on_a = Box::pin(finish(async move {
+            spawn(std::future::pending());
+            wait.await;
+            b.run(|_| std::future::ready(drop(a)));
+            announce.open();
+        }));
+        let _job = on_a.submit(async move {
+            assert!((&mut begun_on_a).now_or_never().is_none());
+            assert!(hand_out.send(begun_on_a).is_ok());
+        });
+        let mut begun_on_a = block_on(handed_out).unwrap();
+        go_on.open();
+        _ = caught(&mut begun_on_a).now_or_never();
+        assert!(dropped.is_open());
+    });
 }

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod default_pool;
 mod errors;
 mod handles;
 mod limits;
