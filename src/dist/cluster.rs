@@ -1,4 +1,4 @@
-//! Configuring a job, and running it.
+//! Configuring a cluster, and running a program on it.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use super::transport::{Shuffled, Transport};
 use super::{Error, Mode, Rank, Routing, launch};
 use crate::Policy;
 
-/// Configures a job and runs a program on its ranks. No setting changes what a program computes, so all of them
+/// Configures a set of ranks and runs a program on them. No setting changes what a program computes, so all of them
 /// can be chosen at run time.
 ///
 /// ```
@@ -158,11 +158,11 @@ impl Cluster {
     ///
     /// # Errors
     /// If a program returns an error, a rank leaves early or the transport fails, every rank's program is
-    /// cancelled and the first cause is returned. Under `mpirun` the job then ends non-zero. MPI starts once in a
+    /// cancelled and the first cause is returned. Under `mpirun` the run then ends non-zero. MPI starts once in a
     /// process, so a second call there is an error; `transport::Mpi::from_communicator` has no such limit.
     ///
     /// # Panics
-    /// A panic in a program, outside any epoch, ends the job in the same way and is then raised here.
+    /// A panic in a program, outside any epoch, ends the run in the same way and is then raised here.
     pub fn run<T, Fut>(&self, program: impl Fn(Rank) -> Fut + Sync) -> Result<Vec<T>, Error>
     where
         T: Send,

@@ -154,7 +154,7 @@ fn outside_block(key: u64, len: u64) -> ! {
 #[inline(never)]
 #[track_caller]
 fn no_such_rank(rank: usize, ranks: usize) -> ! {
-    panic!("there is no rank {rank}; this job has ranks 0..{ranks}")
+    panic!("there is no rank {rank}; this run has ranks 0..{ranks}")
 }
 
 impl From<usize> for To {

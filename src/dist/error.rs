@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Why an epoch, an array operation or a whole job failed. Its `Display` names the cause and the rank.
+/// Why an epoch, an array operation or a whole run failed. Its `Display` names the cause and the rank.
 ///
 /// ```
 /// use serrano::dist::{Cluster, Error, ErrorKind};
@@ -80,7 +80,7 @@ impl ErrorKind {
 }
 
 impl Error {
-    /// A failure of your own. A program that returns it ends the job on every rank.
+    /// A failure of your own. A program that returns it ends the run on every rank.
     pub fn program(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Program, None, cause.to_string())
     }

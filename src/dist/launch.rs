@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::{env, fmt, io, thread};
 
 use super::engine::collective::{self, Purpose};
-use super::engine::courier;
+use super::engine::comm_thread;
 use super::engine::node::Node;
 use super::routing::Routes;
 use super::settings::Settings;
@@ -77,7 +77,7 @@ where
         };
         let thread = thread::Builder::new().name(format!("rank{id}-main"));
         let main = affinity::unpinned(|| thread.spawn_scoped(scope, main));
-        let pinned = threads.courier_core.map_or(Ok(()), affinity::pin);
+        let pinned = threads.comm_thread_core.map_or(Ok(()), affinity::pin);
         if let Some(cause) = main.as_ref().err().or(pinned.as_ref().err()) {
             node.abort(cannot_start(id, cause));
         }
@@ -85,7 +85,7 @@ where
             node.end_program();
         }
         // If the transport panics, the program must still be stopped, or this scope would wait for ever.
-        let served = catch_unwind(AssertUnwindSafe(|| courier::serve(&node, transport)));
+        let served = catch_unwind(AssertUnwindSafe(|| comm_thread::serve(&node, transport)));
         if let Err(panic) = &served {
             node.abort(Error::panicked(id, &**panic));
         }
@@ -121,7 +121,7 @@ where
 struct Threads {
     workers: Runtime,
     _helpers: Option<Runtime>,
-    courier_core: Option<usize>,
+    comm_thread_core: Option<usize>,
 }
 
 fn start(settings: &Settings, transport: &mut dyn Transport) -> Result<(Arc<Node>, Threads), Error> {
@@ -129,7 +129,7 @@ fn start(settings: &Settings, transport: &mut dyn Transport) -> Result<(Arc<Node
     settings.check()?;
     if id >= ranks || settings.ranks.is_some_and(|asked| asked != ranks) {
         let asked = settings.ranks.unwrap_or(id + 1);
-        let cause = format!("{asked} ranks were asked for, but the job was launched with {ranks}");
+        let cause = format!("{asked} ranks were asked for, but the run was launched with {ranks}");
         return Err(Error::new(ErrorKind::Config, None, cause));
     }
     let sharers = |among: Range<usize>| among.filter(|&rank| transport.shares_cpus_with(rank)).count();
@@ -160,10 +160,10 @@ fn start(settings: &Settings, transport: &mut dyn Transport) -> Result<(Arc<Node
     let routes = Routes::new(settings.routing, id, ranks, |rank| transport.host(rank));
     let node = Node::new(id, ranks, routes, settings.clone(), count, helpers.as_ref().map(Runtime::handle));
     if share <= count + settings.helpers && transport.idle(Waker::noop()) == Idle::Poll {
-        node.courier_needs_turns.get_or_init(|| ());
+        node.comm_thread_needs_turns.get_or_init(|| ());
     }
-    let courier_core = settings.pin.then_some(core(count + settings.helpers));
-    Ok((Arc::new(node), Threads { workers, _helpers: helpers, courier_core }))
+    let comm_thread_core = settings.pin.then_some(core(count + settings.helpers));
+    Ok((Arc::new(node), Threads { workers, _helpers: helpers, comm_thread_core }))
 }
 
 /// Pins each worker to the `core` for its index. The barrier keeps a worker from taking two of the tasks.

@@ -1,4 +1,4 @@
-//! A rank's view of the job, and the calls that all ranks make together.
+//! A rank's view of the run, and the calls that all ranks make together.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use super::engine::node::Node;
 use super::engine::{collective, termination};
 use super::{Distribution, Epoch, Error, Stats, To};
 
-/// One process of a job, as its own program sees it. Clones are cheap and refer to the same rank.
+/// One process of a run, as its own program sees it. Clones are cheap and refer to the same rank.
 ///
 /// All ranks must register the same things in the same order, between epochs, and make the same *collective*
-/// calls (epochs, barriers, all-reduces, collective allocation) in the same order, one at a time. A job in which
+/// calls (epochs, barriers, all-reduces, collective allocation) in the same order, one at a time. A run in which
 /// they do not ends with an error that says where they differ.
 #[derive(Clone)]
 pub struct Rank {
@@ -27,7 +27,7 @@ impl Rank {
         self.node.id
     }
 
-    /// How many ranks the job has.
+    /// How many ranks the run has.
     pub fn ranks(&self) -> usize {
         self.node.ranks
     }
@@ -101,7 +101,7 @@ impl Rank {
     /// stopped. Some messages have then been handled and others not. Further epochs work as usual.
     ///
     /// # Cancel safety
-    /// The other ranks cannot finish without this one, so dropping the future once it has been polled fails the job.
+    /// The other ranks cannot finish without this one, so dropping the future once it has been polled fails the run.
     ///
     /// # Panics
     /// Inside another epoch, or if a handler has been declared and given no code.
@@ -134,7 +134,7 @@ impl Rank {
     /// ```
     ///
     /// # Cancel safety
-    /// Dropping the future once it has been polled fails the job.
+    /// Dropping the future once it has been polled fails the run.
     ///
     /// # Panics
     /// As for [`epoch`](Self::epoch).
@@ -167,7 +167,7 @@ impl Rank {
     /// ```
     ///
     /// # Cancel safety
-    /// Dropping the future once it has been polled fails the job.
+    /// Dropping the future once it has been polled fails the run.
     ///
     /// # Panics
     /// As for [`epoch`](Self::epoch).
@@ -193,7 +193,7 @@ impl Rank {
     /// ```
     ///
     /// # Cancel safety
-    /// Dropping the future once it has been polled fails the job, or the epoch that it is in.
+    /// Dropping the future once it has been polled fails the run, or the epoch that it is in.
     ///
     /// # Panics
     /// If another collective call is under way on this rank.

@@ -36,7 +36,7 @@ impl Routing {
     pub const ALL: &[Self] = &[Self::Direct, Self::Grid, Self::Hypercube, Self::Host];
 }
 
-/// One rank's next hop to each other. Only host-aware routes need a table, whose size grows with the job.
+/// One rank's next hop to each other. Only host-aware routes need a table, whose size grows with the run.
 pub(super) enum Routes {
     Direct,
     Grid { here: usize, ranks: usize, width: usize },

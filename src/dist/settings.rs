@@ -1,4 +1,4 @@
-//! The settings of a job, their defaults and their bounds.
+//! The settings of a run, their defaults and their bounds.
 
 use std::fmt;
 use std::str::FromStr;

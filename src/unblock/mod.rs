@@ -2,15 +2,13 @@
 
 mod threads;
 
-use crate::primitives::Mutex;
 use crate::scheduler::Pool;
 use crate::tasks::task_local::Locals;
+use crate::wait::oneshot::Oneshot;
 use std::fmt;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, LazyLock};
-use std::task::{Poll, Waker};
-use std::thread;
 use std::time::Duration;
 use threads::Threads;
 
@@ -102,13 +100,10 @@ impl UnblockPool {
         crate::primitives::explorer::refuse("`unblock`", "make the call in a task, with `future`");
         let owner = self.0.clone();
         async move {
-            let reply = Arc::new(Mutex::new(Reply { outcome: None, reader: None }));
+            let reply = Arc::new(Oneshot::new());
             let (call, sender) = (with_surroundings(call), reply.clone());
-            let _queued =
-                owner.0.queue(Box::new(move || Reply::send(&sender, catch_unwind(AssertUnwindSafe(call)))));
-            poll_fn(|cx| Reply::poll(&reply, cx.waker()))
-                .await
-                .unwrap_or_else(|payload| resume_unwind(payload))
+            let _queued = owner.0.queue(Box::new(move || sender.send(catch_unwind(AssertUnwindSafe(call)))));
+            poll_fn(|cx| reply.poll(cx.waker())).await.unwrap_or_else(|payload| resume_unwind(payload))
         }
     }
 }
@@ -138,38 +133,13 @@ fn with_surroundings<T>(call: impl FnOnce() -> T) -> impl FnOnce() -> T {
     }
 }
 
-struct Reply<T> {
-    outcome: Option<thread::Result<T>>,
-    reader: Option<Waker>,
-}
-
-impl<T> Reply<T> {
-    fn send(this: &Mutex<Self>, outcome: thread::Result<T>) {
-        let mut reply = this.lock();
-        reply.outcome = Some(outcome);
-        let reader = reply.reader.take();
-        drop(reply);
-        if let Some(reader) = reader {
-            reader.wake();
-        }
-    }
-
-    fn poll(this: &Mutex<Self>, reader: &Waker) -> Poll<thread::Result<T>> {
-        let reader = reader.clone();
-        let mut reply = this.lock();
-        let (outcome, earlier) = (reply.outcome.take(), reply.reader.replace(reader));
-        drop(reply);
-        drop(earlier);
-        outcome.map_or(Poll::Pending, Poll::Ready)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use futures::executor::block_on;
     use std::cell::Cell;
     use std::sync::mpsc::{self, RecvTimeoutError::Disconnected};
+    use std::thread;
 
     const PATIENCE: Duration = Duration::from_secs(120);
 

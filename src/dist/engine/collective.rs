@@ -163,7 +163,7 @@ fn diverged([(rank, label), (other, found)]: [(usize, Header); 2]) -> Error {
     Error::new(ErrorKind::Mismatch, rank, format!("{cause}; all ranks must make the same collective calls"))
 }
 
-/// Combines every rank's `value` in rank order. If that cannot be done, the job fails.
+/// Combines every rank's `value` in rank order. If that cannot be done, the run fails.
 pub(crate) async fn all_reduce<T: Serialize + DeserializeOwned>(
     node: &Node,
     purpose: Purpose,
@@ -194,7 +194,7 @@ async fn try_all_reduce<T: Serialize + DeserializeOwned>(
         })?;
         label.write(&mut frame);
         node.send(to, frame);
-        node.give_courier_a_turn();
+        node.give_comm_thread_a_turn();
         Ok::<_, Error>(())
     };
     let decode = |from: usize, frame: Vec<u8>| {

@@ -1,4 +1,4 @@
-//! Sorts items by destination, in a job of very few ranks.
+//! Sorts items by destination, in a run of very few ranks.
 //!
 //! There, most items go where one of the last few went. A cursor in memory would make each wait for that one's
 //! store, so all the cursors share a register.

@@ -1,14 +1,14 @@
 //! The machinery behind ranks and epochs.
 //!
 //! A message is reduced (`reduce`), encoded (`codec`) and coalesced (`coalesce`) by the task that sends it. The
-//! communication thread (`courier`) carries buffers (`wire`) to the next rank's `inbox`, where a task forwards
+//! communication thread (`comm_thread`) carries buffers (`wire`) to the next rank's `inbox`, where a task forwards
 //! or handles their blocks (`dispatch`) and then returns the sender's `credit`. The `ledger` counts all this, and
 //! `termination` sums the counts of all ranks with a `collective`.
 
 pub(super) mod coalesce;
 pub(super) mod codec;
 pub(super) mod collective;
-pub(super) mod courier;
+pub(super) mod comm_thread;
 mod credit;
 pub(super) mod deal;
 pub(super) mod dispatch;

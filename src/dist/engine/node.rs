@@ -34,14 +34,14 @@ pub(crate) struct Node {
     pub gauges: Gauges,
     pub collectives: Collectives,
     pub memory: Memory,
-    /// Stops the rank's program when the job fails.
+    /// Stops the rank's program when the run fails.
     pub stop: Stop,
     phase: Mutex<Phase>,
     post: Mutex<Post>,
     spares: Mutex<Vec<Vec<u8>>>,
-    courier: Thread,
+    comm_thread: Thread,
     /// Set if the communication thread polls, and has no core to itself.
-    pub courier_needs_turns: OnceLock<()>,
+    pub comm_thread_needs_turns: OnceLock<()>,
 }
 
 #[derive(Default)]
@@ -90,8 +90,8 @@ impl Node {
             phase: Mutex::new(Phase { table, ..Phase::default() }),
             post: Mutex::new(Post::default()),
             spares: Mutex::new(Vec::new()),
-            courier: thread::current(),
-            courier_needs_turns: OnceLock::new(),
+            comm_thread: thread::current(),
+            comm_thread_needs_turns: OnceLock::new(),
             settings,
         }
     }
@@ -145,7 +145,7 @@ impl Node {
         (phase.past, phase.in_epoch, phase.current) = (state.number + 1, false, None);
     }
 
-    /// Fails the job, because the other ranks cannot finish an epoch that this one has dropped.
+    /// Fails the run, because the other ranks cannot finish an epoch that this one has dropped.
     pub fn abandon_epoch(&self, state: Arc<EpochState>) {
         self.abort(collective::dropped(self, "an epoch"));
         self.phase.lock().abandoned.push(state);
@@ -182,22 +182,22 @@ impl Node {
 
     pub fn ring(&self) {
         if !self.post.lock().frames.is_empty() {
-            self.courier.unpark();
-            self.give_courier_a_turn();
+            self.comm_thread.unpark();
+            self.give_comm_thread_a_turn();
         }
     }
 
     /// A thread that polls between yields gains no priority from being woken, so on a shared core what has been
     /// queued for it would wait out the caller's time slice.
-    pub fn give_courier_a_turn(&self) {
-        if self.courier_needs_turns.get().is_some() {
+    pub fn give_comm_thread_a_turn(&self) {
+        if self.comm_thread_needs_turns.get().is_some() {
             thread::yield_now();
         }
     }
 
     pub fn send(&self, to: usize, frame: Vec<u8>) {
         self.queue(to, frame);
-        self.courier.unpark();
+        self.comm_thread.unpark();
     }
 
     /// Tells this rank's neighbours in the tree of a failure. Each passes it on when it first hears of it.
@@ -214,13 +214,13 @@ impl Node {
         if post.flush_at.is_none() {
             post.flush_at = Instant::now().checked_add(self.settings.flush_after);
             drop(post);
-            self.courier.unpark();
+            self.comm_thread.unpark();
         }
     }
 
     pub fn end_program(&self) {
         self.post.lock().program_ended = true;
-        self.courier.unpark();
+        self.comm_thread.unpark();
     }
 
     /// Takes the queued frames. The flush timer is cleared if it is due by `now`.
@@ -246,16 +246,16 @@ impl Node {
         }
     }
 
-    /// Fails the whole job: every rank's program is cancelled.
+    /// Fails the whole run: every rank's program is cancelled.
     pub fn abort(&self, cause: Error) {
         let notice = Header { kind: Kind::Abort, epoch: 0, step: 0, value: 0 };
         if self.stop.raise(cause, |cause| self.flood(notice, cause)) {
             self.stop.cancel();
-            self.courier.unpark();
+            self.comm_thread.unpark();
         }
     }
 
-    /// Fails the job, and waits to be cancelled with the rest of the program.
+    /// Fails the run, and waits to be cancelled with the rest of the program.
     pub async fn abort_and_wait<T>(&self, cause: Error) -> T {
         self.abort(cause);
         std::future::pending().await

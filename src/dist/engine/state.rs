@@ -187,7 +187,7 @@ impl EpochState {
         }
     }
 
-    /// Why the epoch has failed, or the whole job.
+    /// Why the epoch has failed, or the whole run.
     pub fn failure(&self) -> Option<&Error> {
         self.stop.cause().or_else(|| self.node.stop.cause())
     }

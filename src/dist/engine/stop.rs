@@ -1,4 +1,4 @@
-//! How a job or an epoch stops at its first failure.
+//! How a run or an epoch stops at its first failure.
 
 use std::mem;
 use std::sync::OnceLock;
@@ -7,7 +7,7 @@ use crate::Canceller;
 use crate::dist::Error;
 use crate::primitives::Mutex;
 
-/// The first failure of a job or an epoch, and the means to cancel its scopes.
+/// The first failure of a run or an epoch, and the means to cancel its scopes.
 #[derive(Default)]
 pub(crate) struct Stop {
     cause: OnceLock<Error>,

@@ -21,7 +21,7 @@ pub(crate) enum Kind {
     Collective,
     /// The sender's program has ended after `value` collective calls.
     Goodbye,
-    /// The job has failed with the error in the body.
+    /// The run has failed with the error in the body.
     Abort,
 }
 

@@ -20,7 +20,7 @@ pub(super) type Command = (Shape, Option<String>);
 
 impl Rank {
     /// Allocates an array of `len` zeroed elements. Collective: every rank passes the same arguments, and gets the
-    /// same handle or the same error. `name` is for error messages. An array lasts until it is freed or the job ends.
+    /// same handle or the same error. `name` is for error messages. An array lasts until it is freed or the run ends.
     ///
     /// # Errors
     /// If any rank lacks the memory, or the distribution does not fit the array. Nothing then stays allocated.
@@ -85,7 +85,7 @@ impl Epoch {
     /// As for [`Rank::allocate`].
     ///
     /// # Cancel safety
-    /// If the future is dropped, the array may stay allocated until the job ends.
+    /// If the future is dropped, the array may stay allocated until the run ends.
     ///
     /// # Panics
     /// As for any use of an [`Epoch`].

@@ -88,7 +88,7 @@ impl Counter {
         self.tally(rank).0.lock().value
     }
 
-    /// A promise that is kept when the count on `rank` reaches `count`, and broken if the job ends first. Await it,
+    /// A promise that is kept when the count on `rank` reaches `count`, and broken if the run ends first. Await it,
     /// or make it an input of a data-driven task.
     ///
     /// # Panics

@@ -112,7 +112,7 @@ impl Transport for Loopback {
 impl Drop for Loopback {
     fn drop(&mut self) {
         if !self.closed {
-            self.fail(Error::new(ErrorKind::RankLeft, self.rank, "its transport was dropped during the job"));
+            self.fail(Error::new(ErrorKind::RankLeft, self.rank, "its transport was dropped during the run"));
         }
     }
 }

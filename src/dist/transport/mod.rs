@@ -27,7 +27,7 @@ pub(super) use shuffled::Shuffled;
 /// Every buffer must arrive exactly once. Order does not matter, and no flow control is needed: the layer
 /// above restores the one and provides the other. All calls come from the thread that called
 /// [`Cluster::run_on`](super::Cluster::run_on), and only [`close`](Self::close) may block. An error from any of
-/// them ends the job.
+/// them ends the run.
 ///
 /// ```
 /// use std::io;
@@ -65,7 +65,7 @@ pub trait Transport {
     /// This end's number, in `0..ranks()`.
     fn rank(&self) -> usize;
 
-    /// How many ranks the job has.
+    /// How many ranks the run has.
     fn ranks(&self) -> usize;
 
     /// Starts to send `buffer` to another rank.
@@ -97,8 +97,8 @@ pub trait Transport {
         self.host(rank) == self.host(self.rank())
     }
 
-    /// The job has failed, and seconds later this rank's program has still not stopped. A transport that can
-    /// kill the job should do so.
+    /// The run has failed, and seconds later this rank's program has still not stopped. A transport that can
+    /// kill the run should do so.
     fn abort(&mut self, cause: &Error) {
         let _ = cause;
     }

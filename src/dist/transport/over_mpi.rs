@@ -98,7 +98,7 @@ fn check(call: &str, code: c_int) -> io::Result<()> {
 }
 
 impl Mpi {
-    /// Starts MPI, on all the ranks that the launcher gave. MPI ends when the job does.
+    /// Starts MPI, on all the ranks that the launcher gave. MPI ends when the run does.
     ///
     /// # Errors
     /// If MPI has been started before in this process, or the launcher belongs to another MPI library.
@@ -113,7 +113,7 @@ impl Mpi {
     }
 
     /// Works on a duplicate of `communicator`, so the application's own traffic never meets ours. Collective over
-    /// that communicator. Unless MPI runs at `Threading::Multiple`, make no MPI calls until the job has ended.
+    /// that communicator. Unless MPI runs at `Threading::Multiple`, make no MPI calls until the run has ended.
     ///
     /// # Errors
     /// If MPI's threading level is below `Funneled`, or below `Multiple` and this is not the thread that started
@@ -122,7 +122,7 @@ impl Mpi {
         check_environment()?;
         // Its collectives are sized by the remote group, so the gather below would overrun its buffer.
         if communicator.test_inter() {
-            let cause = "an intercommunicator cannot carry a job; merge its two groups first";
+            let cause = "an intercommunicator cannot carry a run; merge its two groups first";
             return Err(Error::new(ErrorKind::Config, None, cause));
         }
         let communicator = communicator.duplicate();
@@ -265,7 +265,7 @@ fn check_environment() -> Result<(), Error> {
         }
         // `Serialized` would allow any one thread, but nothing could stop a second from making another `Mpi`.
         Threading::Funneled | Threading::Serialized if is_main == 0 => {
-            return misuse("run the job on the thread that started MPI");
+            return misuse("run the cluster on the thread that started MPI");
         }
         _ => {}
     }
@@ -315,7 +315,7 @@ impl Transport for Mpi {
 
     fn close(&mut self, failure: Option<&Error>) -> io::Result<()> {
         if failure.is_some() {
-            // Finalising would wait for ranks that may never come. Without it, the launcher ends the job non-zero.
+            // Finalising would wait for ranks that may never come. Without it, the launcher ends the run non-zero.
             let deadline = Instant::now() + LAST_WORDS;
             return self.drain(|mpi| !mpi.requests.is_empty() && Instant::now() < deadline);
         }
@@ -338,7 +338,7 @@ impl Transport for Mpi {
 
     fn abort(&mut self, cause: &Error) {
         if let Ok(communicator) = self.open() {
-            eprintln!("serrano: ending the job: {cause}");
+            eprintln!("serrano: ending the run: {cause}");
             communicator.abort(1);
         }
     }

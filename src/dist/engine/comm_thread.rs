@@ -20,7 +20,7 @@ const SMALL_FRAMES: std::ops::Range<usize> = wire::HEADER_BYTES + 1..256;
 const NAPS: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(1));
 /// How often an open epoch is checked for stalled links.
 const STALL_CHECK: Duration = Duration::from_millis(250);
-/// How long a program has to stop after the job has failed, before the transport may kill it.
+/// How long a program has to stop after the run has failed, before the transport may kill it.
 const GRACE: Duration = Duration::from_secs(3);
 /// Frames taken in before the outgoing ones get another turn.
 const BURST: usize = 64;
@@ -41,7 +41,7 @@ struct Link {
     overtaking: BTreeMap<u64, (Header, Vec<u8>)>,
 }
 
-struct Courier<'a> {
+struct CommThread<'a> {
     node: &'a Node,
     transport: &'a mut dyn Transport,
     links: BTreeMap<usize, Link>,
@@ -50,7 +50,7 @@ struct Courier<'a> {
 /// Serves `node` until its program has ended.
 pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
     let waker = Waker::from(Arc::new(Unparker(thread::current())));
-    let mut courier = Courier { node, transport, links: BTreeMap::new() };
+    let mut comm_thread = CommThread { node, transport, links: BTreeMap::new() };
     let mut last_traffic = Instant::now();
     let mut expectant = false;
     let mut stall_check = last_traffic + STALL_CHECK;
@@ -59,10 +59,11 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
         let post = node.take_post(now);
         let sent = !post.frames.is_empty();
         let only_small = post.frames.iter().all(|(_, frame)| SMALL_FRAMES.contains(&frame.len()));
-        let received = courier.send(post.frames).and_then(|()| courier.receive()).unwrap_or_else(|cause| {
-            node.abort(cause);
-            BURST
-        });
+        let received =
+            comm_thread.send(post.frames).and_then(|()| comm_thread.receive()).unwrap_or_else(|cause| {
+                node.abort(cause);
+                BURST
+            });
         if post.program_ended && node.stop.cause().is_none() {
             return;
         }
@@ -81,7 +82,7 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
             continue;
         }
         let quiet_for = now - last_traffic;
-        let wake_by = match courier.transport.idle(&waker) {
+        let wake_by = match comm_thread.transport.idle(&waker) {
             Idle::Poll if expectant && quiet_for < EXPECTANT => continue,
             Idle::Poll if quiet_for < ALERT => {
                 thread::yield_now();
@@ -94,10 +95,10 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
         let wake_by = post.flush_at.map_or(wake_by, |due| due.min(wake_by));
         thread::park_timeout(wake_by.saturating_duration_since(Instant::now()));
     }
-    courier.wind_down();
+    comm_thread.wind_down();
 }
 
-impl Courier<'_> {
+impl CommThread<'_> {
     fn send(&mut self, frames: Vec<(usize, Vec<u8>)>) -> Result<(), Error> {
         for (to, mut frame) in frames {
             let link = self.links.entry(to).or_default();
@@ -136,7 +137,7 @@ impl Courier<'_> {
         Ok(BURST)
     }
 
-    /// After the job has failed: passes the news on, and waits for the program to stop.
+    /// After the run has failed: passes the news on, and waits for the program to stop.
     fn wind_down(&mut self) {
         let deadline = Instant::now() + GRACE;
         let mut aborted = false;
