@@ -75,7 +75,7 @@ impl<'a> Entry<'a> {
         let (world, world_access) = match claims {
             None => (world(), Access::Write),
             Some(_) => {
-                let own = crate::worker_index().unwrap_or(0) % world().len();
+                let own = crate::raw::worker_index().unwrap_or(0) % world().len();
                 (&world()[own..=own], Access::Read)
             }
         };

@@ -131,3 +131,67 @@ impl Aging {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The turns, counted from 1, on which the oldest task is due. `queued` is told the turn and how many were due.
+    fn oldest_turns(turns: usize, queued: impl Fn(usize, usize) -> usize) -> Vec<usize> {
+        let (mut aging, mut due) = (Aging::new(), Vec::new());
+        for turn in 1..=turns {
+            if aging.is_oldest_due(|| queued(turn, due.len())) {
+                due.push(turn);
+            }
+        }
+        due
+    }
+
+    #[test]
+    fn a_queue_that_drains_is_checked_once_and_then_left_alone() {
+        // The first check has no earlier length to compare with, so it starts one burst.
+        let due = oldest_turns(10 * PATIENCE, |turn, _| 20 * PATIENCE - turn);
+        assert_eq!(due, Vec::from_iter(PATIENCE..PATIENCE + BURST));
+    }
+
+    #[test]
+    fn tasks_under_one_that_respawns_are_served_in_bursts() {
+        let due = oldest_turns(3 * PATIENCE, |_, served| 1000 - served);
+        let bursts = [PATIENCE, 2 * PATIENCE + BURST].map(|start| start..start + BURST);
+        assert_eq!(due, Vec::from_iter(bursts.into_iter().flatten()));
+    }
+
+    #[test]
+    fn each_old_task_that_leaves_work_behind_lengthens_the_wait() {
+        let due = oldest_turns(4 * PATIENCE, |_, served| 10 + served);
+        let waits: Vec<_> = due.windows(2).map(|pair| pair[1] - pair[0] - 1).collect();
+        assert_eq!(waits, [PATIENCE + BACK_OFF, PATIENCE + 2 * BACK_OFF]);
+    }
+
+    /// How many tasks in a row must suspend, each shortening the queue, before the old end is preferred.
+    fn suspensions_until_oldest(waits: &mut Waits) -> Option<usize> {
+        (1..1000).find(|turn| {
+            waits.note(true, || 1000 - turn);
+            waits.prefers_oldest()
+        })
+    }
+
+    #[test]
+    fn the_old_end_is_served_while_that_helps_and_later_each_time_it_does_not() {
+        let mut waits = Waits::new();
+        assert_eq!(suspensions_until_oldest(&mut waits), Some(32));
+        waits.note(false, || 500);
+        assert!(waits.prefers_oldest());
+        waits.note(true, || 499);
+        assert_eq!(suspensions_until_oldest(&mut waits), Some(64));
+    }
+
+    #[test]
+    fn a_recursion_whose_tasks_spawn_and_then_wait_keeps_to_the_newest() {
+        let mut waits = Waits::new();
+        for queued in 1..1000 {
+            waits.note(true, || queued);
+            assert!(!waits.prefers_oldest());
+        }
+    }
+}

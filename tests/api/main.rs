@@ -3,5 +3,6 @@
 #![forbid(unsafe_code)]
 
 mod generic;
+mod layers;
 mod types;
 mod unnamed;
