@@ -22,7 +22,8 @@ const FREES_PER_TRIM: isize = 2048;
 
 struct FreeList {
     head: Cell<Next>,
-    /// Zero unless the thread's `Sweeper` is still to run.
+    /// Frees until the next trim. It starts at zero, so that a thread's first free trims and thereby registers its
+    /// `Sweeper`. It stays at zero once that has run, so that later frees go straight back to their chunks.
     frees_left: Cell<isize>,
 }
 
@@ -77,7 +78,8 @@ impl FreeList {
         unsafe { frame.cast::<Next>().write(self.head.replace(Some(frame))) };
     }
 
-    /// It cannot unwind, so a future that waits to be moved into the frame can stay in registers.
+    /// Cuts a new chunk into frames of `size`, and returns one. `extern "C"` tells the compiler that this cannot
+    /// unwind, so a future that waits to be moved into the frame can stay in registers.
     #[cold]
     #[inline(never)]
     extern "C" fn refill(&self, class: usize) -> NonNull<u8> {
@@ -120,7 +122,8 @@ impl FreeList {
         self.release(length.saturating_sub(KEPT));
 
         let mut link: *mut Next = self.head.as_ptr();
-        // SAFETY: `link` is the head, or is in a frame that stays on the list. One that is given has been unlinked.
+        // SAFETY: `link` is the head, or is in a frame that stays on the list. A frame is unlinked before it is
+        // released.
         unsafe {
             chunk::release(std::iter::from_fn(|| {
                 loop {
@@ -152,7 +155,7 @@ impl Cache {
     #[inline(always)]
     unsafe fn free(&self, frame: NonNull<u8>, class: usize) {
         let list = &self.0[class];
-        // SAFETY: as above.
+        // SAFETY: the caller gives up the frame, whose class is this list's.
         unsafe { list.push(frame) };
         list.frees_left.set(list.frees_left.get() - 1);
         if list.frees_left.get() < 0 {
@@ -195,7 +198,7 @@ pub(in crate::raw) struct FreeOnDrop<T>(NonNull<T>);
 
 impl<T> FreeOnDrop<T> {
     /// # Safety
-    /// As for `free`, from when the guard is dropped.
+    /// `frame` came from `allocate::<T>`, and is never used once the guard has been dropped.
     #[inline(always)]
     pub(in crate::raw) unsafe fn new(frame: NonNull<T>) -> Self {
         FreeOnDrop(frame)

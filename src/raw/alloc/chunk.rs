@@ -24,6 +24,7 @@ const LAYOUT: Layout = match Layout::from_size_align(SPAN - GRAIN, SPAN) {
 /// Frames whose size is a multiple of this share no cache line.
 pub(in crate::raw) const LINE: usize = 64;
 
+/// The offset of a chunk's first frame.
 const FIRST: usize = size_of::<Chunk>().next_multiple_of(LINE);
 
 /// A chunk is reused once one in this many of its frames is back. Fewer would not be worth taking the lock for.
@@ -161,7 +162,7 @@ impl Bin {
     /// `frame` came from some bin, and has not been released.
     #[inline]
     pub(super) unsafe fn has_cut(&self, frame: NonNull<u8>) -> bool {
-        // SAFETY: so its chunk is allocated, and this field never changes.
+        // SAFETY: an unreleased frame keeps its chunk allocated, and this field never changes.
         ptr::eq(unsafe { (*chunk_of(frame)).bin }, self)
     }
 }

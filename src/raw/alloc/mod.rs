@@ -1,4 +1,7 @@
-//! Memory for task frames and scopes.
+//! Memory for task frames and scopes, which is taken and given back once for each task, often on different threads.
+//!
+//! Only the core uses it: `allocate`, `free` and `FreeOnDrop` for typed memory, `Cache` as a field of the thread's
+//! `Current`, and `LINE` for padding.
 
 mod arena;
 mod cache;

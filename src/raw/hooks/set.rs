@@ -1,7 +1,8 @@
-//! Task hook sets: the one seam through which task-locals, tracing and analysis follow tasks.
+//! Hook sets: the one seam through which task-locals, tracing and analysis follow tasks.
 //!
-//! Each task and join branch has one nullable pointer. It is swapped wherever a task starts or stops running,
-//! inline or not, so a hook cannot tell how its task was scheduled.
+//! Each task and join branch has an optional `HookSet`, and `Current::hook_set` points to that of the running code.
+//! The pointer is swapped wherever a task starts or stops running, inline or not, so a hook cannot tell how its
+//! task was scheduled. It counts no reference: a `Switch` or an `overlay` further up the stack borrows the set.
 
 use crate::raw::observe::Event;
 use crate::raw::scope::contain;
@@ -63,7 +64,8 @@ pub(crate) trait Hook: Any + Send + Sync {
     /// The task has done something that [`observe`](crate::raw::observe) reports.
     fn notice(&self, _event: Event<'_>) {}
 
-    /// Whether it only carries a value, and overrides no other method.
+    /// Whether it only carries a value, and overrides no other method. A join whose hooks are all passive keeps its
+    /// fast path, since its branches can share them.
     fn is_passive(&self) -> bool {
         false
     }
@@ -174,7 +176,8 @@ impl HookSet {
     /// `slot` is writable. The copy is never dropped, and is used only while that hook set stays installed.
     pub(in crate::raw) unsafe fn copy_if_passive(slot: *mut Option<HookSet>) -> bool {
         let passive = Current::get().hook_set.get().filter(|_| HookSet::current_is_passive());
-        // SAFETY: as above, and the pointer is from `as_pointer`.
+        // SAFETY: the pointer is from `as_pointer`. The caller never drops the copy, and uses it only while the
+        // original is borrowed.
         passive.inspect(|hooks| unsafe { slot.write(Some(HookSet(Arc::from_raw(hooks.as_ptr())))) }).is_some()
     }
 
@@ -252,6 +255,8 @@ impl HookSet {
         child
     }
 
+    /// Asks each of the running code's hooks for its child's. If none wants one of its own, the child shares the
+    /// set.
     #[cold]
     #[inline(never)]
     pub(in crate::raw) fn derive(how: Start, site: &'static Location<'static>) -> Option<HookSet> {
@@ -260,7 +265,7 @@ impl HookSet {
             contain(|| child = hook.spawn(how, site));
             child
         };
-        let own = Hooks::with_current(|parent| match &parent.list {
+        let derived = Hooks::with_current(|parent| match &parent.list {
             _ if parent.is_passive => None,
             List::One(hook) => child_of(hook).map(List::One),
             List::Several(hooks) => {
@@ -273,7 +278,7 @@ impl HookSet {
                 changed.map(List::Several)
             }
         })?;
-        own.map(HookSet::of).or_else(HookSet::current)
+        derived.map(HookSet::of).or_else(HookSet::current)
     }
 
     pub(in crate::raw) fn end(&self) {
@@ -344,11 +349,11 @@ impl Drop for Switch<'_> {
 pub(in crate::raw) struct OwnedSwitch {
     // Dropped before the hook set.
     _switch: Switch<'static>,
-    _context: HookSet,
+    _hook_set: HookSet,
 }
 
 impl OwnedSwitch {
     pub(in crate::raw) fn to(hook_set: HookSet) -> OwnedSwitch {
-        OwnedSwitch { _switch: Switch::unbound(Some(&hook_set)), _context: hook_set }
+        OwnedSwitch { _switch: Switch::unbound(Some(&hook_set)), _hook_set: hook_set }
     }
 }

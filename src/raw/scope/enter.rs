@@ -1,4 +1,11 @@
-//! A thread's stay in a scope: from making it the current one to giving its units back.
+//! Entering a scope: a thread makes it the current one, polls code in it, and gives its units back.
+//!
+//! The thread enters with `BATCH` units. One keeps the scope open while it is inside (S4). The rest become its
+//! credits, from which a new task takes its unit and to which a finished one returns it, with plain arithmetic. So
+//! if the shared count equals what this thread holds, no task of the scope is left anywhere.
+//!
+//! There are two ways out. `close` frees a scope that nobody else has heard of. `leave` is for one that outlives
+//! the poll, and gives its future a `ScopeOwner`.
 
 use super::count::{ScopePtr, ScopeRef};
 use super::failure::Failure;
@@ -12,7 +19,8 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::Arc;
 
-/// Ends with `leave`, on every path: user code runs under it only inside `catch`.
+/// A thread's presence in a scope. It has no destructor, so it must end with `close` or `leave` on every path: user
+/// code runs under it only inside `catch`.
 #[must_use]
 pub(in crate::raw) struct EnteredScope {
     pub(in crate::raw) scope: ScopePtr,
@@ -21,7 +29,8 @@ pub(in crate::raw) struct EnteredScope {
     hidden: ManuallyDrop<Option<Box<Hidden>>>,
 }
 
-/// What a worker puts aside to act as an outsider, in a scope that is not of its own pool or job.
+/// What a worker's thread puts aside to act as an outsider, in a new job or in another pool's scope (W1). Tasks
+/// that it starts there then go to that scope's pool, and not into this worker's queue.
 struct Hidden {
     worker: *const Worker,
     remote: *const Remote,
@@ -31,7 +40,8 @@ struct Hidden {
 }
 
 impl EnteredScope {
-    /// Enters a scope of which the caller owns `BATCH` units. One stays out of the credits, for the visit itself.
+    /// Enters a scope of which the caller owns `BATCH` units. One stays out of the credits, so that no spawn can
+    /// spend it.
     #[inline(always)]
     fn enter(current: &'static Current, scope: ScopePtr) -> EnteredScope {
         let outer_scope = current.scope.replace(Some(scope));
@@ -133,10 +143,12 @@ impl EnteredScope {
         scope.add_units(BATCH);
         let entered = EnteredScope::enter_any(Current::get(), scope);
         code();
-        // SAFETY: these are the entry's units. They can be the last only after the opener has left (S2).
+        // SAFETY: `restore` returns the units that this thread owns. They can be the last only after the opener has
+        // left, and the scope then holds its parent (S2).
         unsafe { scope.release(entered.restore()) };
     }
 
+    /// How many units of the scope this thread owns: its credits, and the one that `enter` kept back.
     #[inline(always)]
     fn units(&self) -> u64 {
         Current::get().credits.get() + 1
@@ -148,8 +160,8 @@ impl EnteredScope {
         self.scope.has_only(self.units())
     }
 
-    /// Runs the scope's own tasks from this worker's queue. Any other task could bury the finish's continuation
-    /// under unrelated work. Returns whether none is left.
+    /// Runs the scope's tasks from the top of this worker's queue, and returns whether none is left anywhere. It
+    /// stops at a task of another scope, which could hold up the finish's continuation for any length of time.
     #[inline(always)]
     pub(in crate::raw) fn help(&self) -> bool {
         while !self.is_alone() {
@@ -179,11 +191,11 @@ impl EnteredScope {
         units
     }
 
-    /// Ends a visit and its scope at once.
+    /// Leaves the scope and frees it, with no locked instruction.
     ///
     /// # Safety
-    /// The visit opened the scope, `is_alone` has held since user code last ran, and after that the scope was
-    /// seen to have no trailer.
+    /// This `EnteredScope` opened the scope, `is_alone` has held since user code last ran, and after that the scope
+    /// was seen to have no trailer.
     #[inline(always)]
     pub(in crate::raw) unsafe fn close(self) {
         let (current, scope) = (Current::get(), self.scope);
@@ -194,15 +206,16 @@ impl EnteredScope {
         unsafe { scope.discard() };
     }
 
-    /// The same visit, copied field by field. Passing the original to or from a call that is not inlined would
-    /// keep it in memory on the hot path too.
+    /// The same value, copied field by field. Passing the original to or from a call that is not inlined would keep
+    /// it in memory on the hot path too.
     #[inline(always)]
     pub(in crate::raw) fn in_registers(self) -> EnteredScope {
         let EnteredScope { scope, outer_scope, outer_credits, hidden } = self;
         EnteredScope { scope, outer_scope, outer_credits, hidden }
     }
 
-    /// Ends the visit. `owner` is `None` exactly if the visit opened its scope, and is set afterwards.
+    /// Leaves a scope that may have tasks left. `owner` is `None` exactly if this `EnteredScope` opened the scope,
+    /// and is `Some` afterwards.
     #[inline(never)]
     pub(in crate::raw) fn leave(self, owner: &mut Option<ScopeOwner>) {
         let (current, scope) = (Current::get(), self.scope);
@@ -215,7 +228,7 @@ impl EnteredScope {
             // SAFETY: this entry opened the scope.
             ScopeOwner::new(unsafe { ScopeRef::of_opener(scope) })
         });
-        // SAFETY: these are the entry's units, and the scope holds its parent.
+        // SAFETY: `restore` returned the units that this thread owns, and the scope holds its parent.
         unsafe { scope.release(units) };
     }
 

@@ -35,7 +35,8 @@ pub(super) fn unlist<T>(list: &mut Slab<T>, key: usize) {
 
 /// Each of these is for a caller that holds a unit of the scope.
 impl ScopePtr {
-    /// Lists a task that is about to suspend on `worker`. The caller must then look for a cancellation.
+    /// Lists a task that is about to suspend on the worker with index `worker`. The caller must then look for a
+    /// cancellation, since one that came before this did not see the task.
     pub(in crate::raw) fn list_task(self, task: Task, worker: usize) -> ListKey {
         let trailer = self.ensure_trailer();
         let (shard, key) = match trailer.shards.get() {
@@ -56,6 +57,7 @@ impl ScopePtr {
         ListKey { key: key.unwrap_or_else(|| std::process::abort()), shard, place: 0 }
     }
 
+    /// Takes a task off its list. That must come before its frame is freed, since the list counts no reference.
     pub(in crate::raw) fn unlist_task(self, list_key: ListKey) {
         let trailer = self.ensure_trailer();
         match trailer.shards.get().filter(|_| list_key.shard != UNSHARDED) {

@@ -14,7 +14,7 @@ pub(crate) struct Counters {
     pub(super) resumed: Counter,
 }
 
-/// Written only by the remote's owner, so it needs no locked instruction.
+/// Written only by the thread that has the worker, so it needs no locked instruction.
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
 

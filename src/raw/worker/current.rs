@@ -13,7 +13,7 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
-/// How many units a thread takes from a scope at once.
+/// How many units a thread takes from a scope at once. A task that it starts then costs the shared count nothing.
 pub(in crate::raw) const BATCH: u64 = 1 << 24;
 
 pub(in crate::raw) struct Current {
@@ -25,7 +25,7 @@ pub(in crate::raw) struct Current {
     /// The running task's hook set, borrowed from whoever installed it.
     pub(in crate::raw) hook_set: Cell<Option<NonNull<Hooks>>>,
     pub(in crate::raw) worker: Cell<*const Worker>,
-    /// The worker's remote, one load nearer. It is null exactly when `worker` is.
+    /// The worker's `Remote`, which saves the hot paths a load. It is null exactly when `worker` is.
     pub(in crate::raw) remote: Cell<*const Remote>,
     /// A copy of `remote`, and null too while the hook set wants to hear of each child. One look at it tells a
     /// `sync` call that it may take its fast path. `set_remote` and `set_hook_set` keep it true.
@@ -46,7 +46,8 @@ pub(in crate::raw) struct Current {
 pub(in crate::raw) struct EnclosingJoins {
     /// The task that the code is part of, which a join may cancel if it is a branch.
     pub(in crate::raw) task: Option<Task>,
-    /// The joins on this thread's stack from this depth on.
+    /// The index in the worker's `offered` deque from which the joins are the running task's, and not those of code
+    /// further up the stack.
     pub(in crate::raw) from_depth: usize,
 }
 
@@ -81,17 +82,17 @@ impl Current {
         CURRENT.with(|current| unsafe { &*ptr::from_ref(current) })
     }
 
-    /// Not to be kept beyond the current poll.
+    /// This thread's worker, unless it has none or that is hidden (W1). Not to be kept beyond the current poll.
     #[inline(always)]
     pub(in crate::raw) fn worker(&self) -> Option<&Worker> {
         // SAFETY: by W1 the `Runner` that owns it is further up this thread's stack.
         unsafe { self.worker.get().as_ref() }
     }
 
-    /// The worker's remote. Not to be kept beyond the current poll.
+    /// The owner's access to the worker's queues. Not to be kept beyond the current poll.
     #[inline(always)]
     pub(in crate::raw) fn local(&self) -> Option<Local<'_>> {
-        // SAFETY: as for `worker`, which owns the remote.
+        // SAFETY: by W1 the `Runner` further up this thread's stack owns the worker, and through it the `Remote`.
         unsafe { self.remote.get().as_ref().map(|remote| Local::new(remote)) }
     }
 
@@ -123,7 +124,7 @@ impl Current {
         self.remote_for_closures.set(if is_shared { self.remote.get() } else { ptr::null() });
     }
 
-    /// The remote, if there is stack to spare for inline work.
+    /// Like `local`, if there is stack to spare for inline work. One comparison checks both.
     #[inline(always)]
     pub(in crate::raw) fn local_with_stack(&self) -> Option<Local<'_>> {
         // SAFETY: by W1 a floor below `usize::MAX` means that a worker is installed.
@@ -131,13 +132,13 @@ impl Current {
             .then(|| unsafe { Local::new(self.remote.get().as_ref().unwrap_unchecked()) })
     }
 
-    /// The remote, if its worker may poll a task inline now.
+    /// Like `local_with_stack`, unless the worker has been asked to give way.
     #[inline(always)]
     pub(in crate::raw) fn local_for_inline(&self) -> Option<Local<'_>> {
         self.local_with_stack().filter(|local| !local.must_give_way())
     }
 
-    /// Takes a unit of `scope`, which is the current one.
+    /// Spends a credit as a unit of `scope`, which is the current one.
     #[inline(always)]
     pub(in crate::raw) fn take_unit(&self, scope: ScopePtr) {
         let credits = match self.credits.get() {
@@ -153,7 +154,7 @@ impl Current {
         BATCH
     }
 
-    /// Gives back a unit of the current scope.
+    /// Keeps a finished task's unit of the current scope as a credit.
     #[inline(always)]
     pub(in crate::raw) fn return_unit(&self) {
         self.credits.set(self.credits.get() + 1);
@@ -176,7 +177,7 @@ pub(crate) struct Demand {
     /// True in a job's root and in a blocking pool, however much stack there is.
     pub(crate) never_inlines: bool,
     pub(crate) must_give_way: bool,
-    /// Whether a thief would find nothing to take from it.
+    /// Whether it has nothing queued or offered that a thief could take, so that splitting would feed one.
     pub(crate) is_bare: bool,
 }
 

@@ -1,4 +1,8 @@
-//! A worker's queues, and what a thread knows of the code that it is running.
+//! A worker's queues, and what a thread knows of the code that it is running. Rule W1 is kept here.
+//!
+//! The scheduler makes each `Worker`, shares its `Remote` with thieves, and drives it through a `Runner`, all in
+//! safe code. The rest of the crate gets questions about the calling thread, such as `worker_index`. The rest of
+//! the core also gets `Current`, and through it `Local`, to push tasks and offer branches.
 
 mod counters;
 mod current;
