@@ -100,7 +100,6 @@ mod topics;
 mod unblock;
 mod wait;
 
-pub use scheduler::{Policy, Stats, Waiting, WorkerThread};
 #[cfg(feature = "macros")]
 pub use serrano_macros::{main, task, test};
 pub use topics::{blocking, errors, reduce};

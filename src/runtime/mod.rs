@@ -1,4 +1,8 @@
-//! Runtimes: building one, running jobs on it, and shutting it down.
+//! Pools of workers: building one, running jobs on it, and shutting it down.
+//!
+//! A program needs none of this until it wants settings of its own, since [`run`](crate::run()) and
+//! [`finish`](crate::finish()) start a default pool. A [`Builder`] makes a [`Runtime`], and a [`RuntimeHandle`] reaches
+//! it from elsewhere. A *job* is the work of one call such as [`Runtime::run`], with every task that it starts.
 
 mod builder;
 mod futures_spawn;
@@ -9,6 +13,7 @@ mod shutdown;
 mod tokio;
 mod unwind_safe;
 
+pub use crate::scheduler::{Policy, Stats, Waiting, WorkerThread};
 pub use builder::Builder;
 #[cfg(feature = "analysis")]
 pub(crate) use builder::from_environment;
@@ -17,7 +22,6 @@ pub use handle::{RuntimeHandle, Submission};
 
 use crate::error::Error;
 use crate::raw::{self, Outcome, Stop};
-use crate::scheduler::{Policy, Stats};
 use std::fmt;
 
 /// A fixed pool of workers.
