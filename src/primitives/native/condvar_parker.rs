@@ -1,4 +1,4 @@
-//! A parker on std alone, for builds with `--cfg loom`, in which event-listener no longer works with real threads.
+//! A parker on std alone, for where event-listener cannot block a real thread: under `--cfg loom`, and in WebAssembly.
 
 use super::Mutex;
 use std::sync::{Condvar, PoisonError};

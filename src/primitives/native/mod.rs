@@ -1,7 +1,8 @@
 //! The primitives of a real process.
 
 pub(crate) mod affinity;
-#[cfg_attr(loom, path = "condvar_parker.rs")]
+mod fence;
+#[cfg_attr(any(loom, target_family = "wasm"), path = "condvar_parker.rs")]
 mod parker;
 pub(crate) mod queue;
 pub(crate) mod system;
