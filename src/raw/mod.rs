@@ -1,34 +1,7 @@
 //! The unsafe core: task frames, scopes and joins, behind a safe interface.
 //!
-//! The safety comments in this folder cite these rules.
-//!
-//! **Scopes**
-//! - S1: a scope counts *units*. It is *open* while it has any, and once it has none it never opens again.
-//!   An unfinished task holds one, and so does a thread that is polling the scope's body.
-//! - S2: while a scope is open, so is its parent. During the body's first poll the poller holds the parent;
-//!   before that poll returns, a scope that is still open takes a unit of the parent for itself.
-//! - S3: a scope's memory lasts while it is open or a `ScopeRef` to it exists. A `ScopePtr` is dereferenced
-//!   only on one of these grounds.
-//! - S4: whenever user code runs, the thread's current scope, if it has one, is open.
-//!
-//! **Regions**
-//! - R1: a `Region<'env>` names one scope, and `'env` lasts until that scope has closed.
-//! - R2: a future that borrows for `'env` becomes a task only in a scope at or below that one. With S1 and
-//!   S2, its borrows last until the task has been destroyed.
-//!
-//! **Tasks**
-//! - T1: a frame lasts while its reference count is not zero. The scheduler holds one reference until the task
-//!   is done, its handle holds one, and so does each cloned waker. A poller that has every reference frees the
-//!   frame as the future ends, without setting `DONE`.
-//! - T2: whoever sets `ACTIVE` owns the right to run the task, which a `Runnable` passes on. Only that owner
-//!   touches the future and the header's cells, until it clears `ACTIVE` or sets `DONE`.
-//! - T3: after `DONE`, the outcome belongs to the handle if there is one, and else to whoever set `DONE`.
-//! - T4: the handle owns the joiner's slot while `JOINER` is clear. Whoever sets `DONE` while `JOINER` is set
-//!   takes the waker from it.
-//!
-//! **Workers**
-//! - W1: a worker is installed on a thread only while its `Runner` exists, and is hidden while the current scope
-//!   belongs to another pool. Without one, the stack floor is `usize::MAX` and nothing is polled inline.
+//! Read `README.md` in this folder first. It has the glossary, who owns what, and the numbered rules (S1, T2 and so on)
+//! that the safety comments cite.
 
 mod alloc;
 mod hooks;
@@ -54,6 +27,8 @@ pub(crate) use worker::{
     ATTEMPTS_PER_FORCE, ForkRule, Remote, Routing, Runner, Turn, Worker, current_place, demand, finish_depth,
     is_inside, is_worker, note_yield, place_count, worker_index,
 };
+#[cfg(feature = "analysis")]
+pub(crate) use worker::{First, ForkHistory};
 
 use std::sync::Arc;
 

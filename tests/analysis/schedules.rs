@@ -122,7 +122,8 @@ fn adaptive_lets_a_long_loop_wait_for_its_children() {
             .unwrap()
             .start
     };
-    assert_eq!([WorkFirst, Adaptive, HelpFirst].map(first_child_of_parent), [0, 256, 1000]);
+    // The one theft, of the first child, excuses the first streak of 256 forks but not the second.
+    assert_eq!([WorkFirst, Adaptive, HelpFirst].map(first_child_of_parent), [0, 513, 1000]);
 }
 
 #[serrano::task]

@@ -103,6 +103,15 @@ fn a_trickle_of_tasks_wakes_only_a_few_of_64_workers() {
     });
 }
 
+/// Whether any thread with such a name sleeps with a timeout, which is the fourth argument of `futex`. That finds a
+/// periodic wake-up however long its period is.
+fn any_has_a_timeout(prefix: &str) -> bool {
+    std::fs::read_dir("/proc/self/task").unwrap().flatten().any(|thread| {
+        let read = |file| std::fs::read_to_string(thread.path().join(file)).unwrap_or_default();
+        read("comm").starts_with(prefix) && read("syscall").split(' ').nth(4).is_some_and(|it| it != "0x0")
+    })
+}
+
 #[test]
 fn an_idle_pool_never_wakes_even_with_a_task_suspended() {
     in_own_process(&[], || {
@@ -115,5 +124,6 @@ fn an_idle_pool_never_wakes_even_with_a_task_suspended() {
             std::thread::sleep(Duration::from_millis(1_100));
             switches > 0 && switches == context_switches("idler") && cpu.elapsed() < Duration::from_millis(50)
         });
+        assert!(!any_has_a_timeout("idler"), "a thread of an idle pool has set a timer");
     });
 }

@@ -4,7 +4,7 @@ use super::plan::Plan;
 use super::{Schedule, Simulation, Slot};
 use crate::Policy;
 use crate::analysis::log::NONE;
-use crate::raw::ForkRule;
+use crate::raw::{First, ForkHistory, ForkRule};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
@@ -14,8 +14,8 @@ struct Processor {
     queue: VecDeque<(u32, u32)>,
     /// Whether it is among the victims.
     is_listed: bool,
-    /// Children queued since a thief last came, or the queue last shrank.
-    streak: usize,
+    fork_history: ForkHistory,
+    times_stolen_from: u64,
 }
 
 /// When a running step ends, on which processor, and which it is: one number, which compares without a branch.
@@ -150,7 +150,6 @@ impl<'p, 'g> Machine<'p, 'g> {
         if let Some(next) = own.or(resumed) {
             return Some((next, processor as u32));
         }
-        self.processors[processor].streak = 0;
         match self.rules.policy {
             Policy::WorkSharing => self.processors[0].queue.pop_front(),
             _ => self.processors[processor].queue.pop_back(),
@@ -159,21 +158,18 @@ impl<'p, 'g> Machine<'p, 'g> {
 
     /// Queues one of the two by the runtime's own rule, and gives the other.
     fn fork(&mut self, processor: usize, parent: u32, child: u32) -> u32 {
-        let (rule, own) = (self.fork_rule, &mut self.processors[processor]);
-        if rule.in_place || own.queue.len() >= rule.queue_limit {
-            self.queue(processor, parent);
-            return child;
+        let (rule, own) = (self.fork_rule, &self.processors[processor]);
+        let first = if rule.in_place {
+            First::Child
+        } else {
+            rule.choose_first(&own.fork_history, || own.queue.len(), || own.times_stolen_from)
+        };
+        let (next, queued) = if first == First::Parent { (parent, child) } else { (child, parent) };
+        self.queue(processor, queued);
+        if first == First::AllChildren {
+            self.processors[processor].queue.rotate_right(1);
         }
-        own.streak += 1;
-        if own.streak < rule.streak_limit {
-            self.queue(processor, child);
-            return parent;
-        }
-        // The parent waits behind all its children.
-        own.streak = 0;
-        self.queue(processor, parent);
-        self.processors[processor].queue.rotate_right(1);
-        child
+        next
     }
 
     fn queue(&mut self, processor: usize, step: u32) {
@@ -189,7 +185,7 @@ impl<'p, 'g> Machine<'p, 'g> {
             let choice = self.random.u32(..self.victims.len() as u32) as usize;
             let victim = &mut self.processors[self.victims[choice]];
             if let Some(oldest) = victim.queue.pop_front() {
-                victim.streak = 0;
+                victim.times_stolen_from += 1;
                 return Some(oldest);
             }
             victim.is_listed = false;

@@ -362,7 +362,7 @@ pub(crate) struct ScopeRef(ScopePtr);
 
 // SAFETY: whatever changes in a scope is atomic or behind its lock, and what the lock guards is `Send`.
 unsafe impl Send for ScopeRef {}
-// SAFETY: as for `Send`.
+// SAFETY: a shared reference reaches only the same atomics and lock.
 unsafe impl Sync for ScopeRef {}
 
 impl ScopeRef {

@@ -17,12 +17,13 @@ mod runner;
 pub(crate) use current::{
     current_place, demand, finish_depth, is_inside, is_worker, note_yield, place_count, worker_index,
 };
-pub(crate) use fork_rule::ForkRule;
+#[cfg(feature = "analysis")]
+pub(crate) use fork_rule::ForkHistory;
+pub(crate) use fork_rule::{First, ForkRule};
 pub(crate) use queues::{Routing, Worker};
 pub(crate) use remote::{ATTEMPTS_PER_FORCE, Remote};
 pub(crate) use runner::{Runner, Turn};
 
 // For the rest of the core.
 pub(super) use current::{BATCH, Current, EnclosingJoins};
-pub(super) use fork_rule::First;
 pub(super) use local::{Local, answer_requests, share_hook_set};
