@@ -8,12 +8,14 @@ pub(crate) mod fork;
 mod loom;
 #[cfg(not(serrano_core_model))]
 mod native;
+mod stack;
 mod wakers;
 
 #[cfg(serrano_core_model)]
 pub(crate) use self::loom::*;
 #[cfg(not(serrano_core_model))]
 pub(crate) use native::*;
+pub(crate) use stack::stack_pointer;
 pub(crate) use wakers::{WakerKey, WakerSet};
 
 /// Keeps a value on cache lines of its own.

@@ -3,6 +3,7 @@
 use super::local::Local;
 use super::queues::Worker;
 use super::remote::Remote;
+pub(super) use crate::primitives::stack_pointer;
 use crate::primitives::thread_state;
 use crate::raw::PoolId;
 use crate::raw::alloc::Cache;
@@ -10,7 +11,6 @@ use crate::raw::hooks::{HookSet, Hooks};
 use crate::raw::scope::ScopePtr;
 use crate::raw::task::Task;
 use std::cell::Cell;
-use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
 /// How many units a thread takes from a scope at once. A task that it starts then costs the shared count nothing.
@@ -66,12 +66,6 @@ thread_state! {
         home: Cell::new(None),
         frames: Cache::new(),
     };
-}
-
-#[inline(always)]
-pub(super) fn stack_pointer() -> usize {
-    let probe = MaybeUninit::<u8>::uninit();
-    probe.as_ptr().addr()
 }
 
 impl Current {
