@@ -2,6 +2,7 @@
 //!
 //! `native` is what ships. `loom` has the same items on loom, and only the `loom-tests` crate selects it.
 
+mod clock;
 pub(crate) mod explorer;
 pub(crate) mod fork;
 #[cfg(serrano_core_model)]
@@ -13,10 +14,14 @@ mod wakers;
 
 #[cfg(serrano_core_model)]
 pub(crate) use self::loom::*;
+pub(crate) use clock::Instant;
 #[cfg(not(serrano_core_model))]
 pub(crate) use native::*;
 pub(crate) use stack::stack_pointer;
 pub(crate) use wakers::{WakerKey, WakerSet};
+
+/// Whether the target can start a thread at all.
+pub(crate) const HAS_THREADS: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
 
 /// Keeps a value on cache lines of its own.
 #[derive(Debug, Default)]

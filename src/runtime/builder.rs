@@ -2,7 +2,7 @@
 
 use super::{Runtime, RuntimeHandle};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::{CORE_LOOM, affinity, explorer};
+use crate::primitives::{CORE_LOOM, HAS_THREADS, affinity, explorer};
 use crate::scheduler::{Config, Policy, Pool, Waiting, WorkerThread, Wrappers};
 
 /// Only address space, until it is used. Loom counts a stack in words, and allocates it for each execution.
@@ -121,6 +121,14 @@ impl Builder {
     pub fn build(self) -> Result<Runtime, Error> {
         explorer::refuse("a runtime", "start the tasks in the model itself");
         Ok(Runtime { handle: RuntimeHandle { pool: Pool::start(self.check()?)? } })
+    }
+
+    /// Like `build`, for the default pool, which exists even on a target that has no threads.
+    pub(super) fn build_default(self) -> Result<Runtime, Error> {
+        if HAS_THREADS {
+            return self.build();
+        }
+        Ok(Runtime { handle: RuntimeHandle { pool: Pool::without_threads(self.check()?) } })
     }
 
     fn check(self) -> Result<Config, Error> {

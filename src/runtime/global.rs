@@ -42,7 +42,7 @@ fn default_runtime() -> Result<&'static Runtime, Error> {
     if slot.started.get().is_none() {
         let settings = inherited.cloned().unwrap_or_default();
         // If `build_global` has come in between, its pool stands.
-        _ = slot.started.set((settings.clone().build()?, settings));
+        _ = slot.started.set((settings.clone().build_default()?, settings));
     }
     Ok(&slot.started.wait().0)
 }

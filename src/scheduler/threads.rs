@@ -53,6 +53,11 @@ impl Pool {
         started.map(|()| pool)
     }
 
+    /// A pool in which no worker is ever idle, so that the caller of a `sync` call runs all of it.
+    pub(crate) fn without_threads(config: Config) -> Arc<Pool> {
+        Arc::new(Pool::new(config).0)
+    }
+
     fn start_workers(self: &Arc<Self>, workers: Vec<Worker>) -> Result<(), Error> {
         let (report, reports) = mpsc::channel::<Result<(), Error>>();
         for worker in workers {
