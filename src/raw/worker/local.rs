@@ -22,7 +22,8 @@ use std::sync::atomic::Ordering::Relaxed;
 /// How far down its queue a worker looks for a task whose handle is being awaited.
 const REACH: usize = 32;
 
-/// A remote, in the hands of the thread that has its worker.
+/// The owner's access to a worker's queues. It cannot leave its thread, so holding one proves that the caller is
+/// the owner, as the unsafe calls of `SplitDeque` ask.
 #[derive(Clone, Copy)]
 pub(in crate::raw) struct Local<'a>(&'a Remote, PhantomData<*const ()>);
 
@@ -38,7 +39,8 @@ impl Deref for Local<'_> {
 /// Makes a task of an offered branch.
 ///
 /// # Safety
-/// The caller took it from a remote and still holds that lock, which keeps the join inside its scope.
+/// The caller took it from an `offered` deque and still holds that deque's lock. The join cannot withdraw it
+/// without the lock, and so is still inside its scope.
 pub(in crate::raw) unsafe fn adopt(branch: Task) -> Runnable {
     let header = branch.0.as_ptr();
     // SAFETY: `offer` wrote these two fields, and taking the entry made the frame ours. A shared hook set is
@@ -59,13 +61,14 @@ pub(in crate::raw) unsafe fn adopt(branch: Task) -> Runnable {
 #[cold]
 #[inline(never)]
 pub(in crate::raw) unsafe fn share_hook_set(branch: Task) -> bool {
-    // SAFETY: as above. Whoever makes a task of the branch overwrites the copy without dropping it.
+    // SAFETY: the frame is private, and the hook set outlasts the offer. Whoever makes a task of the branch
+    // overwrites the copy without dropping it.
     unsafe { HookSet::copy_if_passive((&raw mut (*branch.0.as_ptr()).hook_set).cast()) }
 }
 
 impl<'a> Local<'a> {
     /// # Safety
-    /// This thread has the remote's worker.
+    /// This thread has the `Worker` that owns `remote`, for as long as it uses the result.
     #[inline(always)]
     pub(in crate::raw) unsafe fn new(remote: &'a Remote) -> Local<'a> {
         Local(remote, PhantomData)
@@ -94,7 +97,8 @@ impl<'a> Local<'a> {
         Ok(())
     }
 
-    /// Follows everything that gives thieves something to take.
+    /// Answers any thief that has asked for work. Call it after each push, or a worker may sleep beside a queued
+    /// task.
     #[inline(always)]
     pub(in crate::raw) fn announce(self) {
         if self.has_thieves_waiting() {
@@ -130,7 +134,8 @@ impl<'a> Local<'a> {
         task
     }
 
-    /// `is_wanted` must not dereference the task, which a thief may have run and freed.
+    /// Takes the newest fresh task if `is_wanted`. That sees the pointer before we own it, so it must not
+    /// dereference it: a thief may have run and freed the task.
     #[inline(always)]
     fn pop_if(self, is_wanted: impl FnOnce(Task) -> bool) -> Option<Runnable> {
         let index = self.fresh.bottom() - 1;
@@ -264,7 +269,9 @@ impl<'a> Local<'a> {
         unsafe { self.offered.pop_private(index) || reclaim_branch(index) }
     }
 
-    /// Makes queued tasks of the offered branches, oldest first, before the nest unwinds.
+    /// Makes queued tasks of all the offered branches, oldest first. It comes before the joins on the stack return
+    /// `Pending`, innermost first, which would queue them in the wrong order. Their `withdraw` then fails, as after
+    /// a theft.
     pub(in crate::raw) fn spill(self) {
         if self.offered.len() == 0 {
             return;
@@ -290,7 +297,7 @@ impl<'a> Local<'a> {
     }
 }
 
-// These find the remote by themselves, which spares the hot path from keeping addresses for them.
+// These find the worker through `Current`, so that the hot path need not keep its address in a register for them.
 
 #[cold]
 #[inline(never)]
@@ -300,11 +307,11 @@ fn make_room_for_branches() {
 }
 
 /// # Safety
-/// As for `SplitDeque::reclaim`, on this thread's remote.
+/// `pop_private(index)` has just failed on the `offered` deque of this thread's worker.
 #[cold]
 #[inline(never)]
 unsafe fn reclaim_branch(index: usize) -> bool {
-    // SAFETY: passed on.
+    // SAFETY: `Local` says that we are the owner, and the caller's pop has just failed.
     Current::get().local().is_some_and(|local| unsafe { local.offered.reclaim(index, index) })
 }
 
