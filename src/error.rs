@@ -1,7 +1,8 @@
 //! The crate's error type.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 /// Why a runtime could not be built, or why a task or promise has no value.
 ///
@@ -12,6 +13,7 @@ pub struct Error(Arc<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    first_seen: OnceLock<Instant>,
 }
 
 /// The kinds of [`Error`].
@@ -40,7 +42,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error(Arc::new(Details { kind, message: message.into() }))
+        Error(Arc::new(Details { kind, message: message.into(), first_seen: OnceLock::new() }))
     }
 
     pub(crate) fn cancelled() -> Error {
@@ -49,6 +51,11 @@ impl Error {
 
     pub(crate) fn shutdown() -> Error {
         Error::new(ErrorKind::Shutdown, "the serrano runtime shut down before the job ended")
+    }
+
+    /// How long ago this was first asked of the error or of a clone.
+    pub(crate) fn age(&self) -> Duration {
+        self.0.first_seen.get_or_init(Instant::now).elapsed()
     }
 
     /// What went wrong.

@@ -4,6 +4,7 @@ use super::observed::Letter;
 use super::post::Post;
 use super::reply::{self, Reply};
 use crate::error::Error;
+use crate::raw::checkpoint;
 use crate::raw::observe::{self, Awaited, Event};
 use crate::wait::heed_cancellation;
 use crate::wait::queue::Ticket;
@@ -12,7 +13,7 @@ use std::future::poll_fn;
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
 /// Sends messages to one mailbox of an [`Actor`](crate::Actor). It can be cloned, and used from any task,
 /// executor or thread.
@@ -30,8 +31,8 @@ impl<M> Address<M> {
         Address { post: post.clone(), mailbox }
     }
 
-    /// Puts `message` in the mailbox. It suspends only while a bounded mailbox is full, and such senders are
-    /// served in order. A cancelled sender is also destroyed here if the actor has exited.
+    /// Puts `message` in the mailbox. It waits only while a bounded mailbox is full, and such senders are served in
+    /// order.
     ///
     /// # Cancel safety
     /// If it is dropped while it waits, the message is either delivered whole or dropped.
@@ -145,6 +146,9 @@ impl<M> Future for Sending<'_, M> {
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if self.message.is_some() {
+            ready!(checkpoint(cx.waker()));
+        }
         let refused = match self.message.take().map(|message| self.to.deliver(message)) {
             Some(Ok(true)) => return Poll::Ready(()),
             Some(Ok(false)) => return heed_cancellation(cx.waker()),

@@ -17,12 +17,12 @@ pub use control::{Control, Pause};
 pub use inbox::Inbox;
 pub use reply::Reply;
 
-use crate::error::{Error, ErrorKind};
 use crate::raw::observe::Within;
 use crate::raw::{Failure, demand, is_doomed};
 use crate::tasks::{Cx, is_cancelled, yield_now};
 use observed::Letter;
 use receiver::{Deserted, Receiver};
+use std::future::poll_fn;
 use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -186,7 +186,7 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
             Err(Deserted { stuck: None }) => me.exit(),
             // A cancelled sender's work is cut short, which is nobody's fault.
             Err(_) if is_doomed() => yield_now().await,
-            Err(Deserted { stuck: Some(mailbox) }) => report_stuck(mailbox, started_at),
+            Err(Deserted { stuck: Some(mailbox) }) => report_stuck(mailbox, started_at).await,
         }
         in_a_row += 1;
         let must_look = in_a_row < QUICK_HANDLERS || in_a_row.is_multiple_of(QUICK_STRIDE);
@@ -202,13 +202,17 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
 }
 
 /// Like a broken promise, it may only follow from a sender's failure, which then wins.
+/// Never ready: it fails the task.
 #[cold]
-fn report_stuck(mailbox: usize, started_at: &Location<'_>) -> ! {
-    let message = format!(
-        "the actor started at {started_at} can never go on: its last address is gone, and messages wait in \
+fn report_stuck(mailbox: usize, started_at: &Location<'_>) -> impl Future<Output = ()> {
+    poll_fn(move |cx| {
+        let message = format!(
+            "the actor started at {started_at} can never go on: its last address is gone, and messages wait in \
          mailbox {mailbox}, which is disabled or guarded; open that mailbox, or call `exit`"
-    );
-    Failure::raise_consequence(&Error::new(ErrorKind::BrokenPromise, message))
+        );
+        Failure::consequence(message).raise_in_poll(cx.waker());
+        Poll::Pending
+    })
 }
 
 /// Unlike `poll_fn`, it is sure to be inlined, which keeps the message in registers.

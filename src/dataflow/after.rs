@@ -1,6 +1,7 @@
 //! Data-driven tasks, and waiting for several values at once.
 
 use super::shared::{Settled, Shared};
+use crate::raw::{Checkpoint, checkpoint};
 use crate::tasks::{Cx, Handle};
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -282,7 +283,7 @@ where
 /// Never.
 #[doc(alias = "join_all")]
 pub fn wait_all<I: Inputs>(inputs: I) -> impl Future<Output = ()> + Unpin {
-    After::new(inputs, std::future::ready(()))
+    After::new(inputs, Checkpoint::default())
 }
 
 /// Waits until one of `choices` has settled, even by failing, and gives the position of the first that has.
@@ -309,6 +310,6 @@ pub fn wait_any<I: Inputs>(choices: impl IntoIterator<Item = I>) -> impl Future<
     );
     poll_fn(move |cx| {
         let first = waits.iter_mut().position(|wait| wait.poll_settled(cx.waker()).is_ready());
-        first.map_or(Poll::Pending, Poll::Ready)
+        first.map_or(Poll::Pending, |first| checkpoint(cx.waker()).map(|()| first))
     })
 }

@@ -2,11 +2,11 @@
 //!
 //! The value is set before the waiters are released, and a reader that finds them released looks again.
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::primitives::explorer::{self, Step};
-use crate::primitives::{Mutex, OnceLock};
+use crate::primitives::{CORE_LOOM, Mutex, OnceLock};
 use crate::raw::observe::{self, Awaited, Event, HookSlot, Site, SyncKind};
-use crate::raw::{self, Failure, RawHandle, Stop};
+use crate::raw::{self, Failure, RawHandle, Stop, checkpoint};
 use crate::tasks::{Handle, raise_unless_cancelled};
 use crate::wait::list::{Ticket, Waiters};
 use std::fmt;
@@ -14,6 +14,11 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+/// How long readers hold back their failure. The error that broke a promise may have to pass through other tasks,
+/// as in `handle.await?`, before it cancels them. Their own failure would cancel those tasks, and lose the error.
+const WAIT_FOR_CAUSE: Duration = Duration::from_millis(50);
 
 /// A value that any number of tasks can wait for, from [`promise`](crate::promise) or
 /// [`Handle::shared`](crate::Handle::shared). Clones are cheap, and read the same value.
@@ -103,7 +108,7 @@ impl<T> Shared<T> {
     ///
     /// # Panics
     /// If the promise was dropped unset, or the task was cancelled or panicked. The first reader raises the
-    /// task's own panic.
+    /// task's own panic. A reader that is cancelled by the same cause, within 50 ms, does not panic.
     pub fn get(&self) -> impl Future<Output = &T> {
         Get(Wait { shared: self, ticket: Ticket::default() })
     }
@@ -288,7 +293,8 @@ impl<'a, T> Future for Wait<'a, T> {
     #[inline]
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.shared.poll_filled(&mut self.ticket, cx.waker())
+        let result = ready!(self.shared.poll_filled(&mut self.ticket, cx.waker()));
+        checkpoint(cx.waker()).map(|()| result)
     }
 }
 
@@ -337,11 +343,28 @@ impl<'a, T> Future for Get<'a, T> {
             Ok(value) => Poll::Ready(value),
             Err(error) => {
                 if let Some(failure) = self.0.shared.observe_panic() {
-                    failure.raise();
+                    failure.raise_in_poll(cx.waker());
+                } else if may_yet_be_cancelled(error, cx.waker()) {
+                    raw::note_yield();
+                    cx.waker().wake_by_ref();
+                } else {
+                    raise_unless_cancelled(error, cx.waker());
                 }
-                raise_unless_cancelled(error, cx.waker());
                 Poll::Pending
             }
         }
     }
+}
+
+/// Whether the running reader should go on waiting for whatever caused `error` to reach it.
+#[cold]
+fn may_yet_be_cancelled(error: &Error, waker: &Waker) -> bool {
+    let has_clock = !CORE_LOOM && !explorer::is_exploring();
+    let (is_in_a_finish, may_suspend) = (raw::place_count().is_some(), !waker.data().is_null());
+    has_clock
+        && is_in_a_finish
+        && may_suspend
+        && error.kind() != ErrorKind::Panicked
+        && !raw::is_doomed()
+        && error.age() < WAIT_FOR_CAUSE
 }

@@ -66,6 +66,7 @@ impl Epoch {
             if self.should_pause(duties) {
                 Box::pin(self.pause([destination])).await;
             }
+            crate::checkpoint().await;
         }
     }
 
@@ -111,6 +112,7 @@ impl Epoch {
             if self.should_pause(duties) {
                 self.pause(0..ranks).await;
             }
+            crate::checkpoint().await;
         }
     }
 

@@ -202,7 +202,9 @@ impl Rank {
         value: T,
         combine: impl FnMut(T, T) -> T,
     ) -> T {
-        collective::call(&self.node, value, combine).await
+        let total = collective::call(&self.node, value, combine).await;
+        crate::checkpoint().await;
+        total
     }
 
     /// Waits until every rank has come this far. It does not wait for messages; [`Epoch::quiet`] does.

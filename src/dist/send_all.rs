@@ -52,6 +52,7 @@ impl Epoch {
                 self.pause(destinations.iter().map(|&destination| destination as usize).collect::<Vec<_>>())
                     .await;
             }
+            crate::checkpoint().await;
             if last {
                 return;
             }

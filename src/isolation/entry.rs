@@ -9,7 +9,7 @@ use super::{Claim, Section};
 use crate::primitives::explorer::{self, Step};
 use crate::primitives::{CORE_LOOM, Padded, thread_state};
 use crate::raw::observe::{self, Event, HookSlot, SyncKind};
-use crate::raw::{Hook, HookSet, Start};
+use crate::raw::{Checkpoint, Hook, HookSet, Start};
 use crate::wait::queue::Ticket;
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -45,6 +45,7 @@ pub(super) async fn run<R>(
     site: &'static Location<'static>,
     body: impl FnOnce(&Section<'_>) -> R,
 ) -> R {
+    Checkpoint::default().await;
     explorer::tell(Step::Contend);
     let mut entry = Entry::new(claims);
     poll_fn(|cx| {

@@ -4,6 +4,7 @@
 //! that the safety comments cite.
 
 mod alloc;
+mod checkpoint;
 mod hooks;
 pub(crate) mod observe;
 mod ops;
@@ -12,14 +13,15 @@ pub(crate) mod sync;
 mod task;
 mod worker;
 
+pub(crate) use checkpoint::{Checkpoint, checkpoint};
 #[cfg(feature = "tracing")]
 pub(crate) use hooks::Spans;
 pub(crate) use hooks::{Hook, HookSet, Start};
 pub(crate) use ops::{
-    Boxed, InOrder, InPlace, Lent, RawFinish, RawFork, RawJoin, RawLend, Root, block_on_root,
+    Boxed, InOrder, InPlace, Lent, RawFinish, RawFork, RawJoin, RawLend, Root, UntilError, block_on_root,
 };
 pub(crate) use scope::{
-    Collector, Failure, JobId, Outcome, Region, ScopeRef, Stop, contain, is_cancelled, is_doomed,
+    Collector, Failure, JobId, Outcome, Region, ScopeRef, Stop, contain, drop_each, is_cancelled, is_doomed,
     track_panic_order,
 };
 pub(crate) use task::{Joinable, RawHandle, Runnable, TaskId, Unstarted};

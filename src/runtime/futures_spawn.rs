@@ -1,11 +1,11 @@
 //! The `Spawn` trait of the futures crates, whose jobs nobody awaits.
 
 use crate::primitives::Mutex;
-use crate::raw::{Root, Unstarted};
+use crate::raw::{Outcome, Root, Stop, Unstarted};
 use crate::runtime::RuntimeHandle;
 use futures_task::{FutureObj, Spawn, SpawnError};
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::{Poll, Wake, Waker};
 
 /// Each future becomes a job with a finish of its own, which only the runtime's shutdown cancels. A panic ends
 /// that job and goes no further than the panic hook. To see it, use `spawn_with_handle` or
@@ -24,8 +24,9 @@ impl Spawn for RuntimeHandle {
         self.status()?;
         let keeper = Arc::new(Keeper::default());
         let mut job = Root::submit(self.scheduler(), Unstarted::new(future));
-        if job.poll(&Waker::from(keeper.clone())).is_pending() {
-            *keeper.0.lock() = Some(job);
+        match job.poll(&Waker::from(keeper.clone())) {
+            Poll::Pending => *keeper.0.lock() = Some(job),
+            Poll::Ready(outcome) => discard(outcome),
         }
         Ok(())
     }
@@ -47,6 +48,14 @@ impl Drop for Keeper {
     fn drop(&mut self) {
         let job = self.0.lock().take();
         // Left unread, a failure would go to whichever finish this thread happens to be in.
-        drop(job.map(|mut job| job.poll(Waker::noop())));
+        if let Some(Poll::Ready(outcome)) = job.map(|mut job| job.poll(Waker::noop())) {
+            discard(outcome);
+        }
+    }
+}
+
+fn discard(outcome: Outcome<()>) {
+    if let Err(Stop::Failed(failure)) = outcome {
+        failure.print_if_quiet();
     }
 }

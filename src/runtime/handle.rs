@@ -91,7 +91,7 @@ impl<T: Send> Future for Submission<T> {
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(conclude_job(ready!(self.0.poll(cx.waker()))))
+        Poll::Ready(conclude_job(ready!(self.0.poll_or_give_way(cx.waker()))))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finish accumulators.
 
-use super::finish;
 use super::partials::{self, Key, Partials};
+use super::{Held, finish};
 use crate::raw::is_doomed;
 use std::iter::{self, Product, Sum};
 use std::marker::PhantomData;
@@ -39,9 +39,10 @@ where
     T: Send + 'static,
     F: Future<Output = ()>,
 {
-    let partials = Partials::open(op);
+    let (partials, mut identity) = (Partials::open(op), Held(Some(identity)));
     gather(&partials, body).await;
-    match partials.total() {
+    let (total, identity) = (partials.total(), identity.0.take().expect("taken only here"));
+    match total {
         Some(total) => partials.combine(identity, total),
         None => identity,
     }

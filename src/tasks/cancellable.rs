@@ -26,7 +26,7 @@ use std::task::{Poll, Waker, ready};
 /// As for [`finish`](crate::finish()): dropping it cancels its tasks and returns at once.
 ///
 /// # Panics
-/// As for [`finish`](crate::finish()). Cancelling hides no panic.
+/// As for [`finish`](crate::finish()). Cancelling hides no panic, but a promise that was broken on the way to it does not count as one.
 pub async fn cancellable<F: Future>(body: impl FnOnce(Canceller) -> F) -> Option<F::Output> {
     let canceller = &Canceller(Arc::default());
     let mut finish = pin!(RawFinish::<_, Global>::new(async move {
@@ -35,6 +35,10 @@ pub async fn cancellable<F: Future>(body: impl FnOnce(Canceller) -> F) -> Option
     }));
     poll_fn(|cx| match ready!(finish.as_mut().poll(cx)) {
         Err(Stop::Cancelled) if canceller.is_cancelled() => Poll::Ready(None),
+        // A task may drop its promises before it cancels, as `?` does, and their readers may fail meanwhile.
+        Err(Stop::Failed(failure)) if failure.is_consequence() && canceller.is_cancelled() => {
+            Poll::Ready(None)
+        }
         outcome => conclude(outcome, cx.waker()).map(Some),
     })
     .await

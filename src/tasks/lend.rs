@@ -1,7 +1,7 @@
 //! The future of `lend`, and the token that its body gets.
 
 use super::{Cx, conclude};
-use crate::raw::{Lent, RawLend, Stop};
+use crate::raw::{Checkpoint, Lent, RawLend, Stop, checkpoint};
 use crate::runtime::Global;
 use std::fmt;
 use std::future::poll_fn;
@@ -65,10 +65,13 @@ impl<'env, D: Send + 'env, F> Lend<'env, D, F> {
     pub fn cancel(self) -> impl Future<Output = D> + Send + use<'env, D, F> {
         let mut raw = self.raw;
         raw.cancel();
-        poll_fn(move |cx| match ready!(raw.poll(cx)) {
-            Ok(data) => Poll::Ready(data),
-            Err(Stop::Cancelled) => Poll::Ready(raw.take_data()),
-            Err(Stop::Failed(failure)) => failure.raise(),
+        let mut checkpoint = Checkpoint::default();
+        poll_fn(move |cx| {
+            ready!(checkpoint.poll_once(cx.waker()));
+            match ready!(raw.poll(cx)) {
+                Err(Stop::Cancelled) => Poll::Ready(raw.take_data()),
+                outcome => conclude(outcome, cx.waker()),
+            }
         })
     }
 }
@@ -88,6 +91,7 @@ where
             self.raw.start::<Global, _>(|lent, data| {
                 body(Scoped { cx: Cx::new(lent.region), _lent: lent }, data)
             });
+            ready!(checkpoint(cx.waker()));
         }
         conclude(ready!(self.raw.poll(cx)), cx.waker())
     }

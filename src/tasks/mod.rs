@@ -8,12 +8,12 @@
 //! | start a task, and go on at once | [`spawn`], [`spawn_at`] |
 //! | start many small tasks, which the caller may run itself | [`fork`](fn@fork) |
 //! | start a task, and await its value later | [`future`], which gives a [`Handle`] |
-//! | get two values, perhaps in parallel | [`join`](fn@join) |
+//! | get two values, perhaps in parallel | [`join`](fn@join), [`try_join`](fn@try_join) |
 //! | lend data to tasks | [`Cx`], [`lend`](fn@lend) |
 //! | cancel tasks | [`cancellable`](fn@cancellable), [`is_cancelled`] |
-//! | bound the work in flight | [`spawn_limited`], [`map_stream`] |
+//! | bound the work in flight | [`spawn_limited`], [`map_async`](fn@map_async), [`map_stream`] |
 //! | pass a value down to every task | [`TaskLocal`] |
-//! | let other tasks run | [`yield_now`](fn@yield_now) |
+//! | let other tasks run | [`yield_now`](fn@yield_now), [`checkpoint`] |
 //!
 //! A function that starts a task takes a `'static` future. The method of [`Cx`] with the same name takes one that
 //! borrows.
@@ -29,6 +29,7 @@ mod handle;
 mod join;
 mod lend;
 mod limit;
+mod map_async;
 mod partials;
 mod recurse;
 mod run;
@@ -37,6 +38,7 @@ mod seq;
 mod stream;
 pub(crate) mod task_local;
 pub(crate) mod try_finish;
+mod try_join;
 mod yield_now;
 
 pub use cancellable::{Canceller, cancellable};
@@ -48,12 +50,14 @@ pub use handle::Handle;
 pub use join::Join;
 pub use lend::{Lend, Scoped};
 pub use limit::{Limit, spawn_limited};
+pub use map_async::{map_async, try_map_async};
 pub use recurse::__recurse;
 pub use run::run;
 pub use seq::{fork_seq, future_seq, join_seq};
 pub use stream::{map_stream, map_stream_unordered};
 pub use task_local::TaskLocal;
-pub use yield_now::yield_now;
+pub use try_join::try_join;
+pub use yield_now::{checkpoint, yield_now};
 
 pub(crate) use failures::{Failures, Panic};
 pub(crate) use search::{Search, finish_search};
@@ -75,13 +79,13 @@ fn conclude<T>(outcome: Outcome<T>, waker: &Waker) -> Poll<T> {
     }
 }
 
-/// Returns only if the caller is about to be destroyed.
+/// If this returns, the caller must return `Pending`, and is about to be destroyed.
 #[cold]
 #[inline(never)]
 #[track_caller]
 fn raise(stop: Stop, waker: &Waker) {
     match stop {
-        Stop::Failed(failure) => failure.raise(),
+        Stop::Failed(failure) => failure.raise_in_poll(waker),
         Stop::Cancelled => raise_unless_cancelled(&Error::cancelled(), waker),
     }
 }
@@ -91,8 +95,14 @@ fn raise(stop: Stop, waker: &Waker) {
 #[cold]
 #[track_caller]
 pub(crate) fn raise_unless_cancelled(error: &Error, waker: &Waker) {
-    if !raw::is_doomed() {
-        Failure::raise_consequence(error);
+    if raw::is_doomed() { waker.wake_by_ref() } else { Failure::of_await(error).raise_in_poll(waker) }
+}
+
+/// A value of the user's that is held across an `.await` which may raise a panic. See [`raw::drop_each`].
+struct Held<T>(Option<T>);
+
+impl<T> Drop for Held<T> {
+    fn drop(&mut self) {
+        raw::drop_each(self.0.take());
     }
-    waker.wake_by_ref();
 }

@@ -103,7 +103,7 @@ impl<T> Partials<T> {
 
 impl<T> Drop for Partials<T> {
     fn drop(&mut self) {
-        self.close();
+        crate::raw::drop_each(self.close());
     }
 }
 

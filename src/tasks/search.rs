@@ -2,6 +2,7 @@
 
 use super::{Canceller, cancellable};
 use crate::primitives::Mutex;
+use crate::raw::drop_each;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -29,20 +30,31 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// count as one.
 #[doc(alias = "find_any", alias = "eureka")]
 pub async fn finish_search<T, F: Future<Output = ()>>(body: impl FnOnce(Search<T>) -> F) -> Option<T> {
-    let mut kept = None;
-    let state = &mut kept;
-    // A task may drop its promises before it can put, as `?` does, and their readers may fail the inner finish
-    // meanwhile. The outer one is cancelled before that failure reaches it, and so ignores it.
-    cancellable(move |outer| {
-        cancellable(move |inner| {
-            let (is_found, slot) = (AtomicBool::new(false), Mutex::new(Slot::Empty));
-            body(Search(state.insert(Arc::new(State { is_found, slot, cancellers: [outer, inner] })).clone()))
-        })
+    let mut owner = Owner(None);
+    let state = &mut owner.0;
+    cancellable(move |canceller| {
+        let (is_found, slot) = (AtomicBool::new(false), Mutex::new(Slot::Empty));
+        body(Search(state.insert(Arc::new(State { is_found, slot, canceller })).clone()))
     })
     .await;
-    match std::mem::replace(&mut *kept?.slot.lock(), Slot::Closed) {
-        Slot::Found(result) => Some(result),
-        Slot::Empty | Slot::Closed => None,
+    owner.close()
+}
+
+/// The finish's own hold on its result.
+struct Owner<T>(Option<Arc<State<T>>>);
+
+impl<T> Owner<T> {
+    fn close(&mut self) -> Option<T> {
+        match std::mem::replace(&mut *self.0.take()?.slot.lock(), Slot::Closed) {
+            Slot::Found(result) => Some(result),
+            Slot::Empty | Slot::Closed => None,
+        }
+    }
+}
+
+impl<T> Drop for Owner<T> {
+    fn drop(&mut self) {
+        drop_each(self.close());
     }
 }
 
@@ -53,7 +65,7 @@ struct State<T> {
     /// Only a hint: the lock decides who was first.
     is_found: AtomicBool,
     slot: Mutex<Slot<T>>,
-    cancellers: [Canceller; 2],
+    canceller: Canceller,
 }
 
 enum Slot<T> {
@@ -73,7 +85,7 @@ impl<T> Search<T> {
             self.0.is_found.store(true, Relaxed);
         }
         drop(slot);
-        self.0.cancellers.iter().for_each(Canceller::cancel);
+        self.0.canceller.cancel();
     }
 
     /// Whether a result has been put. It costs one load, so long synchronous code can check it often.

@@ -1,9 +1,9 @@
 //! The `seq` clause: where a condition holds, the parent runs the body itself and no task is made.
 
 use super::{Cx, Fork, Handle, Join};
-use crate::raw::{InOrder, InPlace, Joinable, Unstarted};
+use crate::raw::{Checkpoint, InOrder, InPlace, Joinable, Unstarted, checkpoint};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 impl<'env> Cx<'env> {
     /// [`fork`](Cx::fork), unless `seq` holds: then the caller runs `task` to its end as a plain call, and no
@@ -40,7 +40,11 @@ impl<'env> Cx<'env> {
     where
         F: Future<Output = ()> + Send + 'env,
     {
-        if seq { ForkSeq::Seq(self, InPlace::new(task)) } else { ForkSeq::Parallel(self.fork(task)) }
+        if seq {
+            ForkSeq::Seq(self, InPlace::new(task), Checkpoint::default())
+        } else {
+            ForkSeq::Parallel(self.fork(task))
+        }
     }
 
     /// [`future`](Cx::future), unless `seq` holds: then the caller runs `task` to its end, and no task is made.
@@ -80,7 +84,7 @@ impl<'env> Cx<'env> {
         F: Future<Output: Send + 'env> + Send + 'env,
     {
         if seq {
-            FutureSeq::Seq(self, InPlace::new(task))
+            FutureSeq::Seq(self, InPlace::new(task), Checkpoint::default())
         } else {
             FutureSeq::Parallel(self, Some(Unstarted::new(task)))
         }
@@ -118,7 +122,11 @@ impl<'env> Cx<'env> {
         A: Future<Output: Send + 'env> + Send + 'env,
         B: Future<Output: Send + 'env> + Send + 'env,
     {
-        if seq { JoinSeq::Seq(self, InOrder::new(a, b)) } else { JoinSeq::Parallel(self.join(a, b)) }
+        if seq {
+            JoinSeq::Seq(self, InOrder::new(a, b), Checkpoint::default())
+        } else {
+            JoinSeq::Parallel(self.join(a, b))
+        }
     }
 }
 
@@ -171,7 +179,7 @@ where
 // Each checks its token even when it makes no task, so that misuse does not depend on the condition.
 
 enum ForkSeq<'env, F: Future> {
-    Seq(Cx<'env>, InPlace<F>),
+    Seq(Cx<'env>, InPlace<F>, Checkpoint),
     Parallel(Fork<F>),
 }
 
@@ -183,8 +191,9 @@ impl<F: Future<Output = ()>> Future for ForkSeq<'_, F> {
     fn poll(self: Pin<&mut Self>, waker: &mut Context<'_>) -> Poll<()> {
         match self.get_mut() {
             ForkSeq::Parallel(fork) => Pin::new(fork).poll(waker),
-            ForkSeq::Seq(cx, body) => {
+            ForkSeq::Seq(cx, body, checkpoint) => {
                 cx.region.check("fork_seq");
+                ready!(checkpoint.poll_once(waker.waker()));
                 body.poll(waker)
             }
         }
@@ -192,7 +201,7 @@ impl<F: Future<Output = ()>> Future for ForkSeq<'_, F> {
 }
 
 enum FutureSeq<'env, F: Future> {
-    Seq(Cx<'env>, InPlace<F>),
+    Seq(Cx<'env>, InPlace<F>, Checkpoint),
     Parallel(Cx<'env>, Option<Unstarted<Joinable<F>>>),
 }
 
@@ -203,11 +212,13 @@ impl<'env, F: Future<Output: Send + 'env> + Send + 'env> Future for FutureSeq<'e
     #[track_caller]
     fn poll(self: Pin<&mut Self>, waker: &mut Context<'_>) -> Poll<Self::Output> {
         match self.get_mut() {
-            FutureSeq::Seq(cx, body) => {
+            FutureSeq::Seq(cx, body, checkpoint) => {
                 cx.region.check("future_seq");
+                ready!(checkpoint.poll_once(waker.waker()));
                 body.poll_into_handle(waker).map(Handle::new)
             }
             FutureSeq::Parallel(cx, frame) => {
+                ready!(checkpoint(waker.waker()));
                 let frame = frame
                     .take()
                     .expect("a future was polled again after it gave its result; await it only once");
@@ -218,7 +229,7 @@ impl<'env, F: Future<Output: Send + 'env> + Send + 'env> Future for FutureSeq<'e
 }
 
 enum JoinSeq<'env, A: Future, B: Future> {
-    Seq(Cx<'env>, InOrder<A, B>),
+    Seq(Cx<'env>, InOrder<A, B>, Checkpoint),
     Parallel(Join<A, B>),
 }
 
@@ -230,8 +241,9 @@ impl<A: Future, B: Future> Future for JoinSeq<'_, A, B> {
     fn poll(self: Pin<&mut Self>, waker: &mut Context<'_>) -> Poll<Self::Output> {
         match self.get_mut() {
             JoinSeq::Parallel(join) => Pin::new(join).poll(waker),
-            JoinSeq::Seq(cx, bodies) => {
+            JoinSeq::Seq(cx, bodies, checkpoint) => {
                 cx.region.check("join_seq");
+                ready!(checkpoint.poll_once(waker.waker()));
                 bodies.poll(waker)
             }
         }

@@ -4,7 +4,8 @@
 //! it inline and hold up the others' results: the tasks post to a mailbox.
 
 use crate::primitives::Mutex;
-use crate::tasks::{Cx, finish};
+use crate::raw::{checkpoint, drop_each};
+use crate::tasks::{Cx, Held, finish};
 use futures_core::{FusedStream, Stream};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
@@ -145,7 +146,17 @@ struct Mailbox<T> {
     reader: Option<Waker>,
 }
 
+impl<T> Drop for Mailbox<T> {
+    fn drop(&mut self) {
+        drop_each(std::mem::take(&mut self.unread).into_values());
+    }
+}
+
 impl<T> Mailbox<T> {
+    fn has_next(&self) -> bool {
+        self.unread.contains_key(&self.read)
+    }
+
     fn post(this: &Mutex<Self>, item: u64, order: Order, result: T) {
         let mut mailbox = this.lock();
         let position = match order {
@@ -201,6 +212,7 @@ where
             while started - read < bound as u64
                 && let Some(source) = items.as_mut().as_pin_mut()
             {
+                ready!(checkpoint(context.waker()));
                 let Some(item) = ready!(source.poll_next(context)) else {
                     items.set(None);
                     break;
@@ -229,14 +241,17 @@ impl<F: Future<Output = ()>, T> Stream for Mapped<F, T> {
     type Item = T;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<T>> {
+        if self.finish.is_none() || self.mailbox.lock().has_next() {
+            ready!(checkpoint(context.waker()));
+        }
         let Some(mut finish) = self.finish.take() else { return Poll::Ready(None) };
-        let result = Mailbox::take(&self.mailbox, context.waker());
+        let mut result = Held(Mailbox::take(&self.mailbox, context.waker()));
         if finish.as_mut().poll(context).is_ready() {
             // The body ends only once every result has been taken.
-            return Poll::Ready(result);
+            return Poll::Ready(result.0.take());
         }
         self.finish = Some(finish);
-        result.map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
+        result.0.take().map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Task-locals, which children inherit.
 
-use crate::raw::{Hook, HookSet};
+use crate::raw::{Checkpoint, Hook, HookSet};
 use std::any::{Any, type_name};
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -54,7 +54,7 @@ impl<T: Send + Sync + 'static> TaskLocal<T> {
         value: T,
         future: F,
     ) -> impl Future<Output = F::Output> + use<T, F> {
-        Bound { binding: self.bind(value), future: Some(future) }
+        Bound { binding: self.bind(value), future: Some(future), checkpoint: Checkpoint::default() }
     }
 
     /// Sets the value during a plain call, such as one of [`run`](crate::run).
@@ -154,6 +154,7 @@ impl Locals {
 pin_project_lite::pin_project! {
     struct Bound<F> {
         binding: Binding,
+        checkpoint: Checkpoint,
         #[pin]
         future: Option<F>,
     }
@@ -173,6 +174,7 @@ impl<F: Future> Future for Bound<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<F::Output> {
         let mut this = self.project();
+        ready!(this.checkpoint.poll_once(cx.waker()));
         this.binding.around(|| {
             let future = this.future.as_mut().as_pin_mut();
             let future = future.expect("a `scope` was polled again after it gave its result; await it once");

@@ -1,13 +1,14 @@
 //! Finishes whose tasks return errors.
 
+use super::Held;
 use super::{Failures, Panic};
 use super::{Search, finish, finish_search};
 use crate::primitives::Mutex;
-use crate::raw::{Collector, Failure};
+use crate::raw::{Checkpoint, Collector, Failure, drop_each};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Poll, ready};
 
 /// A [`finish`] in which the first error cancels the rest. It gives that error once every task is gone.
 ///
@@ -47,8 +48,8 @@ where
 {
     let owner = Owner::new(None);
     let errors = &owner.0;
-    let mut value = None;
-    let kept = &mut value;
+    let mut value = Held(None);
+    let kept = &mut value.0;
     finish_search(|search| async move {
         errors.0.state.lock().search = Some(search);
         *kept = errors.attempt(async move { body(errors.clone()).await }).await;
@@ -56,7 +57,7 @@ where
     .await;
     match owner.end().errors.pop() {
         Some(error) => Err(error),
-        None => Ok(value.expect("only an error cancels the body")),
+        None => Ok(value.0.take().expect("only an error cancels the body")),
     }
 }
 
@@ -141,19 +142,23 @@ impl<E> Errors<E> {
         F: Future<Output = Result<(), E>>,
     {
         let errors = self.clone();
-        async move { _ = errors.attempt(task).await }
+        async move {
+            errors.attempt(task).await;
+            Checkpoint::default().await;
+        }
     }
 
     /// Gives the future's value, or hands its failure over.
     async fn attempt<T>(&self, future: impl Future<Output = Result<T, E>>) -> Option<T> {
         let mut future = pin!(Some(future));
         poll_fn(|cx| {
-            let poll = || future.as_mut().as_pin_mut().map_or(Poll::Pending, |future| future.poll(cx));
-            let value = match self.unless_it_panics(poll) {
-                Some(Poll::Pending) => return Poll::Pending,
-                Some(Poll::Ready(result)) => result.map_err(|error| self.add_error(error)).ok(),
-                None => None,
-            };
+            let waker = cx.waker();
+            let mut poll = || future.as_mut().as_pin_mut().map_or(Poll::Pending, |future| future.poll(cx));
+            let result = ready!(match &self.0.panics {
+                Some(collector) => collector.catch_poll(waker, poll),
+                None => poll().map(Some),
+            });
+            let value = result.and_then(|result| result.map_err(|error| self.add_error(error)).ok());
             self.unless_it_panics(|| future.set(None));
             Poll::Ready(value)
         })
@@ -225,7 +230,8 @@ impl<E> Owner<E> {
 
 impl<E> Drop for Owner<E> {
     fn drop(&mut self) {
-        let (_errors, unread) = self.close(false);
+        let (errors, unread) = self.close(false);
         unread.into_iter().for_each(Failure::report);
+        drop_each(errors);
     }
 }

@@ -1,4 +1,4 @@
-//! `yield_now`.
+//! `yield_now` and `checkpoint`.
 
 use std::future::poll_fn;
 use std::task::Poll;
@@ -36,4 +36,33 @@ pub fn yield_now() -> impl Future<Output = ()> + Send + Sync + Unpin {
         cx.waker().wake_by_ref();
         Poll::Pending
     })
+}
+
+/// Like [`yield_now`], but only if the task has had its share of the worker, about a millisecond or two. Otherwise it
+/// costs one load, so a long computation can await it often. On another executor it yields once in some hundreds of
+/// calls.
+///
+/// Every future of this crate does this by itself, so only a loop that awaits none of them needs it.
+///
+/// ```
+/// let ended = serrano::run(|cx| {
+///     serrano::cancellable(async move |canceller| {
+///         cx.spawn(async move { canceller.cancel() });
+///         loop {
+///             serrano::checkpoint().await;
+///         }
+///     })
+/// });
+/// assert_eq!(ended, None::<()>);
+/// ```
+///
+/// # Cancel safety
+/// Dropping it loses nothing.
+///
+/// # Panics
+/// Never.
+#[doc(alias = "consume_budget", alias = "coop")]
+#[inline(always)]
+pub fn checkpoint() -> impl Future<Output = ()> + Send + Sync + Unpin {
+    crate::raw::Checkpoint::default()
 }

@@ -2,6 +2,7 @@
 
 mod threads;
 
+use crate::raw::Checkpoint;
 use crate::scheduler::Pool;
 use crate::tasks::task_local::Locals;
 use crate::wait::oneshot::Oneshot;
@@ -100,6 +101,7 @@ impl UnblockPool {
         crate::primitives::explorer::refuse("`unblock`", "make the call in a task, with `future`");
         let owner = self.0.clone();
         async move {
+            Checkpoint::default().await;
             let reply = Arc::new(Oneshot::new());
             let (call, sender) = (with_surroundings(call), reply.clone());
             let _queued = owner.0.queue(Box::new(move || sender.send(catch_unwind(AssertUnwindSafe(call)))));

@@ -11,7 +11,7 @@ pub(crate) mod list;
 pub(crate) mod oneshot;
 pub(crate) mod queue;
 
-use crate::raw::{contain, is_cancelled};
+use crate::raw::{checkpoint, contain, is_cancelled};
 use std::task::{Poll, Waker};
 
 /// Call it with no lock held. A waker that panics costs no other its wake.
@@ -19,7 +19,7 @@ pub(crate) fn wake_all(wakers: impl IntoIterator<Item = Waker>) {
     wakers.into_iter().for_each(|waker| contain(|| waker.wake()));
 }
 
-/// Suspends a cancelled task, so that it is destroyed. A cancellation also removes those whom the task would wait
+/// A checkpoint that suspends a cancelled task at once. A cancellation also removes those whom the task would wait
 /// for, so a loop of waits might otherwise never suspend again. A future calls it at most once, since another
 /// executor may poll it on regardless.
 #[inline]
@@ -28,5 +28,5 @@ pub(crate) fn heed_cancellation(waker: &Waker) -> Poll<()> {
         waker.wake_by_ref();
         return Poll::Pending;
     }
-    Poll::Ready(())
+    checkpoint(waker)
 }

@@ -9,6 +9,7 @@ mod api;
 mod array_faults;
 mod arrays;
 mod cascade;
+mod checkpoints;
 #[path = "../../examples/cluster/mod.rs"]
 mod cluster;
 #[path = "../../examples/common/mod.rs"]

@@ -156,6 +156,10 @@ impl Future for Reply<'_> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let replies = self.replies.expect("a reply was polled after it had arrived");
+        if !self.polled && Pin::new(&mut crate::checkpoint()).poll(cx).is_pending() {
+            self.polled = true;
+            return Poll::Pending;
+        }
         // A later poll nearly always finds the reply, and so needs no waker.
         let mut waker = (!mem::replace(&mut self.polled, true)).then(|| cx.waker().clone());
         let mut shard = replies.shards[self.token.shard()].lock();

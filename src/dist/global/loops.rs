@@ -121,6 +121,7 @@ impl Epoch {
             }
         }
         async move {
+            crate::checkpoint().await;
             let mut outcome = Ok(());
             for share in shares {
                 outcome = outcome.and(share.await);
@@ -199,6 +200,7 @@ where
         if offset % 64 == 0 && epoch.state.wants_a_turn() {
             crate::yield_now().await;
         }
+        crate::checkpoint().await;
     }
 }
 

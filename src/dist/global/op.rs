@@ -109,7 +109,10 @@ impl<R> Op<'_, R> {
                 plan.check(epoch).map(|()| Some(async move { plan.issue(epoch, None).await }.boxed()))
             }
         };
-        async move { if let Some(rest) = rest? { rest.await } else { Ok(()) } }
+        async move {
+            crate::checkpoint().await;
+            if let Some(rest) = rest? { rest.await } else { Ok(()) }
+        }
     }
 
     /// Issues the operation one-way, as [`Epoch::post`] does a message.
@@ -180,6 +183,7 @@ impl<'a, R: Send + 'a> IntoFuture for Op<'a, R> {
                 }
             },
             Work::Many(plan, Output { blank, bytes }) => Stage::Many(Box::pin(async move {
+                crate::checkpoint().await;
                 plan.check(epoch)?;
                 let mut result = blank(plan.count()).ok_or_else(|| plan.no_room_for_result(epoch))?;
                 plan.issue(epoch, Some(bytes(&mut result))).await.map(|()| result)

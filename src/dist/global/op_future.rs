@@ -54,6 +54,7 @@ impl<R> Future for OpFuture<'_, R> {
                 if std::mem::take(yields) {
                     ready!(Pin::new(&mut crate::yield_now()).poll(cx));
                 }
+                ready!(Pin::new(&mut crate::checkpoint()).poll(cx));
                 Poll::Ready(result.take().expect("an array operation was polled after it had ended"))
             }
             Stage::Many(future) => future.as_mut().poll(cx),

@@ -3,10 +3,49 @@
 use crate::raw::Arrival;
 use crate::raw::hooks::HookSet;
 use crate::raw::observe::Awaited;
-use crate::raw::scope::{Failure, Outcome, ScopePtr, Stop};
-use crate::raw::task::{AfterPoll, Joinable, Poller, Runnable, Snapshot, Task, VTable};
+use crate::raw::scope::{Outcome, ScopePtr, Stop};
+use crate::raw::task::{AfterPoll, Joinable, Polled, Poller, Runnable, Snapshot, Task, VTable};
 use crate::raw::worker::Current;
 use std::task::{Poll, Waker};
+
+/// Which values of the branch `F` make the other branch useless, so that it is cancelled as it is after a panic.
+pub(crate) trait Rule<F: Future> {
+    fn stops_the_other(value: &F::Output) -> bool;
+}
+
+/// The rule of `join`.
+pub(crate) enum Both {}
+
+/// The rule of `try_join`.
+pub(crate) enum UntilError {}
+
+impl<F: Future> Rule<F> for Both {
+    #[inline(always)]
+    fn stops_the_other(_: &F::Output) -> bool {
+        false
+    }
+}
+
+impl<F: Future<Output = Result<T, E>>, T, E> Rule<F> for UntilError {
+    #[inline(always)]
+    fn stops_the_other(value: &F::Output) -> bool {
+        value.is_err()
+    }
+}
+
+/// The vtable of a branch. One whose value stops the other is marked as stopped, although it keeps that value.
+pub(super) const fn branch_vtable<F: Future, R: Rule<F>>(free: unsafe fn(Task)) -> VTable {
+    // SAFETY: the caller of `poll` has the right to run the branch, and so owns the outcome until it sets `DONE`.
+    let poll = |branch: Task, delivery| unsafe {
+        match Joinable::<F>::poll(branch, delivery) {
+            Polled::Returned if (*branch.outcome::<F::Output>()).as_ref().is_ok_and(R::stops_the_other) => {
+                Polled::Stopped
+            }
+            step => step,
+        }
+    };
+    VTable { poll, ..Joinable::<F>::vtable(free) }
+}
 
 /// Makes a task of a branch, with a unit of `scope`. The join keeps the handle.
 ///
@@ -145,13 +184,5 @@ pub(super) unsafe fn abandon_both(a: Task, b: Task) {
     unsafe {
         a.detach();
         b.detach();
-    }
-}
-
-/// The reason to give when both branches stopped.
-pub(super) fn first_cause(a: Stop, b: Stop) -> Stop {
-    match (a, b) {
-        (Stop::Failed(a), Stop::Failed(b)) => Stop::Failed(Failure::first_of(a, b)),
-        (Stop::Cancelled, stop) | (stop, Stop::Cancelled) => stop,
     }
 }

@@ -9,8 +9,9 @@
 
 use super::no_pool::NoPool;
 use crate::raw::DefaultPool;
+use crate::raw::checkpoint::must_suspend;
 use crate::raw::observe::FinishWatch;
-use crate::raw::scope::{EnteredScope, Outcome, ScopeOwner, Stop, catch, contain};
+use crate::raw::scope::{EnteredScope, Outcome, ScopeOwner, Stop, catch_poll, contain, is_still_raising};
 use crate::raw::task::is_already_woken;
 use crate::raw::worker::Current;
 use std::marker::PhantomData;
@@ -99,7 +100,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         // The body of a cancelled finish is not polled again, only dropped.
         if !is_cancelled {
             // SAFETY: in these phases the stage holds the body.
-            match catch(|| unsafe { Pin::new_unchecked(&mut *body) }.poll(cx)) {
+            match catch_poll(|| unsafe { Pin::new_unchecked(&mut *body) }.poll(cx), Poll::is_pending) {
                 Ok(Poll::Ready(value)) => output = Some(value),
                 Ok(Poll::Pending) if scope.is_cancelled() => {}
                 Ok(Poll::Pending) => {
@@ -114,8 +115,12 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         // SAFETY: the stage holds the body, and nothing unwinds before the phase says that it is gone.
         contain(|| unsafe { body.drop_in_place() });
 
-        if entered.help() && this.owner.is_none() && scope.trailer().is_none() {
-            // SAFETY: with no owner, this poll opened the scope. `help` found it alone, and it has no trailer.
+        // `help` gives way between tasks, so only a finish that has none left needs a checkpoint.
+        let has_tasks = !entered.is_alone();
+        let gives_way = !has_tasks && must_suspend(cx.waker());
+        let is_alone = if has_tasks { entered.help() } else { !gives_way };
+        if is_alone && this.owner.is_none() && scope.trailer().is_none() {
+            // SAFETY: with no owner, this poll opened the scope. It was found alone, and it has no trailer.
             unsafe { entered.close() };
             this.phase = Phase::Spent;
             return Poll::Ready(output.ok_or(Stop::Cancelled));
@@ -124,6 +129,10 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         this.stage.output = ManuallyDrop::new(output);
         this.phase = Phase::Draining;
         entered.in_registers().leave_to_drain(&mut this.owner);
+        if gives_way {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         this.poll_drained(cx.waker())
     }
 
@@ -132,6 +141,9 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
     fn poll_drained(&mut self, waker: &Waker) -> Poll<Outcome<F::Output>> {
         if self.phase == Phase::Cancelled {
             return Poll::Ready(Err(Stop::Cancelled));
+        }
+        if self.phase == Phase::Spent && is_still_raising(waker) {
+            return Poll::Pending;
         }
         assert!(
             self.phase == Phase::Draining,

@@ -6,6 +6,7 @@
 //!
 //! Model: `continuation_hand_over`.
 
+use crate::raw::checkpoint::{checkpoint, must_suspend};
 use crate::raw::hooks::{HookSet, Start};
 use crate::raw::scope::{Region, RegionId};
 use crate::raw::task::{AfterPoll, Detached, Poller, Runnable, Unstarted};
@@ -16,7 +17,7 @@ use std::task::{Poll, Waker};
 impl Worker {
     /// Starts `child`, a task of the current scope. `Pending` asks the parent to step aside.
     #[inline(always)]
-    fn fork(&self, current: &Current, child: Runnable) -> Poll<()> {
+    fn fork(&self, current: &Current, child: Runnable, waker: &Waker) -> Poll<()> {
         let counters = &self.remote.counters;
         if self.fork_rule.in_place && current.local_for_inline().is_some() {
             counters.work_first.bump();
@@ -30,7 +31,7 @@ impl Worker {
             First::Parent => {
                 counters.help_first.bump();
                 self.local().push(child);
-                Poll::Ready(())
+                if must_suspend(waker) { Poll::Pending } else { Poll::Ready(()) }
             }
             first => self.step_aside(child, first),
         }
@@ -99,9 +100,9 @@ impl<F: Future<Output = ()>> RawFork<F> {
         let child = unsafe { Detached::start(frame, current, scope, hook_set) };
         let Some(worker) = current.worker() else {
             current.push_new(child);
-            return Poll::Ready(());
+            return checkpoint(waker);
         };
-        let polled = worker.fork(current, child);
+        let polled = worker.fork(current, child, waker);
         if polled.is_pending() {
             waker.wake_by_ref();
         }

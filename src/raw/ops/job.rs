@@ -1,6 +1,7 @@
 //! Jobs: a scope with no parent, whose first task is the future given to `run` or `submit`.
 
 use crate::primitives::Parker;
+use crate::raw::checkpoint::checkpoint;
 use crate::raw::hooks::{HookSet, Start};
 use crate::raw::scope::{EnteredScope, Outcome, Region, ScopeOwner, Stop, catch, contain};
 use crate::raw::task::{Joinable, RawHandle, Snapshot, Unstarted};
@@ -69,13 +70,22 @@ impl<T: Send> Root<T> {
         Root { owner, handle }
     }
 
+    /// Like `poll`, with a checkpoint if the job is over already.
+    #[track_caller]
+    pub(crate) fn poll_or_give_way(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
+        if self.owner.as_ref().is_some_and(|owner| owner.scope().has_only(0)) {
+            ready!(checkpoint(waker));
+        }
+        self.poll(waker)
+    }
+
     /// Ready once every task of the job is gone.
     #[track_caller]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
         assert!(self.owner.is_some(), "a job was polled again after it gave its result; await it only once");
         let ended = ready!(ScopeOwner::poll_drained(&mut self.owner, waker));
         match (ended, self.handle.take()) {
-            (Ok(()), Some(mut root)) => root.poll(waker),
+            (Ok(()), Some(mut root)) => root.poll_after(|_| Poll::Ready(()), waker),
             (ended, root) => {
                 contain(|| drop(root));
                 Poll::Ready(ended.and(Err(Stop::Cancelled)))

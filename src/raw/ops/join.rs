@@ -11,11 +11,12 @@
 //! Models: `thief_against_owner_of_a_branch`, `stolen_branch_woken_onto_its_owner`.
 
 use super::branch::{
-    abandon_both, cancel, first_cause, make_task, queue_promoted, run_as_tasks, start_branch, watch_both,
+    Both, Rule, abandon_both, branch_vtable, cancel, make_task, queue_promoted, run_as_tasks, start_branch,
+    watch_both,
 };
 use crate::primitives::atomic::{AtomicU8, Ordering::AcqRel};
 use crate::raw::hooks::{HookSet, Start};
-use crate::raw::scope::{Outcome, Region, RegionId, ScopePtr, Stop, contain};
+use crate::raw::scope::{Outcome, Region, RegionId, ScopePtr, Stop, contain, is_still_raising};
 use crate::raw::task::{Joinable, Poller, Runnable, Task, VTable, drive};
 use crate::raw::worker::{Current, answer_requests, share_hook_set};
 use crate::raw::{Arrival, alloc};
@@ -26,17 +27,18 @@ use std::ptr::NonNull;
 use std::task::{self, Poll, Waker};
 
 #[repr(C)]
-struct Pair<A: Future, B: Future> {
+struct Pair<A: Future, B: Future, R> {
     /// First, so that the offer needs no address of its own.
     b: Joinable<B>,
     a: Joinable<A>,
     /// How many of the two frames are still referenced. Written when the branches become tasks.
     frames: AtomicU8,
+    _rule: PhantomData<R>,
 }
 
 /// Holds its branches on the heap, which is why recursion through it needs no box.
-pub(crate) struct RawJoin<A: Future, B: Future> {
-    pair: NonNull<Pair<A, B>>,
+pub(crate) struct RawJoin<A: Future, B: Future, R: Rule<A> + Rule<B> = Both> {
+    pair: NonNull<Pair<A, B, R>>,
     region: RegionId,
     phase: Phase,
     _invariant: PhantomData<*mut (A, B)>,
@@ -55,15 +57,15 @@ enum Phase {
 }
 
 // SAFETY: `new` demands `Send` branches and outputs.
-unsafe impl<A: Future, B: Future> Send for RawJoin<A, B> {}
+unsafe impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Send for RawJoin<A, B, R> {}
 // SAFETY: a shared reference reaches nothing.
-unsafe impl<A: Future, B: Future> Sync for RawJoin<A, B> {}
+unsafe impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Sync for RawJoin<A, B, R> {}
 
-impl<A: Future, B: Future> Pair<A, B> {
+impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Pair<A, B, R> {
     // SAFETY: the caller of `free` gives up the first frame of a pair.
-    const A: VTable = Joinable::<A>::vtable(|a| unsafe { Self::free_frame(a, offset_of!(Self, a)) });
+    const A: VTable = branch_vtable::<A, R>(|a| unsafe { Self::free_frame(a, offset_of!(Self, a)) });
     // SAFETY: the caller of `free` gives up the second frame of a pair.
-    const B: VTable = Joinable::<B>::vtable(|b| unsafe { Self::free_frame(b, offset_of!(Self, b)) });
+    const B: VTable = branch_vtable::<B, R>(|b| unsafe { Self::free_frame(b, offset_of!(Self, b)) });
     const B_WITH_HOOKS: VTable = VTable { shares_hook_set: true, ..Self::B };
 
     #[inline(always)]
@@ -123,7 +125,7 @@ impl<A: Future, B: Future> Pair<A, B> {
             }
             // Run `a`. The joins inside it offer and withdraw their own branches above ours.
             let first = match drive(Joinable::<A>::future(a), cx) {
-                Poll::Ready(Ok(first)) => first,
+                Poll::Ready(Ok(first)) if !<R as Rule<A>>::stops_the_other(&first) => first,
                 first => {
                     Self::first_stalled(pair, offer, first);
                     return None;
@@ -178,7 +180,7 @@ impl<A: Future, B: Future> Pair<A, B> {
     ) {
         let current = Current::get();
         let (a, b) = Self::branches(pair);
-        let a_stopped = matches!(first, Poll::Ready(Err(_)));
+        let a_stopped = matches!(&first, Poll::Ready(outcome) if outcome.as_ref().map_or(true, <R as Rule<A>>::stops_the_other));
         let b_was_taken = second.is_none();
         let a_is_done = first.is_ready();
         // SAFETY: each branch that `make_task` gets is private, and is as its progress says. A stolen `b` may be
@@ -245,14 +247,14 @@ thread_local! {
 /// Past this depth a chain of unpolled joins is handed to the workers, so that dropping it cannot overflow.
 const MAX_DROP_DEPTH: usize = 32;
 
-impl<A: Future, B: Future> RawJoin<A, B> {
+impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
     #[inline(always)]
     pub(crate) fn new<'env>(region: Region<'env>, first: A, second: B) -> Self
     where
         A: Future<Output: Send + 'env> + Send + 'env,
         B: Future<Output: Send + 'env> + Send + 'env,
     {
-        let pair = alloc::allocate::<Pair<A, B>>();
+        let pair = alloc::allocate::<Pair<A, B, R>>();
         let (a, b) = Pair::branches(pair);
         // SAFETY: just allocated.
         unsafe {
@@ -291,8 +293,25 @@ impl<A: Future, B: Future> RawJoin<A, B> {
     /// The slow path: waits for both tasks. If one stops, the other is cancelled, and is still waited for.
     #[track_caller]
     pub(crate) fn poll_tasks(&mut self, waker: &Waker) -> Poll<Outcome<(A::Output, B::Output)>> {
+        self.poll_tasks_with(waker, |first, second| match (first, second) {
+            (Ok(first), Ok(second)) => Ok((first, second)),
+            (first, second) => Err(Stop::of_either(first, second)),
+        })
+    }
+
+    /// Like `poll_tasks`, with a result that `combine` makes of the branches' outcomes.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn poll_tasks_with<T>(
+        &mut self,
+        waker: &Waker,
+        combine: impl FnOnce(Outcome<A::Output>, Outcome<B::Output>) -> Outcome<T>,
+    ) -> Poll<Outcome<T>> {
         if self.phase == Phase::Cancelled {
             return Poll::Ready(Err(Stop::Cancelled));
+        }
+        if self.phase == Phase::Over && is_still_raising(waker) {
+            return Poll::Pending;
         }
         assert!(
             self.phase == Phase::Tasks,
@@ -307,18 +326,7 @@ impl<A: Future, B: Future> RawJoin<A, B> {
             self.phase = Phase::Over;
             (a.claim::<A::Output>(), b.claim::<B::Output>())
         };
-        let outcome = match outcomes {
-            (Ok(first), Ok(second)) => Ok((first, second)),
-            (Err(first), Err(second)) => Err(first_cause(first, second)),
-            (Ok(value), Err(stop)) => {
-                contain(|| drop(value));
-                Err(stop)
-            }
-            (Err(stop), Ok(value)) => {
-                contain(|| drop(value));
-                Err(stop)
-            }
-        };
+        let outcome = combine(outcomes.0, outcomes.1);
         if matches!(outcome, Err(Stop::Cancelled)) {
             self.phase = Phase::Cancelled;
         }
@@ -360,7 +368,7 @@ impl<A: Future, B: Future> RawJoin<A, B> {
     }
 }
 
-impl<A: Future, B: Future> Drop for RawJoin<A, B> {
+impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Drop for RawJoin<A, B, R> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.phase != Phase::Over {

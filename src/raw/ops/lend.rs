@@ -5,7 +5,7 @@
 
 use crate::raw::DefaultPool;
 use crate::raw::observe::FinishWatch;
-use crate::raw::scope::{EnteredScope, Outcome, Region, ScopeOwner, Stop, contain};
+use crate::raw::scope::{EnteredScope, Outcome, Region, ScopeOwner, Stop, contain, is_still_raising};
 use crate::raw::worker::Current;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
@@ -87,6 +87,9 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
     /// poll gives that outcome again.
     #[track_caller]
     pub(crate) fn poll(&mut self, cx: &Context<'_>) -> Poll<Outcome<D>> {
+        if self.loan.is_none() && is_still_raising(cx.waker()) {
+            return Poll::Pending;
+        }
         let ended = if self.cancelled { Err(Stop::Cancelled) } else { ready!(self.poll_drained(cx)) };
         match ended {
             Ok(()) => return Poll::Ready(Ok(self.take_data())),

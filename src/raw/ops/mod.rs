@@ -19,6 +19,7 @@ mod spawn;
 
 // For the rest of the crate.
 pub(crate) use boxed::Boxed;
+pub(crate) use branch::UntilError;
 pub(crate) use finish::RawFinish;
 pub(crate) use fork::RawFork;
 pub(crate) use job::{Root, block_on_root};

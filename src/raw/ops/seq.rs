@@ -3,7 +3,7 @@
 
 use crate::raw::alloc;
 use crate::raw::hooks::{HookSet, Start};
-use crate::raw::scope::{Stop, catch, contain};
+use crate::raw::scope::{Stop, catch_poll, contain};
 use crate::raw::task::{Joinable, RawHandle, Task, Unstarted};
 use crate::raw::worker::Current;
 use std::marker::PhantomData;
@@ -75,7 +75,7 @@ impl<F: Future> InPlace<F> {
     #[track_caller]
     pub(crate) fn poll_into_handle(&mut self, cx: &mut task::Context<'_>) -> Poll<RawHandle<F::Output>> {
         let frame = self.frame();
-        let outcome = match catch(|| self.poll_in_frame(cx)) {
+        let outcome = match catch_poll(|| self.poll_in_frame(cx), Poll::is_pending) {
             Ok(polled) => Ok(ready!(polled)),
             Err(mut failure) => {
                 failure.set_home(Current::get().scope.get());

@@ -142,6 +142,13 @@ impl ScopeRef {
             open.scope().fail(failure);
         }
     }
+
+    /// Fails each scope that is still open. None closes before all have failed, or one might end with a consequence
+    /// of another's cancellation.
+    pub(crate) fn fail_together(scopes: &[ScopeRef], failure: impl Fn() -> Failure) {
+        let open: Vec<_> = scopes.iter().filter_map(ScopeRef::try_hold).collect();
+        open.iter().for_each(|open| open.scope().fail(failure()));
+    }
 }
 
 /// Like `is_cancelled`, and also true while an ancestor's cancellation is still on its way down. It walks up

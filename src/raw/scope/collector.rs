@@ -1,10 +1,12 @@
 //! Keeps the panics of a finish whose tasks go on when one of them fails. A scope with a collector hands its
 //! failures to that, and is not cancelled by them.
 
+use super::consequence::catch_poll;
 use super::failure::{Failure, catch};
 use crate::primitives::Mutex;
 use crate::raw::worker::Current;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
 /// The failures so far, or `None` once closed.
 #[derive(Clone)]
@@ -25,6 +27,18 @@ impl Collector {
     /// Runs user code and keeps its panic. Once closed, it lets the panic through.
     pub(crate) fn catch<T>(&self, user_code: impl FnOnce() -> T) -> Option<T> {
         catch(user_code).map_err(|failure| self.keep(failure).map(|refused| refused.raise())).ok()
+    }
+
+    /// Like `catch`, around a poll. `None` says that the future failed.
+    pub(crate) fn catch_poll<T>(&self, waker: &Waker, poll: impl FnOnce() -> Poll<T>) -> Poll<Option<T>> {
+        match catch_poll(poll, Poll::is_pending).map_err(|failure| self.keep(failure)) {
+            Ok(polled) => polled.map(Some),
+            Err(None) => Poll::Ready(None),
+            Err(Some(refused)) => {
+                refused.raise_in_poll(waker);
+                Poll::Pending
+            }
+        }
     }
 
     /// Keeps the failure. Gives it back if the collector is closed, or if it is the pool's halt, which must cancel.

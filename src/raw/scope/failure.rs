@@ -3,6 +3,7 @@
 //! Unwinding takes time, and its destructors can make other tasks fail first. So failures are ranked by when
 //! their panic *began*, and one that only follows from another, such as a broken promise, ranks last.
 
+use super::consequence::may_unwind_quietly;
 use super::count::{ScopePtr, ScopeRef};
 use crate::error::{Error, ErrorKind, panic_text};
 use crate::primitives::{CORE_LOOM, explorer};
@@ -102,6 +103,19 @@ pub(crate) fn contain(user_code: impl FnOnce()) {
     }
 }
 
+/// Drops values of the user's that one of our futures holds, perhaps because a panic is unwinding through it. A second
+/// panic would then abort the process, so a destructor's is contained, and ranks after the first.
+pub(crate) fn drop_each<T>(values: impl IntoIterator<Item = T>) {
+    if !std::thread::panicking() && Current::get().scope.get().is_none() {
+        return drop(values);
+    }
+    note_unwinding();
+    let (rank, consequence) = (UNWINDING.take(), CONSEQUENCE.try_with(Cell::take).ok().flatten());
+    values.into_iter().for_each(|value| contain(|| drop(value)));
+    UNWINDING.set(rank);
+    _ = CONSEQUENCE.try_with(|text| text.set(consequence));
+}
+
 impl Failure {
     #[cold]
     #[inline(never)]
@@ -120,6 +134,12 @@ impl Failure {
 
     pub(crate) fn halt(error: Error) -> Failure {
         Failure(Box::new(Details { cause: Cause::Halt(error), rank: Rank::Halt, home: None }))
+    }
+
+    /// A panic with this text that is yet to be raised, and ranks after whatever caused it.
+    pub(crate) fn consequence(text: String) -> Failure {
+        let cause = Cause::Panic(Some(Box::new(text)));
+        Failure(Box::new(Details { cause, rank: Rank::Consequence, home: None }))
     }
 
     pub(in crate::raw) fn outranks(&self, other: &Failure) -> bool {
@@ -141,7 +161,7 @@ impl Failure {
     }
 
     /// Whether it merely follows from a cancellation or from another failure.
-    pub(super) fn is_consequence(&self) -> bool {
+    pub(crate) fn is_consequence(&self) -> bool {
         self.0.rank == Rank::Consequence
     }
 
@@ -197,7 +217,7 @@ impl Failure {
         .unwrap_or_else(|| Box::new(self.to_error().to_string()))
     }
 
-    /// Goes on unwinding, with the original payload and rank.
+    /// Goes on unwinding, with the original payload and rank. A consequence is printed if no finish is left to hear it.
     #[cold]
     #[track_caller]
     pub(crate) fn raise(mut self) -> ! {
@@ -206,7 +226,8 @@ impl Failure {
         {
             match self.0.rank {
                 Rank::Consequence => {
-                    _ = CONSEQUENCE.try_with(|text| text.set(payload.downcast_ref().cloned()))
+                    _ = CONSEQUENCE.try_with(|text| text.set(payload.downcast_ref().cloned()));
+                    assert!(may_unwind_quietly(), "{}", panic_text(&*payload));
                 }
                 rank => UNWINDING.set(Some(rank)),
             }
@@ -216,12 +237,12 @@ impl Failure {
         panic!("{}", self.to_error())
     }
 
-    /// Panics with `error`, ranked after whatever caused it.
-    #[cold]
-    #[track_caller]
-    pub(crate) fn raise_consequence(error: &Error) -> ! {
-        _ = CONSEQUENCE.try_with(|text| text.set(Some(error.to_string())));
-        panic!("{error}")
+    /// Ends a failure that nobody will hear of. The panic hook gets a consequence now, as it got any other panic.
+    pub(crate) fn print_if_quiet(self) {
+        if self.is_consequence() {
+            let payload = self.into_payload();
+            drop(catch(|| panic!("{}", panic_text(&*payload))));
+        }
     }
 }
 
@@ -236,6 +257,17 @@ impl Drop for Details {
 }
 
 impl Stop {
+    /// Why a join has no result, given that at least one of its branches has no value. Any value is dropped.
+    #[cold]
+    pub(crate) fn of_either<A, B>(a: Outcome<A>, b: Outcome<B>) -> Stop {
+        let (a, b) = (a.map(|value| contain(|| drop(value))), b.map(|value| contain(|| drop(value))));
+        match (a, b) {
+            (Err(Stop::Failed(a)), Err(Stop::Failed(b))) => Stop::Failed(Failure::first_of(a, b)),
+            (Err(stop @ Stop::Failed(_)), _) | (_, Err(stop @ Stop::Failed(_))) => stop,
+            _ => Stop::Cancelled,
+        }
+    }
+
     /// Reports a failure. A cancellation needs no report.
     pub(crate) fn report(self) {
         if let Stop::Failed(failure) = self {

@@ -7,6 +7,7 @@
 
 mod cancel;
 mod collector;
+mod consequence;
 mod count;
 mod enter;
 mod failure;
@@ -18,10 +19,11 @@ mod region;
 pub(crate) use cancel::{is_cancelled, is_doomed};
 pub(crate) use collector::Collector;
 pub(crate) use count::ScopeRef;
-pub(crate) use failure::{Failure, Outcome, Stop, contain, track_panic_order};
+pub(crate) use failure::{Failure, Outcome, Stop, contain, drop_each, track_panic_order};
 pub(crate) use region::{JobId, Region};
 
 // For the rest of the core.
+pub(super) use consequence::{catch_poll, is_still_raising};
 pub(super) use count::ScopePtr;
 pub(super) use enter::EnteredScope;
 pub(super) use failure::{catch, note_unwinding};

@@ -12,7 +12,7 @@ use super::run::Runnable;
 use super::state::Snapshot;
 use crate::raw::alloc;
 use crate::raw::hooks::HookSet;
-use crate::raw::scope::{Outcome, ScopePtr, Stop, catch, contain};
+use crate::raw::scope::{Outcome, ScopePtr, Stop, catch_poll, contain};
 use crate::raw::worker::Current;
 use std::mem::{ManuallyDrop, MaybeUninit, offset_of};
 use std::pin::Pin;
@@ -30,7 +30,7 @@ pub(in crate::raw) unsafe fn drive<F: Future>(
     cx: &mut task::Context<'_>,
 ) -> Poll<Outcome<F::Output>> {
     // SAFETY: the caller owns the future and never moves it.
-    match catch(|| unsafe { Pin::new_unchecked(&mut *future) }.poll(cx)) {
+    match catch_poll(|| unsafe { Pin::new_unchecked(&mut *future) }.poll(cx), Poll::is_pending) {
         Ok(Poll::Pending) => Poll::Pending,
         Ok(Poll::Ready(value)) => {
             // SAFETY: we return `Ready`, so the caller does not use the future again.
@@ -289,7 +289,7 @@ impl<F: Future> Joinable<F> {
     /// `task` is a frame of this type that holds its future, and the caller has the right to run it (T2). With a
     /// `delivery`, that has room for an `F::Output`, the caller has the handle too, and the frame is an allocation
     /// of its own rather than half of a join's. After `Freed` the caller uses neither task nor handle again.
-    unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
+    pub(in crate::raw) unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
         // SAFETY: the caller has the right to run the task. With a delivery it has the handle too, so if the task
         // is unshared it has every reference.
         unsafe {

@@ -11,15 +11,16 @@
 
 use super::header::Task;
 use super::run::{AfterPoll, Poller, discard};
+use crate::raw::checkpoint::checkpoint;
 use crate::raw::hooks::HookSet;
 use crate::raw::observe::{self, Awaited, Event};
-use crate::raw::scope::{Outcome, Stop, contain};
+use crate::raw::scope::{Outcome, Stop, contain, is_still_raising};
 use crate::raw::worker::Current;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::ptr::NonNull;
-use std::task::{Poll, Waker};
+use std::task::{Poll, Waker, ready};
 
 /// The claim to a task's outcome. Dropping it leaves the task running.
 pub(crate) struct RawHandle<T> {
@@ -52,11 +53,27 @@ impl<T> RawHandle<T> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
+        self.poll_after(checkpoint, waker)
+    }
+
+    /// Like `poll`. If the task is done already, `checkpoint` may put the outcome off.
+    #[inline(always)]
+    #[track_caller]
+    pub(in crate::raw) fn poll_after(
+        &mut self,
+        checkpoint: impl FnOnce(&Waker) -> Poll<()>,
+        waker: &Waker,
+    ) -> Poll<Outcome<T>> {
+        if self.task.is_none() && is_still_raising(waker) {
+            return Poll::Pending;
+        }
         let task =
             self.task.expect("a `Handle` was polled again after it gave its result; await it only once");
         // SAFETY: we have exclusive use of the handle, and a task that is gone has delivered its `T`.
         unsafe {
-            if !task.state.load().is_done() {
+            if task.state.load().is_done() {
+                ready!(checkpoint(waker));
+            } else {
                 let mut value = MaybeUninit::<T>::uninit();
                 if task.run_if_recent(Current::get(), Poller::ItsHandle(NonNull::from(&mut value).cast())) {
                     self.task = None;

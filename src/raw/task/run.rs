@@ -5,7 +5,7 @@
 use super::header::{Delivery, ListKey, Polled, Task};
 use super::state::Snapshot;
 use crate::raw::hooks::{HookSet, Switch};
-use crate::raw::scope::{JobId, Stop, catch, contain};
+use crate::raw::scope::{JobId, Stop, catch_poll, contain};
 use crate::raw::worker::{Current, EnclosingJoins, Local};
 use crate::raw::{Arrival, PoolId};
 
@@ -223,7 +223,7 @@ unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
     // SAFETY: the caller may run the task. A poll that unwinds leaves the future in its frame for `stop` to drop.
     // The one exception is a panic of loom's own, which `catch` does not catch.
     unsafe {
-        catch(|| (task.vtable.poll)(task, delivery))
+        catch_poll(|| (task.vtable.poll)(task, delivery), |&step| step == Polled::Pending)
             .unwrap_or_else(|failure| (task.vtable.stop)(task, Stop::Failed(failure)))
     }
 }
