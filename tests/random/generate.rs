@@ -50,9 +50,9 @@ impl Generator<'_> {
             let construct = CONSTRUCTS[self.rng.usize(..CONSTRUCTS.len())];
             let chance_in_four = match construct {
                 _ if (construct.children() == 0) != (budget <= 1) => 0,
-                Construct::Panic | Construct::FailingLoop => usize::from(may_panic),
+                Construct::Panic | Construct::FailingLoop => usize::from(may_panic && cfg!(panic = "unwind")),
                 Construct::Catch | Construct::Cancel | Construct::SetLocal | Construct::Phased => 1,
-                Construct::Repeat | Construct::Actor => 1,
+                Construct::Repeat | Construct::Actor | Construct::Spin | Construct::Fail => 1,
                 _ => 4,
             };
             if self.rng.usize(..4) < chance_in_four {

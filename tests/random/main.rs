@@ -9,6 +9,7 @@
 mod common;
 
 mod generate;
+mod leaves;
 mod parallel;
 mod program;
 mod serial;
@@ -16,9 +17,7 @@ mod trial;
 mod world;
 
 use common::{each_seed, sized};
-use program::{Node, Panics};
 use serrano::Policy;
-use std::collections::HashSet;
 use std::time::{Duration, Instant, SystemTime};
 use trial::{Ending, Trial};
 
@@ -38,7 +37,11 @@ fn random_programs_leave_nothing_behind_however_they_end() {
 /// A generator that left a construct out, or made most programs fail, would let the tests above pass unearned.
 #[test]
 #[cfg_attr(miri, ignore = "too long")]
+#[cfg(panic = "unwind")]
 fn the_generator_uses_every_construct_and_most_of_what_it_makes_has_an_exact_answer() {
+    use program::{Node, Panics};
+    use std::collections::HashSet;
+
     let programs: Vec<_> =
         (0..300).map(|seed| generate::program(&mut fastrand::Rng::with_seed(seed))).collect();
     let mut constructs = HashSet::new();

@@ -1,16 +1,18 @@
 //! Runs a program on the library.
 
 use crate::common::{caught, fail};
+use crate::leaves::{isolate, pause, plain_loop, spin, spin_while};
 use crate::program::{Construct, NO_VALUE, Node, PHASES, Panics, mix};
 use crate::serial;
-use crate::world::{ACCOUNTS, Census, INJECTED, World, foreign_wake};
+use crate::world::{Census, INJECTED, Resident, World};
 use futures::future::{BoxFuture, FutureExt, select};
 use futures::stream::{self, FuturesUnordered, StreamExt};
-use serrano::space::{enumerate, grain};
+use futures::{join, poll};
+use serrano::space::grain;
 use serrano::*;
 use std::future::pending;
 use std::pin::pin;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 static LOCAL: TaskLocal<u64> = TaskLocal::new();
 
@@ -68,10 +70,18 @@ impl<'env> Env<'env> {
         in_finish(self.cx, self.world, &self.census, node).boxed()
     }
 
+    /// The two children of `node`, with values that the census counts too.
+    fn both(&self, node: &'env Node) -> [BoxFuture<'env, Counted>; 2] {
+        let census = &self.world.census;
+        [0, 1]
+            .map(|index| self.evaluate(&node.children[index]).map(|value| (value, census.resident())).boxed())
+    }
+
     fn construct(self, node: &'env Node) -> BoxFuture<'env, u64> {
         let child = |index| self.evaluate(&node.children[index]);
         match node.construct {
             Construct::Pause => pause(node).map(|()| 0).boxed(),
+            Construct::Spin => spin(node).map(|()| 0).boxed(),
             Construct::Isolate => isolate(self.world, node).map(|()| 0).boxed(),
             Construct::ReadLocal => async { LOCAL.try_with(|local| *local).unwrap_or(0) }.boxed(),
             Construct::PlainLoop | Construct::FailingLoop => plain_loop(self.cx, node).boxed(),
@@ -80,14 +90,12 @@ impl<'env> Env<'env> {
                 let (a, b) = (child(0), child(1));
                 async move { mix(a.await, b.await) }.boxed()
             }
-            Construct::Join => match node.style % 4 {
-                0 => futures::future::join(child(0), child(1)).map(|(a, b)| mix(a, b)).boxed(),
-                style => self.cx.join_seq(style == 1, child(0), child(1)).map(|(a, b)| mix(a, b)).boxed(),
-            },
-            Construct::Future => with_future(self.cx, node.style, child(0), child(1)).boxed(),
+            Construct::Join => with_join(self.cx, node.style, self.both(node)).map(mix_counted).boxed(),
+            Construct::Future => with_future(self.cx, node.style, self.both(node)).boxed(),
             Construct::Dataflow => self.dataflow(node).map(|()| 0).boxed(),
             Construct::Spawn => self.spawn(node).map(|()| 0).boxed(),
             Construct::Finish => self.finish(&node.children[0]),
+            Construct::Fail => self.fail(node).boxed(),
             Construct::SetLocal => LOCAL.scope(node.id as u64, child(0)).boxed(),
             Construct::Catch => self.catch(&node.children[0]).boxed(),
             Construct::Cancel => self.cancel(node).map(|()| NO_VALUE).boxed(),
@@ -124,6 +132,36 @@ impl<'env> Env<'env> {
         }
     }
 
+    async fn fail(self, node: &'env Node) -> u64 {
+        let (cx, (promise, never), value) = (self.cx, promise::<()>(), self.finish(&node.children[0]));
+        let producer = async move {
+            let _promise = promise;
+            Err::<(), u64>(value.await)
+        };
+        let reader = move || {
+            let never = never.clone();
+            async move { Ok(*never.get().await) }.boxed()
+        };
+        let outcome = match node.style % 4 {
+            0 => cx.try_join(reader(), producer.boxed()).await.map(drop),
+            1 => cx.try_join(producer.boxed(), finish(reader())).await.map(drop),
+            2 => {
+                let mut all: Vec<_> = (0..node.count).map(|_| reader()).collect();
+                all.push(producer.boxed());
+                cx.try_map_async(all, node.count + 1, std::convert::identity).await.map(drop)
+            }
+            _ => {
+                let body = move |errors: Errors<u64>| {
+                    (0..node.count).for_each(|_| cx.spawn(errors.catch(reader())));
+                    cx.spawn(errors.catch(producer.boxed()));
+                    reader()
+                };
+                try_finish(body).await
+            }
+        };
+        outcome.unwrap_err()
+    }
+
     async fn catch(self, child: &'env Node) -> u64 {
         let (outcome, panics) = (caught(self.finish(child)).await, serial::panics(child));
         let impossible = if outcome.is_ok() { Panics::Surely } else { Panics::Never };
@@ -135,8 +173,10 @@ impl<'env> Env<'env> {
 
     async fn cancel(self, node: &'env Node) {
         let (cx, moment) = (self.cx, pause(node).boxed());
-        let endless = self.finish(&node.children[0]).then(|_| pending::<()>()).boxed();
-        let was_ended = match node.style / 4 % 5 {
+        let idle =
+            if node.style / 32 % 8 == 0 { spin_while(node, || true).boxed() } else { pending().boxed() };
+        let endless = self.finish(&node.children[0]).then(|_| idle).boxed();
+        let was_ended = match node.style / 4 % 7 {
             0 => {
                 let body = move |canceller: Canceller| {
                     cx.spawn(moment.map(move |()| canceller.cancel()));
@@ -158,7 +198,9 @@ impl<'env> Env<'env> {
                 };
                 try_finish(body).await == Err(node.id)
             }
-            3 => select(endless, moment).map(|_| true).await,
+            3 => cx.try_join(endless.map(Ok), moment.map(|()| Err::<(), _>(node.id))).await == Err(node.id),
+            4 => poll!(finish(async { cx.spawn(endless) }).boxed()).is_pending(),
+            5 => select(endless, moment).map(|_| true).await,
             _ => select(pin!(cx.join(pending::<()>(), endless)), moment).map(|_| true).await,
         };
         self.world.require(was_ended, || format!("node {} did not report its early end", node.id));
@@ -167,7 +209,10 @@ impl<'env> Env<'env> {
     fn repeat(self, node: &'env Node) -> BoxFuture<'env, u64> {
         let (cx, child, all) = (self.cx, &node.children[0], 0..node.count);
         let add = |total, value| std::future::ready(total + value);
-        match node.style % 5 {
+        match node.style % 6 {
+            5 => {
+                cx.map_async(all, 2, move |_| self.evaluate(child)).map(|values| values.iter().sum()).boxed()
+            }
             0 => cx.map_stream(stream::iter(all), 2, move |_| self.evaluate(child)).fold(0, add).boxed(),
             1 => all.map(|_| self.evaluate(child)).collect::<FuturesUnordered<_>>().fold(0, add).boxed(),
             2 => {
@@ -260,85 +305,49 @@ impl Actor for Folder<'_> {
     }
 }
 
-async fn pause(node: &Node) {
-    match node.style % 4 {
-        0 => foreign_wake().await,
-        1 if node.count == 1 => unblock(|| {}).await,
-        _ => {
-            for _ in 1..node.count * (node.style % 4) {
-                yield_now().await;
-            }
-        }
-    }
+/// A value, and a sign that it has not been dropped.
+type Counted = (u64, Resident);
+
+fn mix_counted((a, b): (Counted, Counted)) -> u64 {
+    mix(a.0, b.0)
 }
 
-async fn with_future<'env>(
+async fn with_join<'env>(
     cx: Cx<'env>,
     style: usize,
-    a: BoxFuture<'env, u64>,
-    b: BoxFuture<'env, u64>,
-) -> u64 {
-    let handle = cx.future_seq(style.is_multiple_of(4), a).await;
-    if style % 4 == 1 {
-        let (a, b) = (handle.shared(), b.await);
-        mix(*a.get().await, b)
-    } else {
-        let b = b.await;
-        mix(handle.await, b)
-    }
-}
-
-async fn isolate(world: &World, node: &Node) {
-    let ends = [node.count % ACCOUNTS, (node.count + 1 + node.style / 3 % 2) % ACCOUNTS];
-    let occupy = move |used: &[usize]| {
-        let was_free = used.iter().all(|&account| !world.in_use[account].swap(true, Relaxed));
-        world.require(was_free, || format!("the section of node {} overlapped another", node.id));
-        std::thread::yield_now();
-        used.iter().for_each(|&account| world.in_use[account].store(false, Relaxed));
-    };
-    let [from, to] = ends.map(|account| &world.accounts[account]);
-    let transfer = move |section: &Section<'_>| {
-        *section.write(from) -= 1;
-        occupy(&ends);
-        *section.write(to) += 1;
-    };
-    match node.style % 3 {
-        0 => isolated((from, to), transfer).await,
-        1 => isolated_global(transfer).await,
-        _ => from.with(move |_| occupy(&ends[..1])).await,
-    }
-}
-
-async fn plain_loop<'env>(cx: Cx<'env>, node: &'env Node) -> u64 {
-    let all = 0..node.count;
-    let item = move |index| {
-        if node.construct == Construct::FailingLoop && index + 1 == node.count {
-            fail(INJECTED);
-        }
-        node.item(index)
-    };
-    match node.style % 8 {
-        0 => cx.map_reduce(all, item, |a, b| a + b).await.unwrap(),
-        1 => cx.map(grain(all, node.count.div_ceil(5)), item).await.into_iter().sum(),
-        2 => cx.forall_with(all, || 0, move |sum, index| *sum += item(index)).await.into_iter().sum(),
-        3 => finish_sum(move |sum| cx.forall((0..1, all), move |(_, index)| sum.put(item(index)))).await,
-        4 => {
-            let values = cx.lend(vec![0; node.count], move |cx, values| {
-                cx.forasync(enumerate(values), move |(index, value)| *value = item(index));
+    [a, b]: [BoxFuture<'env, Counted>; 2],
+) -> (Counted, Counted) {
+    match style % 7 {
+        0 => join!(a, b),
+        1 => cx.try_join(a.map(Ok::<_, ()>), b.map(Ok)).await.unwrap(),
+        2 => {
+            let lent = cx.lend([None, None], |cx, [first, second]| {
+                cx.spawn(async { *first = Some(a.await) });
+                cx.spawn(async { *second = Some(b.await) });
             });
-            values.await.into_iter().sum()
+            let [a, b] = lent.await;
+            (a.unwrap(), b.unwrap())
         }
-        5 => cx.try_map(all, move |index| Ok::<_, ()>(item(index))).await.unwrap().into_iter().sum(),
-        6 => sync::map_reduce(all, item, |a, b| a + b).unwrap(),
+        style => cx.join_seq(style == 3, a, b).await,
+    }
+}
+
+async fn with_future<'env>(cx: Cx<'env>, style: usize, [a, b]: [BoxFuture<'env, Counted>; 2]) -> u64 {
+    let is_seq = (style / 6).is_multiple_of(4);
+    match style % 6 {
+        0 => {
+            let (a, b) = (cx.future_seq(is_seq, a).await.shared(), b.await);
+            mix(a.get().await.0, b.0)
+        }
+        1 => mix_counted(join!(cx.future(a), cx.future_seq(is_seq, b).await)),
+        // The handles outlive their finish.
+        2 => {
+            let (a, b) = finish(async { (cx.future(a), cx.future(b)) }).await;
+            mix_counted((a.await, b.await))
+        }
         _ => {
-            let sum = &AtomicU64::new(0);
-            sync::scope(|scope| {
-                for first in 0..3 {
-                    let third = all.clone().skip(first).step_by(3);
-                    scope.spawn(move |_| _ = sum.fetch_add(third.map(item).sum(), Relaxed));
-                }
-            });
-            sum.load(Relaxed)
+            let (a, b) = (cx.future_seq(is_seq, a).await, b.await);
+            mix_counted((a.await, b))
         }
     }
 }

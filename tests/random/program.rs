@@ -30,6 +30,8 @@ macro_rules! constructs {
 constructs! {
     /// Yields, or waits for another thread.
     Pause,
+    /// Loops on awaits that are always ready, at times until another task has run.
+    Spin,
     /// Moves money between accounts in an isolated section.
     Isolate,
     /// Reads the innermost task-local.
@@ -52,6 +54,8 @@ constructs! {
     Spawn,
     /// A finish with an accumulator.
     Finish,
+    /// A finish whose value comes back in an error, which breaks a promise that others are reading.
+    Fail,
     SetLocal,
     /// A finish whose panic is caught.
     Catch,
@@ -83,9 +87,9 @@ impl Construct {
     pub fn children(self) -> usize {
         use Construct::*;
         match self {
-            Pause | Isolate | ReadLocal | PlainLoop | FailingLoop | Panic => 0,
+            Pause | Spin | Isolate | ReadLocal | PlainLoop | FailingLoop | Panic => 0,
             Sequence | Join | Future | Dataflow => 2,
-            Spawn | Finish | SetLocal | Catch | Cancel | Repeat | Phased | Actor => 1,
+            Spawn | Finish | Fail | SetLocal | Catch | Cancel | Repeat | Phased | Actor => 1,
         }
     }
 }

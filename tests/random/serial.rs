@@ -42,7 +42,7 @@ pub fn finish(node: &Node, local: u64) -> u64 {
 fn evaluate(node: &Node, local: u64, accumulator: &mut u64) -> u64 {
     let mut child = |index: usize| evaluate(&node.children[index], local, accumulator);
     let value = match node.construct {
-        Pause | Isolate => 0,
+        Pause | Spin | Isolate => 0,
         ReadLocal => local,
         PlainLoop => (0..node.count).map(|index| node.item(index)).sum(),
         Panic | FailingLoop => unreachable!("a node that panics has no value"),
@@ -57,7 +57,7 @@ fn evaluate(node: &Node, local: u64, accumulator: &mut u64) -> u64 {
             *accumulator += put;
             0
         }
-        Finish => finish(&node.children[0], local),
+        Finish | Fail => finish(&node.children[0], local),
         SetLocal => evaluate(&node.children[0], node.id as u64, accumulator),
         Catch if panics(&node.children[0]) == Panics::Never => finish(&node.children[0], local),
         Catch | Cancel => NO_VALUE,

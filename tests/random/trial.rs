@@ -1,4 +1,4 @@
-//! One program on one pool, with one way of ending, and the verdict on it.
+//! One program on one pool, perhaps beside others, with one way of ending, and the verdict on each.
 
 use crate::common::{OnDrop, caught, watched};
 use crate::program::{Panics, Program};
@@ -22,9 +22,14 @@ pub enum Ending {
     Abandon,
 }
 
+/// A program's value or its panic, unless it was ended early.
+type Outcome = Option<Result<u64, String>>;
+
 #[derive(Clone)]
 pub struct Trial {
     program: Arc<Program>,
+    /// Other jobs of the same runtime, which only its shutdown may disturb.
+    neighbours: Vec<Arc<Program>>,
     settings: Settings,
 }
 
@@ -56,71 +61,81 @@ impl Trial {
             ending: [Run, Run, Submit, Outside, Shutdown, Shutdown, Abandon][rng.usize(..7)],
             ends_after: rng.usize(..=program.nodes),
         };
-        Trial { program, settings }
+        let count = if settings.ending == Outside { 0 } else { rng.usize(..8).saturating_sub(5) };
+        let neighbours = (0..count).map(|_| Arc::new(generate::program(&mut rng))).collect();
+        Trial { program, neighbours, settings }
     }
 
     pub fn with(&self, policy: Policy, ending: Ending) -> Trial {
-        Trial { program: self.program.clone(), settings: Settings { policy, ending, ..self.settings } }
+        Trial { settings: Settings { policy, ending, ..self.settings }, ..self.clone() }
     }
 
     pub fn check(&self) {
         let circumstances = format!("SERRANO_TEST_SEED={}, {:?}", self.settings.seed, self.settings);
         let _report = OnDrop::new(|| {
             if std::thread::panicking() {
-                eprintln!("failed with {circumstances}\n{:?}", self.program);
+                eprintln!("failed with {circumstances}\n{:?}\nbeside {:?}", self.program, self.neighbours);
             }
         });
-        let world = Arc::new(World::new(self.program.clone()));
-        let outcome = watched(&circumstances, || self.run(&world));
-        self.judge(Arc::into_inner(world).expect("the program's last borrow has gone"), outcome);
+        let programs = std::iter::once(&self.program).chain(&self.neighbours);
+        let worlds: Vec<_> = programs.map(|program| Arc::new(World::new(program.clone()))).collect();
+        let outcomes = watched(&circumstances, || self.run(&worlds[0], &worlds[1..]));
+        for (world, outcome) in worlds.into_iter().zip(outcomes) {
+            self.judge(Arc::into_inner(world).expect("the program's last borrow has gone"), outcome);
+        }
     }
 
-    /// The program's value or its panic, unless it was ended early. The pool has gone when this returns.
-    fn run(&self, world: &Arc<World>) -> Option<Result<u64, String>> {
+    /// The outcome of the program, and then those of its neighbours. The pool has gone when this returns.
+    fn run(&self, world: &Arc<World>, neighbours: &[Arc<World>]) -> Vec<Outcome> {
         let Settings { workers, places, policy, waiting, ending, ends_after, .. } = self.settings;
         let builder = Runtime::builder().workers(workers).places(places).policy(policy).waiting(waiting);
-        let job = || async_job(world.clone());
-        let runtime = match ending {
-            Ending::Outside => return Some(block_on(caught(job()))),
-            _ => builder.build().unwrap(),
-        };
-        if ending == Ending::Run {
-            return Some(block_on(caught(async { runtime.run(|cx| parallel::run(cx, world)) })));
+        if ending == Ending::Outside {
+            return vec![Some(block_on(caught(async_job(world.clone()))))];
         }
-        let submission = runtime.submit(job());
-        if ending != Ending::Submit {
+        let runtime = builder.build().unwrap();
+        let submit = |world: &Arc<World>| runtime.submit(async_job(world.clone()));
+        let mut jobs: Vec<_> = neighbours.iter().map(submit).collect();
+        let mut outcomes = Vec::new();
+        if ending == Ending::Run {
+            outcomes.push(Some(block_on(caught(async { runtime.run(|cx| parallel::run(cx, world)) }))));
+        } else {
+            jobs.insert(0, submit(world));
+        }
+        if matches!(ending, Ending::Shutdown | Ending::Abandon) {
             let started = || world.runs.iter().map(|runs| runs.load(Relaxed)).sum::<usize>();
             while started() < ends_after && Arc::strong_count(world) > 1 {
                 std::thread::yield_now();
             }
-            if ending == Ending::Abandon {
-                drop(submission);
-                return None;
-            }
+        }
+        if ending == Ending::Abandon {
+            drop(jobs.remove(0));
+            outcomes.push(None);
+        } else if ending == Ending::Shutdown {
             drop(runtime);
         }
-        match block_on(caught(submission)) {
+        outcomes.extend(jobs.into_iter().map(|job| match block_on(caught(job)) {
             Ok(Err(error)) if ending == Ending::Shutdown && error.kind() == ErrorKind::Shutdown => None,
             outcome => Some(outcome.map(Result::unwrap)),
-        }
+        }));
+        outcomes
     }
 
-    fn judge(&self, world: World, outcome: Option<Result<u64, String>>) {
+    fn judge(&self, world: World, outcome: Outcome) {
         assert_eq!(world.faults.into_inner().unwrap(), [""; 0]);
         assert_eq!(world.census.residents(), 0, "futures that were never dropped");
         assert_eq!(world.limit.in_flight(), 0, "slots that were never given back");
         assert_eq!(world.accounts.map(|account| account.into_inner()).iter().sum::<i64>(), 0);
-        let may_escape = self.settings.ending == Ending::Shutdown && serial::has_panic(&self.program.root);
+        let may_escape = self.settings.ending == Ending::Shutdown && serial::has_panic(&world.program.root);
         let has_escaped =
             may_escape && outcome.as_ref().is_some_and(|outcome| *outcome == Err(INJECTED.into()));
         let outcome = outcome.filter(|_| !has_escaped);
-        match (&outcome, serial::panics(&self.program.root)) {
-            (Some(Ok(value)), Panics::Never) => assert_eq!(*value, serial::finish(&self.program.root, 0)),
+        match (&outcome, serial::panics(&world.program.root)) {
+            (Some(Ok(value)), Panics::Never) => assert_eq!(*value, serial::finish(&world.program.root, 0)),
             (Some(Err(message)), Panics::Maybe | Panics::Surely) => assert_eq!(message, INJECTED),
             (Some(Ok(_)), Panics::Maybe) | (None, _) => {}
             (outcome, panics) => panic!("the program gave {outcome:?}, but it panics {panics:?}"),
         }
-        for (id, (runs, allowed)) in world.runs.iter().zip(serial::runs(&self.program)).enumerate() {
+        for (id, (runs, allowed)) in world.runs.iter().zip(serial::runs(&world.program)).enumerate() {
             let allowed = if outcome.is_some() { allowed } else { 0..=*allowed.end() };
             assert!(allowed.contains(&runs.load(Relaxed)), "node {id} ran {runs:?} times, not {allowed:?}");
         }
