@@ -42,8 +42,9 @@ impl Parker {
     }
 
     /// A model has no clock, so the time is always up at once.
-    pub(crate) fn park_for(&self, _: std::time::Duration) {
+    pub(crate) fn park_for(&self, _: std::time::Duration) -> bool {
         thread::yield_now();
+        false
     }
 
     pub(crate) fn unpark(&self) {

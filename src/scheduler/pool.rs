@@ -2,19 +2,18 @@
 
 use super::blocking::Blocking;
 use super::idle::Idle;
+use super::job_queue::JobQueue;
 use super::threads::Threads;
 use super::{Policy, Stats, Waiting};
 use crate::error::Error;
 use crate::primitives::atomic::{AtomicBool, Ordering::*, fence};
-use crate::primitives::queue::SharedQueue;
-use crate::primitives::{Mutex, Padded, system};
+use crate::primitives::{CORE_LOOM, Mutex, Padded, system};
 use crate::raw::observe::Observer;
 use crate::raw::sync::Posted;
-use crate::raw::{Arrival, Failure, Remote, Runnable, Scheduler, ScopeRef, Worker};
+use crate::raw::{Arrival, Failure, Remote, Runnable, Runner, Scheduler, ScopeRef, Worker};
 use slab::Slab;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::time::Duration;
 
 /// A builder's settings, checked.
 pub(crate) struct Config {
@@ -48,9 +47,9 @@ pub(crate) struct Pool {
 pub(super) struct Place {
     pub(super) remotes: Vec<Arc<Remote>>,
     /// Tasks that a worker should start within a tick, even if it has work of its own.
-    pub(super) urgent: SharedQueue<Runnable>,
+    pub(super) urgent: JobQueue,
     /// Tasks that wait their turn behind a worker's own.
-    pub(super) deferred: SharedQueue<Runnable>,
+    pub(super) deferred: JobQueue,
     /// Closures of `sync` calls that are in no worker's own deque.
     pub(super) posted: Posted,
     pub(super) idle: Padded<Idle>,
@@ -71,19 +70,35 @@ impl Place {
             || self.remotes.iter().any(|remote| remote.has_work())
     }
 
-    /// The sleeper's half of the handshake in `idle`: afterwards, each worker here either has its pushes
-    /// visible, or will see that work is wanted.
+    /// The last searcher's half of the handshake in `idle`: it asks each worker for word of its next push.
     pub(super) fn want_work(&self) {
-        let has_peers = self.remotes.len() > 1;
-        if has_peers {
-            self.remotes.iter().for_each(|remote| remote.want_work());
-        }
-        let needs_help = has_peers && !self.remotes.iter().all(|remote| remote.fences_itself());
+        // A worker that takes a request off and then finds the caller still searching wakes nobody. After this fence
+        // the caller sees that the request is gone.
         fence(SeqCst);
-        if needs_help && !system::fence_every_thread() {
-            // A sandbox was set up after the pool. Pushes that are under way show within a moment.
-            self.remotes.iter().for_each(|remote| remote.require_self_fence());
-            std::thread::sleep(Duration::from_millis(1));
+        if self.remotes.len() == 1 {
+            return;
+        }
+        let unasked = self.remotes.iter().filter(|remote| !remote.is_work_wanted());
+        if unasked.inspect(|remote| remote.want_work()).count() > 0 {
+            fence(SeqCst);
+            if !CORE_LOOM {
+                // A push that is under way has no fence. This is ample for it to show, so the ticker is seldom needed.
+                (0..16).for_each(|_| std::hint::spin_loop());
+            }
+        }
+    }
+
+    /// A closure of a `sync` call from outside the workers' deques. It cannot be queued, and must run at once.
+    pub(super) fn take_closure(&self, runner: &Runner) -> Option<Runnable> {
+        runner.take_pinned().or_else(|| self.posted.take_as_task())
+    }
+
+    /// Lets the jobs that have tasks in the shared queues take turns there.
+    pub(super) fn sort_by_job(&self) {
+        // One urgent task holds up no other, and is the usual case: an outside job that has just arrived.
+        let has_moved = (self.urgent.len() > 1 && self.urgent.sort()) | self.deferred.sort();
+        if has_moved {
+            self.idle.wake_one();
         }
     }
 
@@ -122,10 +137,10 @@ impl Pool {
         let workers: Vec<Worker> = (0..config.workers).map(new_worker).collect();
         let place = |workers: &[Worker]| Place {
             remotes: workers.iter().map(|worker| worker.remote().clone()).collect(),
-            urgent: SharedQueue::new(),
-            deferred: SharedQueue::new(),
+            urgent: JobQueue::new(),
+            deferred: JobQueue::new(),
             posted: Posted::default(),
-            idle: Padded::default(),
+            idle: Padded(Idle::new(workers.len())),
             next_to_give_way: AtomicUsize::new(0),
         };
         let pool = Pool {

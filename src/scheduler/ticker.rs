@@ -1,11 +1,12 @@
 //! The ticker: a thread of each pool that asks the busy workers to give way, once a tick.
 //!
-//! A worker that runs tasks inline reads no clock. It only checks a flag, which this thread sets.
+//! A worker that runs tasks inline reads no clock. It only checks a flag, which this thread sets. The ticker also
+//! sees to tasks that would otherwise stay out of the other workers' reach.
 
-use super::pool::Pool;
+use super::pool::{Place, Pool};
 use crate::primitives::atomic::Ordering::{Acquire, Relaxed};
 use crate::primitives::{CORE_LOOM, Parker};
-use crate::raw::{Arrival, Scheduler};
+use crate::raw::{Arrival, Remote, Scheduler};
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
@@ -43,39 +44,101 @@ impl Ticker {
 
 impl Pool {
     pub(super) fn tick_until_stopped(&self) {
-        // Remotes that had a forked child waiting at the last tick.
-        let mut waiting = vec![false; self.config.workers];
+        let ticker = &self.threads.ticker;
+        let mut watches = vec![Watch::default(); self.config.workers];
         let mut unanswered = 0_u32;
         while !self.stopped.load(Acquire) {
-            if self.threads.ticker.awake.load(Relaxed) == 0 {
-                self.threads.ticker.parker.park();
+            if ticker.awake.load(Relaxed) == 0 {
+                ticker.parker.park();
                 unanswered = 0;
                 continue;
             }
             if unanswered >= UNANSWERED_TICKS {
-                self.threads
-                    .ticker
-                    .parker
-                    .park_for((TICK * (unanswered / UNANSWERED_TICKS)).min(SLOWEST_TICK));
+                ticker.parker.park_for((TICK * (unanswered / UNANSWERED_TICKS)).min(SLOWEST_TICK));
             }
             std::thread::sleep(TICK);
             let is_answered = self.remotes().any(|remote| !remote.must_give_way() || remote.has_forked());
             unanswered = if is_answered { 0 } else { unanswered.saturating_add(1) };
-            let remotes = self.places.iter().enumerate().flat_map(|(index, place)| {
-                place.remotes.iter().map(move |remote| (index, place.remotes.len() > 1, remote))
-            });
-            for ((place, has_peers, remote), was_waiting) in remotes.zip(&mut waiting) {
-                // A parent that ignores a fork's `Pending` and computes on would hide the child.
-                let is_stuck = remote.must_give_way() && remote.has_forked();
-                if std::mem::replace(was_waiting, is_stuck)
-                    && is_stuck
-                    && has_peers
-                    && let Some(child) = remote.take_forked()
-                {
-                    self.schedule(child, place, Arrival::Urgent);
+            let mut watches = watches.iter_mut();
+            for (index, place) in self.places.iter().enumerate() {
+                for (remote, watch) in place.remotes.iter().zip(&mut watches) {
+                    if place.remotes.len() > 1 {
+                        self.rescue(remote, index, watch);
+                    }
+                    remote.ask_to_give_way();
                 }
-                remote.ask_to_give_way();
+                place.wake_for_unannounced_work();
             }
         }
+    }
+
+    /// Gives the other workers of `place` what is waiting on one that has answered neither of the last two ticks.
+    fn rescue(&self, remote: &Remote, place: usize, watch: &mut Watch) {
+        let twice = |was: &mut bool, is: bool| std::mem::replace(was, is) && is;
+        let is_silent = remote.must_give_way();
+        // A parent that ignores a fork's `Pending` and computes on would hide the child.
+        if twice(&mut watch.held_a_fork, is_silent && remote.has_forked())
+            && let Some(child) = remote.take_forked()
+        {
+            self.schedule(child, place, Arrival::Urgent);
+        }
+        // A worker that is busy with one job steals nothing, so another job's task would wait for the whole leaf.
+        if twice(&mut watch.held_woken_tasks, is_silent && self.has_several_jobs() && remote.has_woken()) {
+            remote.take_woken().for_each(|task| self.schedule(task, place, Arrival::Urgent));
+        }
+    }
+}
+
+/// What the last tick found on a worker that had not answered the one before.
+#[derive(Clone, Default)]
+struct Watch {
+    held_a_fork: bool,
+    held_woken_tasks: bool,
+}
+
+impl Place {
+    /// Makes up for a push that missed a sleeper's request, as `idle.rs` explains.
+    fn wake_for_unannounced_work(&self) {
+        if self.idle.has_sleepers() && self.idle.searchers() == 0 && self.has_work() {
+            self.idle.wake_one();
+        }
+    }
+}
+
+#[cfg(all(test, not(serrano_core_model)))]
+mod tests {
+    use super::*;
+    use crate::scheduler::{Config, Policy, Waiting};
+    use std::sync::mpsc;
+
+    #[test]
+    fn a_push_that_wakes_nobody_is_noticed() {
+        let config = Config {
+            workers: 2,
+            places: 1,
+            policy: Policy::HelpFirst,
+            waiting: Waiting::Cooperative,
+            thread_name: "ticked".into(),
+            stack_size: 1 << 20,
+            pin_workers: false,
+            wrappers: Default::default(),
+            observer: None,
+        };
+        let pool = Pool::start(config).unwrap();
+        let idle = &pool.places[0].idle;
+        let has_run = crate::raw::block_on_root(pool.clone(), async |region| {
+            while !(idle.has_sleepers() && idle.searchers() == 0) {
+                std::thread::yield_now();
+            }
+            // The push leaves its task to a searcher that never looks.
+            let (sender, ran) = mpsc::channel();
+            idle.start_searching();
+            region.spawn(async move { _ = sender.send(()) });
+            _ = idle.stop_searching();
+            ran.recv_timeout(Duration::from_secs(120)).is_ok()
+        });
+        assert!(matches!(has_run, Ok(true)));
+        pool.shut_down();
+        pool.join_threads();
     }
 }

@@ -6,6 +6,8 @@ use futures::channel::mpsc::unbounded;
 use futures::future::{Either, select};
 use futures::{FutureExt, StreamExt};
 use serrano::{Cx, finish, yield_now};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 #[test]
 #[cfg_attr(miri, ignore = "too slow")]
@@ -162,5 +164,127 @@ fn yield_now_goes_behind_the_queued_tasks() {
             };
             assert!((0..50).filter(went_behind).count() > 25);
         }
+    });
+}
+
+/// How the many tasks of a heavy job become ready, all at once.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Flood {
+    New,
+    Yielded,
+    WokenByATask,
+    WokenFromOutside,
+}
+
+const FLOOD: usize = 4_000;
+
+/// What a heavy job and a light one share.
+#[derive(Default)]
+struct Contest {
+    leaves: AtomicUsize,
+    has_begun: Gate,
+    is_over: Gate,
+    for_the_next_leaf: Mutex<Option<Gate>>,
+}
+
+impl Contest {
+    fn leaf(&self) {
+        self.leaves.fetch_add(1, SeqCst);
+        self.has_begun.open();
+        self.for_the_next_leaf.lock().unwrap().take().inspect(Gate::open);
+        if !self.is_over.is_open() {
+            // Stands for a computation, and leaves the core to the ticker.
+            std::thread::sleep(std::time::Duration::from_micros(200));
+        }
+    }
+
+    async fn heavy_job(self: Arc<Self>, flood: Flood, all_started: Gate, go: Gate) {
+        for _ in 0..FLOOD {
+            let (contest, all_started, go) = (self.clone(), all_started.clone(), go.clone());
+            serrano::spawn(async move {
+                all_started.open();
+                match flood {
+                    Flood::New => {}
+                    Flood::Yielded => {
+                        while !all_started.is_open() {
+                            yield_now().await;
+                        }
+                    }
+                    Flood::WokenByATask | Flood::WokenFromOutside => go.wait().await,
+                }
+                contest.leaf();
+            });
+        }
+        if flood == Flood::WokenByATask {
+            all_started.wait().await;
+            go.open();
+        }
+    }
+
+    /// Becomes ready in every way in turn, and says how many leaves had run by then.
+    async fn light_job(&self) -> usize {
+        yield_now().await;
+        foreign_yield().await;
+        serrano::future(yield_now()).await;
+        serrano::join(async {}, async {}).await;
+        let (by_a_task, from_outside) = (Gate::new(), Gate::new());
+        *self.for_the_next_leaf.lock().unwrap() = Some(by_a_task.clone());
+        if self.leaves.load(SeqCst) < FLOOD {
+            by_a_task.wait().await;
+        }
+        let wait = from_outside.wait();
+        std::thread::spawn(move || from_outside.open());
+        wait.await;
+        self.is_over.open();
+        self.leaves.load(SeqCst)
+    }
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "too slow")]
+fn jobs_take_turns_however_their_tasks_became_ready() {
+    for flood in [Flood::New, Flood::Yielded, Flood::WokenByATask, Flood::WokenFromOutside] {
+        for workers in [1, 2] {
+            each_policy(workers, |rt| {
+                let (contest, all_started, go) =
+                    (Arc::new(Contest::default()), Gate::after(FLOOD), Gate::new());
+                let heavy = rt.submit(contest.clone().heavy_job(flood, all_started.clone(), go.clone()));
+                if flood == Flood::WokenFromOutside {
+                    all_started.block();
+                    go.open();
+                }
+                contest.has_begun.block();
+                let leaves = rt.run(|_| contest.light_job());
+                assert!(
+                    leaves < FLOOD / 2,
+                    "{flood:?}: the light job ended after {leaves} of {FLOOD} leaves"
+                );
+                futures::executor::block_on(heavy).unwrap();
+            });
+        }
+    }
+}
+
+#[test]
+fn a_long_leaf_does_not_hold_up_another_jobs_task_that_it_woke() {
+    fn respawn(started: Gate, enough: Gate) {
+        serrano::spawn(async move {
+            started.open();
+            if !enough.is_open() {
+                respawn(started, enough);
+            }
+        });
+    }
+    Setup::new(2, serrano::Policy::HelpFirst).check(|rt| {
+        let (signal, resumed, other_is_busy) = (Gate::new(), Gate::new(), Gate::new());
+        let (wait, announce) = (signal.wait(), resumed.clone());
+        let _light = rt.submit(wait.map(move |()| announce.open()));
+        eventually(|| rt.stats().suspensions > 0);
+        rt.run(async |_| {
+            respawn(other_is_busy.clone(), resumed.clone());
+            other_is_busy.block();
+            signal.open();
+            resumed.block();
+        });
     });
 }

@@ -46,9 +46,10 @@ impl Stack {
     }
 
     fn steal(&self) -> bool {
-        let guard = self.split.lock_public();
+        let mut guard = self.split.lock_public();
         if guard.len() == 0 {
-            assert!(guard.force().is_ok());
+            // Loom has no fence from outside, so force fails on an owner that has stopped fencing.
+            assert!(guard.force().is_ok() || !self.split.owner_fences());
         }
         guard.take(|task| task).map(run).is_some()
     }
@@ -73,6 +74,17 @@ fn thief_against_owner_of_a_queue() {
         let stack = Stack::new();
         stack.push(0);
         stack.rob_during(2, |stack| stack.push(1));
+    });
+}
+
+#[test]
+fn thief_against_the_end_of_fencing() {
+    check(3, OUTCOMES, || {
+        let stack = Stack::new();
+        stack.push(0);
+        stack.push(1);
+        // SAFETY: we are the owner.
+        stack.rob_during(2, |stack| unsafe { stack.split.stop_fencing_if(|_| true) });
     });
 }
 

@@ -115,3 +115,28 @@ fn outside_job_against_inline_work() {
         });
     });
 }
+
+/// One worker gives way to two outside jobs and sorts them, while the other runs out of work. The first job holds
+/// its worker until the second has run.
+#[test]
+fn sorting_against_going_to_sleep() {
+    check(1, &["both jobs ran"], || {
+        let runtime = asleep(workers(2));
+        let [both_busy, submitted, second_ran] = [(); 3].map(|()| Arc::new(Gate::default()));
+        let (outside, hold, open) = (runtime.handle(), second_ran.clone(), second_ran);
+        let jobs = runtime.run(async |cx| {
+            cx.spawn(async {
+                both_busy.open();
+                submitted.wait();
+            });
+            both_busy.wait();
+            let jobs =
+                [outside.submit(async move { hold.wait() }), outside.submit(async move { last_step(&open) })];
+            submitted.open();
+            loom::explore();
+            jobs
+        });
+        jobs.into_iter().for_each(|job| block_on(job).0.unwrap());
+        saw("both jobs ran");
+    });
+}

@@ -17,10 +17,10 @@ impl Parker {
         *woken.unwrap_or_else(PoisonError::into_inner) = false;
     }
 
-    /// Like `park`, for at most `limit`.
-    pub(crate) fn park_for(&self, limit: Duration) {
+    /// Like `park`, for at most `limit`. Says whether it was unparked.
+    pub(crate) fn park_for(&self, limit: Duration) -> bool {
         let woken = self.given.wait_timeout_while(self.token.lock(), limit, |token| !*token);
-        *woken.unwrap_or_else(PoisonError::into_inner).0 = false;
+        std::mem::take(&mut woken.unwrap_or_else(PoisonError::into_inner).0)
     }
 
     pub(crate) fn unpark(&self) {

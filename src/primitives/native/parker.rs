@@ -20,13 +20,13 @@ impl Parker {
         }
     }
 
-    /// Like `park`, for at most `limit`.
-    pub(crate) fn park_for(&self, limit: std::time::Duration) {
+    /// Like `park`, for at most `limit`. Says whether it was unparked.
+    pub(crate) fn park_for(&self, limit: std::time::Duration) -> bool {
         event_listener::listener!(self.event => listener);
         if !self.token.load(Ordering::SeqCst) {
             listener.wait_timeout(limit);
         }
-        self.token.swap(false, Ordering::SeqCst);
+        self.token.swap(false, Ordering::SeqCst)
     }
 
     pub(crate) fn unpark(&self) {

@@ -45,7 +45,7 @@ impl<T> Stealer<T> {
         self.0.len()
     }
 
-    fn steal(&self) -> Option<T> {
+    pub(crate) fn steal(&self) -> Option<T> {
         if self.is_empty() { None } else { settle(|| self.0.steal()) }
     }
 

@@ -36,15 +36,7 @@ thread_local!(static SWEEPER: Sweeper = Sweeper(Arena::lease()));
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        give_back();
-    }
-}
-
-/// Empties this thread's lists. Each of their frames may be all that keeps a chunk.
-pub(in crate::raw) fn give_back() {
-    for list in &Current::get().frames.0 {
-        list.release(usize::MAX);
-        list.frees_left.set(0);
+        Current::get().frames.give_back();
     }
 }
 
@@ -142,6 +134,18 @@ impl FreeList {
 impl Cache {
     pub(in crate::raw) const fn new() -> Cache {
         Cache([const { FreeList { head: Cell::new(None), frees_left: Cell::new(0) } }; CLASSES])
+    }
+
+    pub(in crate::raw) fn is_empty(&self) -> bool {
+        self.0.iter().all(|list| list.head.get().is_none())
+    }
+
+    /// Empties the lists. Each of their frames may be all that keeps a chunk.
+    pub(in crate::raw) fn give_back(&self) {
+        for list in &self.0 {
+            list.release(usize::MAX);
+            list.frees_left.set(0);
+        }
     }
 
     #[inline(always)]
@@ -304,7 +308,7 @@ mod tests {
         // SAFETY: each came from `allocate` with this class.
         allocate_many(100, 3).into_iter().for_each(|frame| unsafe { Current::get().frames.free(frame, 3) });
         assert!(listed(3).len() >= 100);
-        give_back();
-        assert_eq!(listed(3), []);
+        Current::get().frames.give_back();
+        assert!(Current::get().frames.is_empty());
     }
 }

@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 const EVERYWHERE: u64 = 0;
 
 /// Tells jobs apart: it is the same for a root scope and all below it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct JobId(u64);
 
 /// What the scopes of one region have in common. The scope that began the region owns it.

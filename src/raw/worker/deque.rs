@@ -8,23 +8,32 @@
 //! `bottom`. With a full fence between the two steps on each side, one of them sees the other. The thief supplies
 //! both fences through the system, or where it cannot, the owner fences for itself.
 //!
-//! Model: `thief_against_owner_of_a_queue`.
+//! The system's fence interrupts every running thread, and an owner with one long leaf tends to have more. So after it
+//! the owner fences for itself too, and further force is free. It stops once it pops so often that this would show.
+//!
+//! Models: `thief_against_owner_of_a_queue`, `thief_against_the_end_of_fencing`.
 
 use crate::primitives::atomic::{AtomicPtr, AtomicUsize, Ordering::*, fence};
 use crate::primitives::{CORE_LOOM, Mutex, MutexGuard, Padded, system};
 use crate::raw::task::{Header, Task};
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::compiler_fence;
+use std::time::{Duration, Instant};
 
 /// The index of the first entry. The slot below stays empty, so that `bottom - 1` is always a slot.
 pub(super) const BASE: usize = 1;
 
 const INITIAL_SLOTS: usize = if CORE_LOOM { 3 } else { 256 };
 
-/// Says that the owner fences for itself. Only the owner sets it, and nobody clears it. It makes every entry look
-/// public to `pop_private`, so that the fence can be in `reclaim`.
+/// Says that the owner fences for itself. It changes under the lock, and only the owner clears it. It makes every
+/// entry look public to `pop_private`, so that the fence can be in `reclaim`.
 const OWNER_FENCES: usize = 1 << (usize::BITS - 1);
+
+/// An owner stops fencing once it pops this often in this time. Slower pops hide the cost of a fence, and quicker
+/// ones come with pushes, which answer a thief before it turns to force.
+const QUICK_POPS: u32 = 64;
+const QUICK_POPS_WITHIN: Duration = Duration::from_micros(500);
 
 type Slots = Box<[AtomicPtr<Header>]>;
 
@@ -36,22 +45,25 @@ pub(in crate::raw) struct SplitDeque {
     split: AtomicUsize,
     /// Replaced by the owner under the lock, and read by others only under it.
     slots: UnsafeCell<Slots>,
+    /// Pops that came to `reclaim`, for the owner alone.
+    slow_pops: Cell<u32>,
     thieves: Padded<Thieves>,
 }
 
 struct Thieves {
-    lock: Mutex<()>,
+    /// If the owner fences only for a while, it guards the time from which its pops are being counted.
+    lock: Mutex<Option<Instant>>,
     /// Written under the lock.
     top: AtomicUsize,
 }
 
-// SAFETY: `slots` is shared as its comment says, and everything else is atomic.
+// SAFETY: `slots` and `slow_pops` are shared as their comments say, and everything else is atomic.
 unsafe impl Sync for SplitDeque {}
 
 /// A thief's access to the public entries.
 pub(in crate::raw) struct StealGuard<'a> {
     queue: &'a SplitDeque,
-    _lock: MutexGuard<'a, ()>,
+    lock: MutexGuard<'a, Option<Instant>>,
 }
 
 /// The system would not fence the owner, which must be asked to fence for itself.
@@ -64,7 +76,8 @@ impl SplitDeque {
             bottom: AtomicUsize::new(BASE),
             split: AtomicUsize::new(if owner_fences { BASE | OWNER_FENCES } else { BASE }),
             slots: UnsafeCell::new(empty_slots(BASE)),
-            thieves: Padded(Thieves { lock: Mutex::new(()), top: AtomicUsize::new(BASE) }),
+            slow_pops: Cell::new(0),
+            thieves: Padded(Thieves { lock: Mutex::new(None), top: AtomicUsize::new(BASE) }),
         }
     }
 
@@ -104,9 +117,28 @@ impl SplitDeque {
         self.split.store(split | self.split.load(Relaxed) & OWNER_FENCES, Release);
     }
 
+    /// Makes the owner fence for itself from now on.
+    ///
+    /// # Safety
+    /// The caller is the owner.
     pub(super) unsafe fn start_fencing(&self) {
-        let _lock = self.thieves.lock.lock();
+        let mut counted_from = self.thieves.lock.lock();
+        *counted_from = None;
         self.split.store(self.split() | OWNER_FENCES, Release);
+    }
+
+    /// Stops fencing if `should_stop` says so, which may restart the count.
+    ///
+    /// # Safety
+    /// The caller is the owner.
+    #[cold]
+    pub(super) unsafe fn stop_fencing_if(&self, should_stop: impl FnOnce(&mut Option<Instant>) -> bool) {
+        // A thief that has seen the flag relies on it for as long as it holds the lock.
+        let mut counted_from = self.thieves.lock.lock();
+        if should_stop(&mut counted_from) {
+            *counted_from = None;
+            self.split.store(self.split(), Release);
+        }
     }
 
     #[inline(always)]
@@ -151,6 +183,11 @@ impl SplitDeque {
     #[cold]
     #[inline(never)]
     pub(super) unsafe fn reclaim(&self, index: usize, empty_at: usize) -> bool {
+        self.slow_pops.set(self.slow_pops.get().wrapping_add(1));
+        if self.slow_pops.get().is_multiple_of(QUICK_POPS) {
+            // SAFETY: our caller is the owner.
+            unsafe { self.stop_fencing_if(were_pops_quick) };
+        }
         fence(SeqCst);
         if index >= self.split() {
             return true;
@@ -253,7 +290,7 @@ impl SplitDeque {
 
     /// Locks the public entries.
     pub(in crate::raw) fn lock_public(&self) -> StealGuard<'_> {
-        StealGuard { queue: self, _lock: self.thieves.lock.lock() }
+        StealGuard { queue: self, lock: self.thieves.lock.lock() }
     }
 }
 
@@ -263,7 +300,7 @@ impl StealGuard<'_> {
     }
 
     /// Makes the older half of the private entries public, without the owner's help.
-    pub(super) fn force(&self) -> Result<(), FenceRefused> {
+    pub(super) fn force(&mut self) -> Result<(), FenceRefused> {
         let queue = self.queue;
         let (split, bottom) = (queue.split(), queue.bottom());
         if bottom <= split {
@@ -271,11 +308,15 @@ impl StealGuard<'_> {
         }
         let wanted = older_half(split, bottom);
         let owner_fences = queue.owner_fences();
-        queue.set_split(wanted);
+        // Once the system has fenced the owner, each of its pops sees the flag.
+        queue.split.store(wanted | OWNER_FENCES, Release);
         fence(SeqCst);
-        if !owner_fences && !system::fence_every_thread() {
-            queue.set_split(split);
-            return Err(FenceRefused);
+        if !owner_fences {
+            if !system::fence_every_thread() {
+                queue.split.store(split, Release);
+                return Err(FenceRefused);
+            }
+            *self.lock = Some(Instant::now());
         }
         // A pop before the fences shows in `bottom`. One after them sees `wanted`, and waits for the lock.
         queue.set_split(queue.bottom.load(Acquire).clamp(split, wanted));
@@ -299,6 +340,14 @@ impl StealGuard<'_> {
         self.queue.thieves.top.store(top + 1, Release);
         Some(taken)
     }
+}
+
+/// Says whether the last `QUICK_POPS` were, and starts to time the next. False for an owner that fences for good.
+fn were_pops_quick(counted_from: &mut Option<Instant>) -> bool {
+    counted_from.as_mut().is_some_and(|from| {
+        let now = Instant::now();
+        now - std::mem::replace(from, now) < QUICK_POPS_WITHIN
+    })
 }
 
 fn older_half(from: usize, to: usize) -> usize {

@@ -6,8 +6,8 @@ use super::local::Local;
 use super::remote::Remote;
 use crate::primitives::queue::Deque;
 use crate::raw::task::{AfterPoll, Runnable};
-use crate::raw::{Arrival, PoolId, Scheduler};
-use std::cell::RefCell;
+use crate::raw::{Arrival, JobId, PoolId, Scheduler};
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 /// Which tasks a worker keeps in queues of its own. The rest go to the scheduler.
@@ -21,6 +21,9 @@ pub(crate) struct Routing {
 pub(crate) struct Worker {
     /// Tasks that this worker woke, oldest first. Apart from the fresh ones, so that inline work cannot bury them.
     pub(in crate::raw) woken: Deque<Runnable>,
+    /// The job of the last of them, and whether one has followed another job's since the scheduler last asked.
+    last_woken_job: Cell<Option<JobId>>,
+    pub(super) woke_several_jobs: Cell<bool>,
     pub(in crate::raw) remote: Arc<Remote>,
     routing: Routing,
     pub(in crate::raw) fork_rule: ForkRule,
@@ -49,6 +52,8 @@ impl Worker {
         Worker {
             remote: Arc::new(Remote::new(index, woken.stealer(), self_fence)),
             woken,
+            last_woken_job: Cell::new(None),
+            woke_several_jobs: Cell::new(false),
             routing,
             fork_rule,
             fork_history: ForkHistory::default(),
@@ -113,6 +118,10 @@ impl Worker {
 
     pub(in crate::raw) fn push_woken(&self, task: Runnable, urgent: bool) {
         if self.routing.keeps_woken {
+            if self.last_woken_job.get() != Some(task.job()) {
+                self.woke_several_jobs.set(self.woke_several_jobs.get() || self.woken.len() > 0);
+                self.last_woken_job.set(Some(task.job()));
+            }
             self.woken.push(task);
             self.local().announce();
         } else {

@@ -15,7 +15,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
 const WANTED: u8 = 1;
 /// Inline work must unwind, so that the worker's loop can look around.
 const GIVE_WAY: u8 = 2;
-/// Others cannot fence this thread from outside, so it must fence by itself. Never cleared.
+/// Others cannot fence this thread from outside, so it must start to fence its own pops. In a model the request
+/// stands, and makes it fence after each push too.
 const SELF_FENCE: u8 = 4;
 
 /// The most tasks that a thief takes beyond the first.
@@ -59,7 +60,7 @@ impl Remote {
             spawned_shift: AtomicUsize::new(0),
             helping: Padded(Helping::new(index)),
             woken,
-            requests: Padded(AtomicU8::new(if self_fence { SELF_FENCE } else { 0 })),
+            requests: Padded(AtomicU8::new(if CORE_LOOM && self_fence { SELF_FENCE } else { 0 })),
             forked: AtomicPtr::new(ptr::null_mut()),
             counters: Counters::default(),
             thieves: Padded::default(),
@@ -71,12 +72,16 @@ impl Remote {
     }
 
     pub(in crate::raw) fn has_tasks(&self) -> bool {
-        self.fresh.len() > 0 || !self.woken.is_empty()
+        self.fresh.len() > 0 || self.has_woken()
     }
 
-    /// Whether the owner fences for itself, so that a sleeper need not fence it through the system.
-    pub(crate) fn fences_itself(&self) -> bool {
-        self.offered.owner_fences()
+    pub(crate) fn has_woken(&self) -> bool {
+        !self.woken.is_empty()
+    }
+
+    /// Takes the tasks that are in the woken queue now. Any thread may.
+    pub(crate) fn take_woken(&self) -> impl Iterator<Item = Runnable> {
+        (0..self.woken.len()).map_while(|_| self.woken.steal())
     }
 
     /// Takes the oldest fresh task, and from a long queue passes some more to `spare`. With `force`, it does not
@@ -128,12 +133,12 @@ impl Remote {
             return None;
         }
         if !(queue.has_public() || force || queue.owner_fences()) {
-            if self.requests.load(Relaxed) & WANTED == 0 {
+            if !self.is_work_wanted() {
                 self.want_work();
             }
             return None;
         }
-        let guard = queue.lock_public();
+        let mut guard = queue.lock_public();
         if guard.len() == 0
             && let Err(FenceRefused) = guard.force()
         {
@@ -148,11 +153,15 @@ impl Remote {
         self.requests.fetch_or(WANTED, Release);
     }
 
+    pub(crate) fn is_work_wanted(&self) -> bool {
+        self.requests.load(Relaxed) & WANTED != 0
+    }
+
     pub(crate) fn ask_to_give_way(&self) {
         self.requests.fetch_or(GIVE_WAY, Release);
     }
 
-    pub(crate) fn require_self_fence(&self) {
+    fn require_self_fence(&self) {
         self.requests.fetch_or(SELF_FENCE, Relaxed);
     }
 
@@ -169,7 +178,7 @@ impl Remote {
 
     /// For the owner, after publishing work: whether anybody has asked for anything.
     ///
-    /// This is the cheap half of the handshake in `scheduler::idle`. The sleeper supplies the fence.
+    /// This is the cheap half of the handshake in `scheduler::idle`. It says there why no fence is needed.
     #[inline(always)]
     pub(in crate::raw) fn has_requests(&self) -> bool {
         compiler_fence(SeqCst);
@@ -187,17 +196,17 @@ impl Remote {
     #[inline]
     pub(super) unsafe fn take_wanted(&self) -> bool {
         if self.requests.load(Relaxed) & SELF_FENCE != 0 {
-            if !self.fences_itself() {
+            if CORE_LOOM {
+                fence(SeqCst);
+            } else {
+                self.requests.fetch_and(!SELF_FENCE, Relaxed);
                 // SAFETY: the caller is the owner.
-                unsafe {
-                    self.fresh.start_fencing();
-                    self.spawned.start_fencing();
-                    self.offered.start_fencing();
-                }
+                [&self.fresh, &self.offered, &self.spawned]
+                    .into_iter()
+                    .for_each(|deque| unsafe { deque.start_fencing() });
             }
-            fence(SeqCst);
         }
-        self.requests.load(Relaxed) & WANTED != 0 && self.requests.fetch_and(!WANTED, Acquire) & WANTED != 0
+        self.is_work_wanted() && self.requests.fetch_and(!WANTED, Acquire) & WANTED != 0
     }
 
     /// For the owner, with the slot empty.

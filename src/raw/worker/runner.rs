@@ -257,6 +257,21 @@ impl Runner {
         self.worker().map_or(0, |worker| worker.remote.fresh.len())
     }
 
+    /// How many woken tasks this worker has queued.
+    pub(crate) fn woken(&self) -> usize {
+        self.worker().map_or(0, |worker| worker.woken.len())
+    }
+
+    /// How many tasks it has ever taken from that queue.
+    pub(crate) fn resumed(&self) -> u64 {
+        self.worker().map_or(0, |worker| worker.remote.counters.resumed.get())
+    }
+
+    /// Whether it has queued a woken task behind another job's since the last call.
+    pub(crate) fn take_woke_several_jobs(&self) -> bool {
+        self.worker().is_some_and(|worker| worker.woke_several_jobs.take())
+    }
+
     /// Takes the oldest work of another remote. Without `force`, it only asks for what is not public yet.
     pub(crate) fn steal(&mut self, victim: &Remote, force: bool) -> Option<Runnable> {
         let mut spare = std::mem::take(&mut self.spare);
@@ -275,6 +290,15 @@ impl Runner {
         });
         self.spare = spare;
         task
+    }
+
+    pub(crate) fn has_free_frames(&self) -> bool {
+        !self.current.frames.is_empty()
+    }
+
+    /// Returns this thread's free frames to their chunks, and so the empty chunks to the allocator.
+    pub(crate) fn give_back_frames(&self) {
+        self.current.frames.give_back();
     }
 
     /// Gives back the memory of a queue that was long.
