@@ -38,7 +38,7 @@ pub(crate) struct Pool {
     pub(super) stopped: AtomicBool,
     pub(super) blocking: Option<Blocking>,
     pub(super) threads: Threads,
-    /// Counts for threads that have no remote.
+    /// Counts for threads that have no worker.
     outside_tasks: Padded<AtomicU64>,
     pub(super) workerless_suspensions: AtomicU64,
 }
@@ -113,7 +113,7 @@ impl Place {
 }
 
 impl Pool {
-    /// A pool with no thread yet, and a worker for each worker.
+    /// A pool with no thread yet, and the workers that its threads are to take.
     pub(super) fn new(config: Config) -> (Pool, Vec<Worker>) {
         let place_of = |worker: usize| worker * config.places / config.workers;
         let mut sizes = vec![0; config.places];

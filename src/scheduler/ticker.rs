@@ -13,8 +13,8 @@ use std::time::Duration;
 /// How long inline work may go on before its worker looks around.
 const TICK: Duration = Duration::from_millis(1);
 
-/// While every worker is in a long leaf, or has no core, ticks go unanswered. After this many the ticker slows down,
-/// by a tick for each as many again.
+/// While every worker is in a long leaf, or has no core, ticks go unanswered. The period grows by one `TICK` for
+/// every so many of those in a row, up to `SLOWEST_TICK`.
 const UNANSWERED_TICKS: u32 = 8;
 const SLOWEST_TICK: Duration = Duration::from_millis(32);
 

@@ -37,7 +37,8 @@ const QUICK_POPS_WITHIN: Duration = Duration::from_micros(500);
 
 type Slots = Box<[AtomicPtr<Header>]>;
 
-/// The calls that are marked unsafe are for one thread at a time, its owner.
+/// The *owner* in the contracts below is the one thread that pushes and pops. The role may pass to another thread,
+/// with a synchronisation between them.
 #[repr(C)]
 pub(in crate::raw) struct SplitDeque {
     bottom: AtomicUsize,
@@ -112,12 +113,12 @@ impl SplitDeque {
         self.split.load(Relaxed) & !OWNER_FENCES
     }
 
-    /// The caller holds the lock.
+    /// Moves the border between public and private entries. The caller holds the lock.
     fn set_split(&self, split: usize) {
         self.split.store(split | self.split.load(Relaxed) & OWNER_FENCES, Release);
     }
 
-    /// Makes the owner fence for itself from now on.
+    /// From now on every pop takes the slow path, which has the owner's own fence.
     ///
     /// # Safety
     /// The caller is the owner.
@@ -141,36 +142,55 @@ impl SplitDeque {
         }
     }
 
+    /// # Safety
+    /// The caller is the owner or holds the lock, and does not keep the slice across `make_room`.
     #[inline(always)]
     unsafe fn slots(&self) -> &[AtomicPtr<Header>] {
         // SAFETY: the caller is the owner or holds the lock, so nobody replaces them.
         unsafe { &*self.slots.get() }
     }
 
-    /// The entry at `index`, which may have been taken. The pointer is only as good as the caller knows.
+    /// The entry at `index`. A thief may have taken it and freed its task, so the caller must win it before a
+    /// dereference.
+    ///
+    /// # Safety
+    /// The caller is the owner and `index` is below `bottom`, or it holds the lock and `index` is below `split`.
     #[inline(always)]
     pub(super) unsafe fn entry(&self, index: usize) -> *mut Header {
-        // SAFETY: for the owner or under the lock, with `index` below `bottom` or `split`, so within the slots.
+        // SAFETY: the caller may read the slots, and `bottom` and `split` never pass their end.
         unsafe { self.slots().get_unchecked(index) }.load(Relaxed)
     }
 
     /// Whether a push at `index`, the bottom, would fit.
+    ///
+    /// # Safety
+    /// The caller is the owner.
     #[inline(always)]
     pub(super) unsafe fn has_room(&self, index: usize) -> bool {
-        // SAFETY: for the owner.
+        // SAFETY: the caller is the owner.
         index < unsafe { self.slots() }.len()
     }
 
-    /// Pushes at `index`, the bottom, for which there is room.
+    /// Pushes a private entry. The Release store of `bottom` hands the task's frame to any thief that later forces
+    /// it.
+    ///
+    /// # Safety
+    /// The caller is the owner, `index` is the bottom, and `has_room(index)` holds.
     #[inline(always)]
     pub(super) unsafe fn push_at(&self, index: usize, task: Task) {
-        // SAFETY: for the owner, who checked `has_room`.
+        // SAFETY: the caller is the owner, and has checked that `index` is within the slots.
         unsafe { self.slots().get_unchecked(index) }.store(task.0.as_ptr(), Relaxed);
         self.bottom.store(index + 1, Release);
     }
 
-    /// Lowers the bottom to `index`. True if that entry was surely private, and so is now the owner's.
-    /// Otherwise the caller must settle the matter with `reclaim`.
+    /// Lowers the bottom to `index`. True if that entry was surely private, and so is now the owner's. Otherwise
+    /// the caller must settle the matter under the lock, as `reclaim` does.
+    ///
+    /// The compiler fence only keeps the store before the load in the program. The processor may still swap them,
+    /// which a forcing thief rules out by fencing this thread from outside.
+    ///
+    /// # Safety
+    /// The caller is the owner, and `index` is that of an entry which it pushed and has not popped.
     #[inline(always)]
     pub(super) unsafe fn pop_private(&self, index: usize) -> bool {
         self.bottom.store(index, Release);
@@ -178,8 +198,11 @@ impl SplitDeque {
         index >= self.split.load(Relaxed)
     }
 
-    /// After `pop_private` failed: true if no thief took the entry. If one did, that thief has finished with the
-    /// lock, and the stack is empty with its bottom at `empty_at`.
+    /// Settles the race for an entry that may be public: true if no thief took it. If one did, that thief has
+    /// finished with the lock, and the deque is empty with its bottom at `empty_at`.
+    ///
+    /// # Safety
+    /// The caller is the owner, `pop_private(index)` has just failed, and `empty_at` is in `BASE..=index`.
     #[cold]
     #[inline(never)]
     pub(super) unsafe fn reclaim(&self, index: usize, empty_at: usize) -> bool {
@@ -207,10 +230,13 @@ impl SplitDeque {
 
     /// Takes `task` out if it is among the newest `reach` entries, and reverses those above it: whoever wants them
     /// in the order that they were pushed then finds each on top. Thieves may miss them meanwhile.
+    ///
+    /// # Safety
+    /// The caller is the owner.
     #[inline]
     pub(in crate::raw) unsafe fn remove(&self, task: Task, reach: usize) -> bool {
         let bottom = self.bottom();
-        // SAFETY: for the owner, with every index below the bottom.
+        // SAFETY: the caller is the owner, and every index is below the bottom.
         unsafe {
             let mut newest = bottom.saturating_sub(reach).max(BASE)..bottom;
             let Some(index) = newest.rfind(|&index| self.entry(index) == task.0.as_ptr()) else {
@@ -237,6 +263,9 @@ impl SplitDeque {
     }
 
     /// Makes the older half of the private entries public, or all of them.
+    ///
+    /// # Safety
+    /// The caller is the owner.
     pub(super) unsafe fn publish(&self, all: bool) {
         if self.bottom() > self.split() {
             let _lock = self.thieves.lock.lock();
@@ -247,6 +276,9 @@ impl SplitDeque {
 
     /// Leaves room for at least as many entries again. With `compact`, the entries move down over those that were
     /// taken, and the slots may shrink.
+    ///
+    /// # Safety
+    /// The caller is the owner. With `compact`, it uses no index that it got before this call.
     #[cold]
     pub(super) unsafe fn make_room(&self, compact: bool) {
         let _lock = self.thieves.lock.lock();
@@ -254,7 +286,7 @@ impl SplitDeque {
         let shift = if compact { top - BASE } else { 0 };
         let slots = empty_slots((2 * (bottom - shift)).max(INITIAL_SLOTS));
         for index in BASE + shift..bottom {
-            // SAFETY: for the owner, and `index` is below the bottom.
+            // SAFETY: the caller is the owner, and `index` is below the bottom.
             slots[index - shift].store(unsafe { self.entry(index) }, Relaxed);
         }
         // SAFETY: we are the owner and hold the lock, so nobody else is reading them.
@@ -266,9 +298,12 @@ impl SplitDeque {
 
     /// Moves the entries for which `sinks` holds to the old end, keeping the order within each group.
     /// No thief can take an entry while `sinks` looks at it.
+    ///
+    /// # Safety
+    /// The caller is the owner, and keeps no entry's index.
     pub(super) unsafe fn sink(&self, sinks: impl Fn(Task) -> bool) {
         let _lock = self.thieves.lock.lock();
-        // SAFETY: for the owner.
+        // SAFETY: the caller is the owner.
         let slots = &unsafe { self.slots() }[self.top()..self.bottom()];
         let entries = slots.iter().filter_map(|slot| NonNull::new(slot.load(Relaxed))).map(Task);
         let (lower, upper): (Vec<Task>, Vec<Task>) = entries.partition(|&task| sinks(task));
@@ -279,8 +314,11 @@ impl SplitDeque {
     }
 
     /// Gives back the memory of a stack that was long and is now short.
+    ///
+    /// # Safety
+    /// The caller is the owner, and keeps no entry's index.
     pub(super) unsafe fn shrink(&self) {
-        // SAFETY: for the owner.
+        // SAFETY: the caller is the owner, and lets the entries move.
         unsafe {
             if self.slots().len() > 16 * INITIAL_SLOTS.max(self.len()) {
                 self.make_room(true);

@@ -318,7 +318,7 @@ unsafe fn reclaim_branch(index: usize) -> bool {
 #[cold]
 #[inline(never)]
 fn push_slowly(task: Runnable) {
-    Current::get().worker().expect("a remote is installed with its worker").push_without_room(task);
+    Current::get().worker().expect("a `Remote` is installed only with its worker").push_without_room(task);
 }
 
 /// Answers whoever asked this worker for something. Returns whether inline work may go on.

@@ -1,4 +1,5 @@
-//! The side of a worker that only its own thread touches: the near ends of its queues.
+//! The side of a worker that only its own thread touches, and where a task goes when it is started, woken or polled
+//! again.
 
 use super::current::Current;
 use super::fork_rule::{ForkHistory, ForkRule};
@@ -17,7 +18,8 @@ pub(crate) struct Routing {
     pub(crate) keeps_woken: bool,
 }
 
-/// A worker's place in the pool. One thread at a time sits in it, through a `Runner`.
+/// One worker's private state. One thread at a time has it, through a `Runner`. In a blocking pool it passes to a
+/// spare thread when its task waits.
 pub(crate) struct Worker {
     /// Tasks that this worker woke, oldest first. Apart from the fresh ones, so that inline work cannot bury them.
     pub(in crate::raw) woken: Deque<Runnable>,
@@ -30,7 +32,7 @@ pub(crate) struct Worker {
     pub(super) fork_history: ForkHistory,
     /// The continuations of forks that ran in place and are now returning, innermost first.
     pub(in crate::raw) unwound: RefCell<Vec<Runnable>>,
-    /// Set while a thread sits here, so that a pool can own vacant workers without a cycle.
+    /// `Some` only while a thread has the worker, so that a pool can own vacant workers without a cycle of `Arc`s.
     pub(in crate::raw) scheduler: Option<Arc<dyn Scheduler>>,
     pub(in crate::raw) pool: PoolId,
     pub(in crate::raw) index: usize,
@@ -83,7 +85,7 @@ impl Worker {
     }
 
     pub(in crate::raw) fn scheduler(&self) -> &dyn Scheduler {
-        self.scheduler.as_deref().expect("a seat is used only through its runner")
+        self.scheduler.as_deref().expect("a worker is used only through its runner")
     }
 
     #[inline(always)]
@@ -97,7 +99,9 @@ impl Worker {
         self.local().push(task);
     }
 
-    /// A worker that keeps no new tasks never has room for one, which spares the others a check.
+    /// Follows a push that found the deque full, and grows it. Under work-sharing the deque is never given any
+    /// room, so every push comes here and goes to the shared queue. The fast path thus needs no branch on the
+    /// policy.
     pub(super) fn push_without_room(&self, task: Runnable) {
         if self.routing.keeps_new {
             // SAFETY: we are the owner.
@@ -135,6 +139,7 @@ impl Worker {
         self.scheduler().schedule(task, self.place, why);
     }
 
+    /// If a thief has asked for work, publishes the older half of each deque and wakes an idle worker.
     pub(super) fn answer_thieves(&self) {
         // SAFETY: we are the owner.
         if unsafe { self.remote.take_wanted() } {

@@ -26,6 +26,7 @@ const MAX_BATCH: usize = 128;
 /// interrupts every running thread.
 pub(crate) const ATTEMPTS_PER_FORCE: u64 = if CORE_LOOM || cfg!(miri) { 1 } else { 8 };
 
+/// Thieves take from its three queues, and leave requests in one byte that the owner reads after each push.
 pub(crate) struct Remote {
     /// New tasks and continuations.
     pub(in crate::raw) fresh: SplitDeque,
@@ -46,8 +47,10 @@ pub(crate) struct Remote {
 
 #[derive(Default)]
 pub(in crate::raw) struct StealHistory {
-    /// How often they took something from here.
+    /// How often thieves have taken something from this worker.
     pub(super) times_stolen_from: AtomicU64,
+    /// `Counters::resumed` as a thief last saw it. If that has not moved since, the worker is busy with one long
+    /// poll.
     resumed_at_last_look: AtomicU64,
 }
 
@@ -124,6 +127,8 @@ impl Remote {
         }
     }
 
+    /// Locks `queue` if it has public entries or may be forced. Otherwise it asks the owner to publish some.
+    /// Forcing is always allowed where the owner fences for itself, since it then needs no system call.
     pub(in crate::raw) fn lock_for_steal<'a>(
         &self,
         queue: &'a SplitDeque,
@@ -192,7 +197,11 @@ impl Remote {
         self.requests.load(Relaxed) & !GIVE_WAY != 0
     }
 
-    /// For the owner, after `has_requests`: clears a request to hear of work.
+    /// Clears a request to hear of work, and returns whether there was one. An owner that has been told to fence
+    /// for itself does so first, since the sleeper could not do it from outside.
+    ///
+    /// # Safety
+    /// This thread has the worker.
     #[inline]
     pub(super) unsafe fn take_wanted(&self) -> bool {
         if self.requests.load(Relaxed) & SELF_FENCE != 0 {
@@ -209,7 +218,8 @@ impl Remote {
         self.is_work_wanted() && self.requests.fetch_and(!WANTED, Acquire) & WANTED != 0
     }
 
-    /// For the owner, with the slot empty.
+    /// Leaves the child of a work-first fork for the worker's loop. Only the owner calls it, and only with the slot
+    /// empty.
     #[inline]
     pub(in crate::raw) fn set_forked(&self, child: Runnable) {
         self.forked.store(child.task().0.as_ptr(), Release);

@@ -1,4 +1,8 @@
-//! The core's face for a worker's loop: take a task, run it, leave its scope.
+//! What a worker's loop calls to take a task and run it. The scheduler chooses; this keeps the core's rules.
+//!
+//! Between tasks the thread stays in the last one's scope and keeps that one's unit as a credit, so a run of
+//! sibling tasks does not touch the shared count. Those credits keep the scope open. So it leaves as soon as they
+//! are all that is left, before it runs a task of another scope, and before it searches for work.
 
 use super::current::{Current, EnclosingJoins, stack_pointer};
 use super::queues::Worker;
@@ -89,7 +93,8 @@ impl Runner {
         self.end_turn(scope, id, ran)
     }
 
-    /// Whether the last task's scope has others, somewhere.
+    /// Whether the thread still has credits of the last task's scope, which it keeps only while that has other
+    /// units.
     #[inline(always)]
     pub(crate) fn is_in_a_scope(&self) -> bool {
         self.current.scope.get().is_some()
@@ -132,7 +137,7 @@ impl Runner {
         let current = Current::get();
         current.enclosing_joins.set(EnclosingJoins { task: Some(task.task()), from_depth: 0 });
         current.has_yielded.set(false);
-        // SAFETY: passed on.
+        // SAFETY: the task's scope is the current one, and `Anybody` needs no handle.
         unsafe { task.run(current, Poller::Anybody) }
     }
 
@@ -272,7 +277,7 @@ impl Runner {
         self.worker().is_some_and(|worker| worker.woke_several_jobs.take())
     }
 
-    /// Takes the oldest work of another remote. Without `force`, it only asks for what is not public yet.
+    /// Takes the oldest work of another worker. Without `force`, it only asks for what is not public yet.
     pub(crate) fn steal(&mut self, victim: &Remote, force: bool) -> Option<Runnable> {
         let mut spare = std::mem::take(&mut self.spare);
         let task = self.worker().filter(|worker| !ptr::eq(&*worker.remote, victim)).and_then(|worker| {
