@@ -238,3 +238,167 @@ fn outside_any_finish_a_tasks_panic_outranks_the_promise_that_it_broke() {
     };
     assert_eq!(watched("outside any runtime", || panic_message::<()>(call)), "cause");
 }
+
+#[test]
+fn a_result_whose_destructor_panics_beside_a_panic_aborts_nothing() {
+    fn bomb() -> impl Send {
+        common::OnDrop::new(|| fail("destructor"))
+    }
+    let programs: [fn(); 4] = [
+        || _ = join(bomb, || fail("first")),
+        || _ = join(|| fail("first"), bomb),
+        || {
+            let (uncalled, has_failed) = (bomb(), Gate::new());
+            let first = || {
+                let _open = common::OnDrop::new(|| has_failed.open());
+                panic!("first")
+            };
+            join(first, || (has_failed.block(), uncalled).1);
+        },
+        || {
+            _ = scope(|scope| {
+                scope.spawn(|_| fail("first"));
+                bomb()
+            })
+        },
+    ];
+    for program in programs {
+        // The destructor's panic goes to the enclosing finish, which may hear of it first.
+        let is_raised = |message: String| assert!(["first", "destructor"].contains(&&*message), "{message}");
+        each_runtime(|runtime| is_raised(panic_message(|| runtime.run(async |_| program()))));
+        assert_eq!(watched("outside any runtime", || panic_message(program)), "first");
+    }
+}
+
+/// Two thieves hold their workers, one inside the other's closure, until the owner has run what the second offers.
+#[test]
+fn a_waiting_call_runs_descendants_on_any_worker() {
+    each_policy(3, |runtime| {
+        runtime.run(async |_| {
+            let (all_taken, helped, owner) = (Gate::new(), Gate::new(), serrano::worker_index());
+            let descendant = |_: &Scope<'_>| {
+                assert_eq!(serrano::worker_index(), owner);
+                helped.open();
+            };
+            let second_thief = || {
+                scope(|scope| {
+                    scope.spawn(|scope| descendant(scope));
+                    all_taken.open();
+                    helped.block();
+                })
+            };
+            join(|| all_taken.block(), || join(|| helped.block(), second_thief));
+        })
+    });
+}
+
+#[test]
+fn an_inner_scope_does_not_run_an_outer_ones_closure_under_its_lock() {
+    let check = || {
+        let count = &Mutex::new(0);
+        scope(|outer| {
+            let _held = count.lock().unwrap();
+            scope(|inner| {
+                inner.spawn(|_| outer.spawn(|_| *count.lock().unwrap() += 1));
+                outer.spawn(|_| *count.lock().unwrap() += 1);
+            });
+        });
+        assert_eq!(*count.lock().unwrap(), 2);
+    };
+    each_policy(1, |runtime| runtime.run(async |_| check()));
+    watched("outside any runtime", check);
+}
+
+#[test]
+fn any_thread_may_spawn_in_a_scope() {
+    each_runtime(|runtime| {
+        let ran = &AtomicUsize::new(0);
+        runtime.run(async |_| {
+            scope(|scope| {
+                let spawn = || scope.spawn(|scope| scope.spawn(|_| _ = ran.fetch_add(1, SeqCst)));
+                std::thread::scope(|threads| _ = threads.spawn(spawn));
+                join(spawn, spawn);
+            })
+        });
+        assert_eq!(ran.load(SeqCst), 3);
+    });
+}
+
+#[test]
+fn a_stolen_closure_sees_its_owners_task_locals_and_no_others() {
+    static NAME: serrano::TaskLocal<u8> = serrano::TaskLocal::new();
+    each_parallel_runtime(|runtime| {
+        let seen = || {
+            let (meeting, spawned) = (Gate::after(2), Mutex::new(None));
+            let read = || {
+                meeting.meet();
+                NAME.try_with(|name| *name)
+            };
+            let joined = join(read, read);
+            let meeting = Gate::after(2);
+            scope(|scope| {
+                scope.spawn(|_| {
+                    meeting.meet();
+                    *spawned.lock().unwrap() = NAME.try_with(|name| *name);
+                });
+                meeting.meet();
+            });
+            [joined.0, joined.1, spawned.into_inner().unwrap()]
+        };
+        assert_eq!(runtime.run(|_| NAME.scope(7, async { seen() })), [Some(7); 3]);
+        assert_eq!(runtime.run(|_| async { seen() }), [None; 3]);
+    });
+}
+
+/// Runs `budget` steps in a seeded nest of joins, scopes and spawns. Each step counts in `steps` before the call of
+/// `outer` ends, and an inner scope checks that its own have when it returns.
+fn nest<'scope>(outer: &Scope<'scope>, seed: u64, budget: usize, steps: &'scope AtomicUsize) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    if budget <= 1 {
+        steps.fetch_add(budget, SeqCst);
+        return;
+    }
+    let (part, seeds) = (random.usize(1..budget), [random.u64(..), random.u64(..)]);
+    let (some, rest) = (
+        move |scope: &Scope<'scope>| nest(scope, seeds[0], part, steps),
+        move |scope: &Scope<'scope>| nest(scope, seeds[1], budget - part, steps),
+    );
+    match random.u8(..8) {
+        0 | 1 => _ = join(|| some(outer), || rest(outer)),
+        2 | 3 => {
+            outer.spawn(some);
+            rest(outer);
+        }
+        // Enough at once for the deque to grow and move while marks are in it.
+        4 if part < 1_000 => {
+            (0..part).for_each(|_| outer.spawn(|_| _ = steps.fetch_add(1, SeqCst)));
+            rest(outer);
+        }
+        _ => {
+            let inner_steps = AtomicUsize::new(0);
+            scope(|inner| {
+                inner.spawn(|inner| nest(inner, seeds[0], part, &inner_steps));
+                inner.spawn(|_| rest(outer));
+            });
+            assert_eq!(inner_steps.into_inner(), part);
+            steps.fetch_add(part, SeqCst);
+        }
+    }
+}
+
+#[test]
+fn random_nests_run_each_closure_once_before_its_scope_ends() {
+    let check = |seeds: std::ops::Range<u64>| {
+        for seed in seeds {
+            let (budget, steps) = (sized(3_000, 30), AtomicUsize::new(0));
+            scope(|scope| nest(scope, seed, budget, &steps));
+            assert_eq!(steps.into_inner(), budget, "seed {seed}");
+        }
+    };
+    let mut next = 0;
+    each_runtime(|runtime| {
+        next += 3;
+        runtime.run(async |_| check(next..next + 3));
+    });
+    watched("outside any runtime", || check(0..3));
+}

@@ -135,3 +135,44 @@ fn a_runtime_that_is_dropped_with_tasks_waiting_frees_them_and_itself() {
         assert!(!(0..50).all(grows));
     });
 }
+
+#[test]
+fn a_sync_join_that_is_not_stolen_allocates_nothing() {
+    fn leaves(depth: u32) -> u32 {
+        let (a, b) = if depth == 0 { (1, 0) } else { serrano::sync::join(|| leaves(depth - 1), || leaves(depth - 1)) };
+        a + b
+    }
+    in_own_process(&[("SERRANO_WORKERS", "1")], || {
+        serrano::run(async |_| {
+            leaves(1);
+            let before = ALLOCATOR.stats().allocations;
+            assert_eq!(leaves(14), 1 << 14);
+            // The harness's threads may allocate a little meanwhile.
+            assert!(ALLOCATOR.stats().allocations - before < 100);
+        })
+    });
+}
+
+#[test]
+fn sync_calls_that_ended_beside_a_held_pool_keep_no_memory() {
+    in_own_process(&[("SERRANO_WORKERS", "1")], || {
+        let (held, released) = (Gate::new(), Gate::new());
+        std::thread::scope(|threads| {
+            threads.spawn(|| {
+                serrano::run(async |_| {
+                    held.open();
+                    released.block();
+                })
+            });
+            held.block();
+            let before = live_bytes();
+            for _ in 0..20_000 {
+                serrano::sync::scope(|scope| scope.spawn(|_| ()));
+                serrano::sync::join(|| (), || ());
+            }
+            let growth = live_bytes().saturating_sub(before);
+            released.open();
+            assert!(growth < 40_000, "{growth} bytes");
+        });
+    });
+}

@@ -4,13 +4,15 @@ use crate::support::*;
 use serrano::{sync, worker_index};
 
 #[test]
-fn claim_of_a_held_join() {
+fn thief_against_owner_of_a_join() {
     check(1, &["the owner ran it", "a thief ran it"], || {
         on_a_worker(&asleep(workers(2)), async |_| {
             let (owner, written) = (worker_index(), Plain::default());
             written.bump();
             let second = || {
                 written.bump();
+                // The race for the closure is decided. The models with an outside owner vary what follows.
+                loom::skip_branch();
                 worker_index()
             };
             loom::stop_exploring();
@@ -23,7 +25,7 @@ fn claim_of_a_held_join() {
 
 /// The caller runs out of patience just as a worker gets to its call.
 #[test]
-fn claim_of_a_held_join_from_outside() {
+fn worker_against_an_outside_owner_of_a_join() {
     check(1, &["the caller ran it", "the worker ran it"], || {
         beside_the_pool(&asleep(workers(1)), |_| {
             let ran = [Plain::default(), Plain::default()];
@@ -90,7 +92,60 @@ fn waiting_owner_runs_a_descendant() {
 }
 
 #[test]
-fn runner_against_owner_of_a_held_scope() {
+fn thief_against_owner_of_a_scope() {
+    check(1, &["the owner ran both", "the thief ran one"], || {
+        on_a_worker(&asleep(workers(2)), async |_| {
+            let (owner, ran, stolen) = (worker_index(), [Plain::default(), Plain::default()], Tally::default());
+            let run = |index: usize| {
+                ran[index].bump();
+                if worker_index() != owner {
+                    stolen.bump();
+                    loom::skip_branch();
+                }
+            };
+            loom::stop_exploring();
+            sync::scope(|scope| {
+                scope.spawn(|_| run(0));
+                scope.spawn(|_| run(1));
+                let_the_thief_start();
+            });
+            assert_eq!(ran.each_ref().map(Plain::get), [1, 1]);
+            saw(if stolen.get() == 0 { "the owner ran both" } else { "the thief ran one" });
+        });
+    });
+}
+
+/// The only worker is inside the scope, and holds its thread until the owner has run what it posted there.
+#[test]
+fn post_against_a_sleeping_owner() {
+    check(2, &["the owner ran it"], || {
+        beside_the_pool(&asleep(workers(1)), |_| {
+            let (taken, done, written) = (Gate::default(), Gate::default(), Plain::default());
+            loom::stop_exploring();
+            sync::scope(|outer| {
+                outer.spawn(|outer| {
+                    taken.open();
+                    loom::explore();
+                    written.bump();
+                    // An inner scope posts the closures of an outer one.
+                    sync::scope(|_| {
+                        outer.spawn(|_| {
+                            written.bump();
+                            done.open();
+                        })
+                    });
+                    done.wait();
+                });
+                taken.wait();
+            });
+            assert_eq!(written.get(), 2);
+            saw("the owner ran it");
+        });
+    });
+}
+
+#[test]
+fn worker_against_an_outside_owner_of_a_scope() {
     check(2, &["the worker ran none", "the worker ran one", "the worker ran both"], || {
         beside_the_pool(&asleep(workers(1)), |_| {
             let (ran, on_the_worker) = ([Plain::default(), Plain::default()], Tally::default());

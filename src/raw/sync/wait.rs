@@ -1,17 +1,17 @@
 //! What a thread does while others run closures of its call.
 //!
 //! A worker steals descendants of the call, from whichever worker has them. The end of the call and a closure posted
-//! to it always wake the owner. Word of other descendants comes without a fence and can be missed, which only costs
-//! the rest of a nap.
+//! to it always wake the owner. For other descendants the owner asks, fences and looks again. A worker that queues one
+//! has no fence of its own, except in the models, so it can miss the request. That only costs the rest of a nap.
 //!
 //! Models: `waiting_owner_runs_a_descendant`, `post_against_a_sleeping_owner`.
 
 use super::call::Call;
 use super::help::Claim;
 use crate::primitives::CORE_LOOM;
+use crate::primitives::atomic::{Ordering::*, fence};
 use crate::raw::ops::AbortOnUnwind;
 use crate::raw::worker::{ATTEMPTS_PER_FORCE, Current, Local, Remote};
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 /// Rounds of looking before a worker sleeps, and before a thread does that could not help anyway.
@@ -43,6 +43,10 @@ pub(super) fn wait_for(call: &Call, posts: Posts) {
         if is_sleepy && !call.prepare_to_sleep() {
             break;
         }
+        // A helper that the next look misses must see that we are asleep.
+        if is_sleepy {
+            fence(SeqCst);
+        }
         let has_helped = match local {
             Some(local) => {
                 // Two pools whose workers all wait for each other would wait for ever.
@@ -57,7 +61,7 @@ pub(super) fn wait_for(call: &Call, posts: Posts) {
             (round, nap) = (0, FIRST_NAP);
         } else if !is_sleepy {
             pause(round);
-        } else if local.is_some() {
+        } else if local.is_some() && !CORE_LOOM {
             call.parker().park_for(nap);
             nap = LONGEST_NAP.min(2 * nap);
         } else {
@@ -107,6 +111,7 @@ fn find_descendant(
     let steal_from = |victim: &Remote| {
         if subscribe {
             victim.want_work();
+            fence(SeqCst);
         }
         let claim = (victim.steal_spawned(force, |other| other.descends_from(call))).or_else(|| {
             victim.steal_offered_closure(force, |outer| outer.is_some_and(|outer| outer.descends_from(call)))
