@@ -88,7 +88,7 @@ impl<M> Address<M> {
         async move {
             let (reply, answer) = reply::pair(site);
             self.send(request(reply)).await;
-            poll_fn(|cx| answer.poll(&self.post.beacons.actor, cx.waker())).await
+            poll_fn(|cx| answer.poll(&self.post.hook_slots.actor, cx.waker())).await
         }
     }
 
@@ -177,7 +177,7 @@ impl<M> Sending<'_, M> {
         };
         let (key, site) = (observe::key_of(self), Location::caller());
         observe::notice(|| match self.ticket {
-            Some(_) => Event::Wait { key, on: Awaited::Room(&post.beacons.actor), waker, site },
+            Some(_) => Event::Wait { key, on: Awaited::Room(&post.hook_slots.actor), waker, site },
             None => Event::StopWaiting { key },
         });
         if self.ticket.is_some() { Poll::Pending } else { Poll::Ready(()) }

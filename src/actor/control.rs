@@ -98,7 +98,7 @@ impl<M> Pause<M> {
 
 impl<M> Drop for Pause<M> {
     fn drop(&mut self) {
-        self.0.beacons.resumed.release(SyncKind::Actor);
+        self.0.hook_slots.resumed.release(SyncKind::Actor);
         let mut state = self.0.lock();
         state.pauses -= 1;
         self.0.rouse(state);

@@ -167,7 +167,7 @@ pub fn start_with<A: Actor + 'static>(inbox: Inbox<A::Message>, actor: A) -> Add
 
 /// The actor's task.
 async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &'static Location<'static>) {
-    me.receiver.beacons().note_start();
+    me.receiver.hook_slots().note_start();
     actor.on_start(&mut me).await;
     let mut in_a_row: u64 = 0;
     while !me.is_exiting {
@@ -179,9 +179,9 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
             // Every handler starts and ends here.
             Ok(Letter { message, stamp }) => {
                 me.receiver.note_resumption();
-                let handler = me.receiver.beacons().begin_handler(stamp, started_at);
+                let handler = me.receiver.hook_slots().begin_handler(stamp, started_at);
                 Within::new(&handler, || actor.handle(message, &mut me)).await;
-                me.receiver.beacons().end_handler(handler);
+                me.receiver.hook_slots().end_handler(handler);
             }
             Err(Deserted { stuck: None }) => me.exit(),
             // A cancelled sender's work is cut short, which is nobody's fault.
@@ -196,7 +196,7 @@ async fn live<A: Actor>(mut actor: A, mut me: Control<A::Message>, started_at: &
         }
     }
     me.receiver.note_resumption();
-    me.receiver.beacons().note_exit();
+    me.receiver.hook_slots().note_exit();
     drop(me);
     actor.on_exit().await;
 }

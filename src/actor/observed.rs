@@ -32,7 +32,7 @@ impl<M> Letter<M> {
 }
 
 #[derive(Default)]
-pub(super) struct Beacons {
+pub(super) struct HookSlots {
     /// The actor's lock, and whatever its task owes to others.
     pub(super) actor: HookSlot,
     /// The ends of its handlers, which come before its exit.
@@ -40,7 +40,7 @@ pub(super) struct Beacons {
     pub(super) resumed: HookSlot,
 }
 
-impl Beacons {
+impl HookSlots {
     /// For the actor's task, before anything else.
     #[inline(always)]
     pub(super) fn note_start(&self) {

@@ -12,7 +12,7 @@
 //!
 //! Models: `loom-tests/tests/models/mailboxes.rs`.
 
-use super::observed::{Beacons, Letter};
+use super::observed::{HookSlots, Letter};
 use crate::primitives::atomic::{AtomicU8, Ordering::Relaxed};
 use crate::primitives::{Mutex, MutexGuard};
 use crate::raw::contain;
@@ -32,7 +32,7 @@ pub(super) struct Post<M> {
     /// That of the actor's task, which never changes. Set before the actor first sleeps.
     pub(super) waker: OnceLock<Waker>,
     pub(super) mailboxes: usize,
-    pub(super) beacons: Beacons,
+    pub(super) hook_slots: HookSlots,
 }
 
 pub(super) struct State<M> {
@@ -95,7 +95,7 @@ impl<M> Post<M> {
             }),
             flag: AtomicU8::new(NEWS),
             waker: OnceLock::new(),
-            beacons: Beacons::default(),
+            hook_slots: HookSlots::default(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The receiving side of an actor: the choice of its next message.
 
 use super::inbox::{Inbox, discard};
-use super::observed::{Beacons, Letter};
+use super::observed::{HookSlots, Letter};
 use super::post::{Hatch, Mailbox};
 use crate::primitives::CORE_LOOM;
 use crate::raw::observe::{self, Event, SyncKind};
@@ -133,7 +133,7 @@ impl<M> Receiver<M> {
                 return Poll::Ready(next);
             }
         }
-        self.beacons().note_idleness(waker);
+        self.hook_slots().note_idleness(waker);
         Poll::Pending
     }
 
@@ -196,15 +196,15 @@ impl<M> Receiver<M> {
     }
 
     #[inline(always)]
-    pub(super) fn beacons(&self) -> &Beacons {
-        &self.inbox.post.beacons
+    pub(super) fn hook_slots(&self) -> &HookSlots {
+        &self.inbox.post.hook_slots
     }
 
     /// Tells observers, once a message has been taken, that any pause before it is over.
     #[inline(always)]
     pub(super) fn note_resumption(&mut self) {
         if observe::ENABLED && std::mem::take(&mut self.has_paused) {
-            self.beacons().resumed.acquire(SyncKind::Actor);
+            self.hook_slots().resumed.acquire(SyncKind::Actor);
         }
     }
 }

@@ -66,8 +66,8 @@ impl Hub {
     pub(super) fn new(bound: Option<u64>, depth: usize) -> Hub {
         Hub {
             state: Mutex::default(),
-            completed: Padded(AtomicU64::new(0)),
-            passes: Padded(AtomicIsize::new(0)),
+            completed: Padded::new(AtomicU64::new(0)),
+            passes: Padded::new(AtomicIsize::new(0)),
             bound,
             depth,
             phases: Phases::default(),

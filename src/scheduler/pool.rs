@@ -140,7 +140,7 @@ impl Pool {
             urgent: JobQueue::new(),
             deferred: JobQueue::new(),
             posted: Posted::default(),
-            idle: Padded(Idle::new(workers.len())),
+            idle: Padded::new(Idle::new(workers.len())),
             next_to_give_way: AtomicUsize::new(0),
         };
         let pool = Pool {

@@ -146,7 +146,7 @@ fn find_slot<T: Send + 'static>(key: Key) -> Option<Erased> {
     let is_free =
         |(owner, slot): &&(ThreadId, Slot<T>)| *owner == me && matches!(*lock(slot), State::Idle(..));
     let slot = slots.by_thread.iter().find(is_free).map(|(_, slot)| slot.clone()).unwrap_or_else(|| {
-        let slot = Arc::new(Padded(Mutex::new(State::Idle(None, slots.op.clone()))));
+        let slot = Arc::new(Padded::new(Mutex::new(State::Idle(None, slots.op.clone()))));
         slots.by_thread.push((me, slot.clone()));
         slot
     });

@@ -47,7 +47,7 @@ impl Journal {
             bytes: Padded::default(),
             limit: usize::try_from(HIGHEST_LIMIT).map_or(limit, |highest| limit.min(highest)),
             is_stopped: AtomicBool::new(false),
-            lock_sets: Padded(Mutex::new(FxHashMap::from_iter([(LockSet::new(), 0)]))),
+            lock_sets: Padded::new(Mutex::new(FxHashMap::from_iter([(LockSet::new(), 0)]))),
         }
     }
 

@@ -65,7 +65,7 @@ impl Session {
     /// Counts a task that has ended.
     #[inline]
     pub(super) fn add_task(&self, work: u64, path: u64) {
-        if let Some(Padded((sum, span))) = self.totals.get(shard_of(crate::worker_index())) {
+        if let Some((sum, span)) = self.totals.get(shard_of(crate::worker_index())).map(|shard| &**shard) {
             if work > 0 {
                 _ = sum.fetch_update(Relaxed, Relaxed, |sum| Some(sum.saturating_add(work)));
             }
@@ -74,7 +74,11 @@ impl Session {
     }
 
     pub(in crate::analysis) fn metrics(&self) -> Metrics {
-        let parts = self.totals.iter().map(|Padded((work, span))| (work.load(Relaxed), span.load(Relaxed)));
+        let parts = self
+            .totals
+            .iter()
+            .map(|shard| &**shard)
+            .map(|(work, span)| (work.load(Relaxed), span.load(Relaxed)));
         let (work, span) = parts.fold((0, 0), |all, part| (part.0.saturating_add(all.0), part.1.max(all.1)));
         Metrics::new(work, span)
     }

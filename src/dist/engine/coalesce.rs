@@ -128,7 +128,7 @@ impl Coalescer {
             open: Vec::new(),
             dealt: Vec::new(),
         };
-        let lanes = (0..sizes.lanes).map(|index| Padded(Mutex::new(lane(index)))).collect();
+        let lanes = (0..sizes.lanes).map(|index| Padded::new(Mutex::new(lane(index)))).collect();
         Self { sizes, lanes, buffers: Mutex::new(BTreeMap::new()) }
     }
 

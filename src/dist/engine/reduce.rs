@@ -51,7 +51,7 @@ pub(crate) struct Rule<T> {
 impl<T: Send + 'static> Reduction for Rule<T> {
     fn caches(self: Arc<Self>, lanes: usize) -> Box<dyn Caches> {
         let cell = || AtomicCell::new(Some(Box::new(Cache { places: Vec::new(), entries: Vec::new() })));
-        Box::new(TypedCaches { rule: self, lanes: (0..lanes).map(|_| Padded(cell())).collect() })
+        Box::new(TypedCaches { rule: self, lanes: (0..lanes).map(|_| Padded::new(cell())).collect() })
     }
 }
 

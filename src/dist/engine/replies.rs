@@ -58,7 +58,7 @@ enum Slot {
 
 impl Replies {
     pub fn new(rank: usize, lanes: usize) -> Self {
-        let shards = (0..lanes.min(MOST_SHARDS)).map(|_| Padded(Mutex::new(Slab::new())));
+        let shards = (0..lanes.min(MOST_SHARDS)).map(|_| Padded::new(Mutex::new(Slab::new())));
         Self { rank, shards: shards.collect(), failure: OnceLock::new() }
     }
 

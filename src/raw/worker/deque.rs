@@ -78,7 +78,7 @@ impl SplitDeque {
             split: AtomicUsize::new(if owner_fences { BASE | OWNER_FENCES } else { BASE }),
             slots: UnsafeCell::new(empty_slots(BASE)),
             slow_pops: Cell::new(0),
-            thieves: Padded(Thieves { lock: Mutex::new(None), top: AtomicUsize::new(BASE) }),
+            thieves: Padded::new(Thieves { lock: Mutex::new(None), top: AtomicUsize::new(BASE) }),
         }
     }
 
