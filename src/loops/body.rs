@@ -1,8 +1,9 @@
 //! Lets one call take a plain or an async body, told apart by what the body returns.
 
-use super::consumer::ForEach;
+use super::engine::Solo;
+use super::sinks::Discard;
 use super::space::Split;
-use super::splitter::Loop;
+use super::stages::Each;
 use super::{Site, drive};
 use crate::tasks::{Cx, Search};
 use std::panic::Location;
@@ -67,7 +68,7 @@ impl Launch<Plain> for () {
         P: Split + 'env,
         F: Fn(P::Item) + Send + Sync + 'env,
     {
-        drive::run(from.cx, Loop::new(from.site, &items, ForEach(body)), items)
+        drive::start(from.cx, Solo::new(from.site, items, Each(body), Discard), drop)
     }
 }
 

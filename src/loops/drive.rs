@@ -1,92 +1,106 @@
-//! Turns the pieces of a loop into join branches and tasks.
+//! Carries out the loops of tasks. Each runner is a task of the enclosing finish, so none holds a thread for another.
 
-use super::consumer::Consumer;
-use super::space::Split;
-use super::splitter::{Caller, Loop, Next, Piece};
-use super::{Site, chunk};
-use crate::raw::demand;
+use super::Site;
+use super::crew::{Carrier, Exit};
+use super::engine::{AnyLoop, Loop, Solo};
+use super::pipeline::{Sink, Stage};
+use super::space::{Divisible, Split};
+use crate::raw::observe::{Logical, Within};
+use crate::raw::{Start, demand};
 use crate::tasks::{Cx, is_cancelled, yield_now};
 use std::sync::Arc;
+use std::time::Instant;
 
-/// Runs a whole loop with a plain body, in the enclosing finish.
+/// A loop that is complete once the finish around it has ended.
+pub(super) enum Started<P, S: Stage<P>, K: Sink<S::Item>> {
+    Solo(Solo<P, S, K>),
+    Shared(Arc<Loop<P, S, K>>),
+}
+
+impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Started<P, S, K> {
+    #[inline(always)]
+    pub(super) fn conclude(self) -> (S, K::Output) {
+        match self {
+            Started::Solo(solo) => solo.conclude(),
+            Started::Shared(work) => Arc::into_inner(work).expect("a finish outlasts its tasks").conclude(),
+        }
+    }
+}
+
+/// Runs a loop with a plain body, perhaps leaving some of it to tasks of the enclosing finish, and gives it to `then`.
 #[inline(always)]
 #[expect(clippy::manual_async_fn, reason = "an `async fn` would keep a second copy of its arguments")]
-pub(super) fn run<'env, P, C>(cx: Cx<'env>, work: Loop<C>, mut items: P) -> impl Future<Output = C::Output>
+pub(super) fn start<'env, P, S, K, T>(
+    cx: Cx<'env>,
+    mut solo: Solo<P, S, K>,
+    then: impl FnOnce(Started<P, S, K>) -> T + Send,
+) -> impl Future<Output = T> + Send
 where
-    P: Split + 'env,
-    C: Consumer<P::Item, Partial: 'env> + 'env,
+    P: Divisible + 'env,
+    S: Stage<P> + 'env,
+    K: Sink<S::Item, Partial: 'env, Room: 'env> + 'env,
 {
     async move {
         // Another executor's thread, or a job's root, must not run iterations itself.
         let may_inline = demand().is_some_and(|demand| demand.may_inline);
-        let partial = if may_inline && work.is_sprint() {
-            work.sprint(&mut items, Caller::Task)
-        } else {
-            Default::default()
-        };
-        if items.count() == 0 {
-            return work.consumer.conclude(partial);
+        if may_inline && solo.sprint(true) {
+            return then(Started::Solo(solo));
         }
-        let (rest, work) = (work.rest(items, partial), Arc::new(work));
-        let partial = if may_inline {
-            start(cx, work.clone(), rest).await
+        let has_begun = solo.has_begun();
+        let work = Arc::new(solo.share());
+        if has_begun {
+            give_way().await;
+        }
+        if may_inline {
+            take_part(cx, work.clone()).await;
         } else {
-            cx.future(start(cx, work.clone(), rest)).await
-        };
-        work.consumer.conclude(partial)
+            cx.spawn(take_part(cx, work.clone()));
+        }
+        then(Started::Shared(work))
     }
 }
 
-async fn start<'env, P, C>(cx: Cx<'env>, work: Arc<Loop<C>>, mut first: Piece<P, C::Partial>) -> C::Partial
-where
-    P: Split + 'env,
-    C: Consumer<P::Item, Partial: 'env> + 'env,
-{
-    if first.has_begun() {
+type Shared<'env> = Arc<dyn AnyLoop + Send + 'env>;
+
+struct Tasks<'a, 'env> {
+    cx: Cx<'env>,
+    work: &'a Shared<'env>,
+    is_short: bool,
+}
+
+impl Carrier for Tasks<'_, '_> {
+    fn invite(&self) {
+        let (cx, work) = (self.cx, self.work.clone());
+        cx.spawn(async move {
+            work.crew().arrive();
+            take_part(cx, work).await;
+        });
+    }
+
+    fn must_leave(&mut self, _: Option<Instant>) -> bool {
+        must_suspend(self.is_short)
+    }
+}
+
+async fn take_part<'env>(cx: Cx<'env>, work: Shared<'env>) {
+    let is_short = work.layout().is_short();
+    while work.take_part(&mut Tasks { cx, work: &work, is_short }) == Exit::Left {
         give_way().await;
     }
-    let Some((rest, probe)) = work.probe(&mut first) else { return run_piece(cx, work, first).await };
-    let shared = work.clone();
-    let rest = async move {
-        if shared.was_quick(probe) { Err(rest) } else { Ok(run_piece(cx, shared, rest).await) }
-    };
-    match cx.join(run_piece(cx, work.clone(), first), rest).await {
-        (mut partial, Ok(later)) => {
-            work.consumer.append(&mut partial, later);
-            partial
-        }
-        (partial, Err(rest)) => run_piece(cx, work, rest.taking_over(partial)).await,
-    }
 }
 
-#[expect(clippy::manual_async_fn, reason = "a recursive `async fn` cannot be proved `Send`")]
-fn run_piece<'env, P, C>(
-    cx: Cx<'env>,
-    work: Arc<Loop<C>>,
-    mut piece: Piece<P, C::Partial>,
-) -> impl Future<Output = C::Partial> + Send + 'env
-where
-    P: Split + 'env,
-    C: Consumer<P::Item, Partial: 'env> + 'env,
-{
-    async move {
-        let later = loop {
-            match work.advance(&mut piece, Caller::Task) {
-                Next::Done => return piece.partial,
-                Next::Offer(later) => break later,
-                Next::Stop => {}
-            }
-            give_way().await;
-        };
-        let halves = cx.join(run_piece(cx, work.clone(), piece), run_piece(cx, work.clone(), later));
-        let (mut partial, later) = halves.await;
-        work.consumer.append(&mut partial, later);
-        partial
+/// Whether the running task must give way, or be destroyed. A short loop leaves its cancellation to the tick.
+#[inline(always)]
+fn must_suspend(is_short: bool) -> bool {
+    match demand() {
+        Some(demand) if !demand.never_inlines => demand.must_give_way || !is_short && is_cancelled(),
+        // A blocking pool would need another thread for each task that gave way.
+        _ => is_cancelled(),
     }
 }
 
 /// Lets the worker look around, or destroy the caller if it is cancelled.
-pub(super) async fn give_way() {
+async fn give_way() {
     if is_cancelled() {
         yield_now().await;
     } else {
@@ -114,6 +128,13 @@ where
         while let chunks @ 2.. = items.count().div_ceil(grain) {
             cx.spawn(fan_out(cx, site, body.clone(), items.split_off(chunks / 2 * grain)));
         }
-        chunk::run_async(site, &*body, items).await;
+        while items.count() > 0 {
+            let start = |item| Within::new(Logical::start(Start::Iteration, site), || body(item));
+            let Some(iteration) = items.take_front(1).next().map(start) else { return };
+            iteration.await;
+            if items.count() > 0 && must_suspend(false) {
+                give_way().await;
+            }
+        }
     }
 }

@@ -1,15 +1,20 @@
 //! The async loops: methods of a [`Cx`], and functions for loops that borrow nothing.
 
 use super::body::Origin;
-use super::consumer::{Consumer, Map, WithScratch};
+use super::drive::Started;
+use super::early_exit::{UntilError, Wanted};
+use super::engine::Solo;
+use super::pipeline::{Sink, Stage};
 use super::reduce::Reduce;
+use super::sinks::{Collect, Discard};
 use super::space::{Space, Split, open};
-use super::splitter::Loop;
+use super::stages::{Each, WithScratch};
 use super::{Iteration, TryIteration, drive};
 use crate::tasks::{Cx, finish, finish_search};
+use std::convert::identity;
 use std::panic::Location;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 impl<'env> Cx<'env> {
     /// Runs `body` for each iteration of a [`Space`], in parallel, and waits for them all. It is a
@@ -133,7 +138,9 @@ impl<'env> Cx<'env> {
         F: Fn(&mut W, S::Item) + Send + Sync + 'env,
         W: Send + 'env,
     {
-        self.finish_loop("forall_with", open(space), WithScratch::new(init, body))
+        self.finish_loop("forall_with", open(space), WithScratch::new(init, body), Discard, |stage, ()| {
+            stage.into_states()
+        })
     }
 
     /// A [`forall`](Cx::forall) that gives the values of its plain body, in the order of the space.
@@ -155,7 +162,7 @@ impl<'env> Cx<'env> {
         F: Fn(S::Item) -> T + Send + Sync + 'env,
         T: Send + 'env,
     {
-        self.finish_loop("map", open(space), Map(body))
+        self.finish_loop("map", open(space), Each(body), Collect::default(), |_, values| values)
     }
 
     /// A [`map`](Cx::map) whose body can fail. The first error to happen cancels the loop, and is returned once it
@@ -182,18 +189,16 @@ impl<'env> Cx<'env> {
     {
         let (site, items) = (Location::caller(), open(space));
         self.checked("try_map", async move {
-            let mut values = Vec::new();
-            let all = &mut values;
+            let mut started = None;
+            let slot = &mut started;
             let error = finish_search(move |errors| {
-                let body = move |item| {
-                    if errors.is_found() { None } else { body(item).map_err(|error| errors.put(error)).ok() }
-                };
-                let mapping = drive::run(self, Loop::new(site, &items, Map(body)), items);
-                async move { *all = mapping.await }
+                let body = Each(move |item| body(item).map_err(|error| errors.put(error)));
+                let sink = UntilError::new(Wanted::Soonest, Collect::default());
+                drive::start(self, Solo::new(site, items, body, sink), move |work| *slot = Some(work))
             });
             match error.await {
                 Some(error) => Err(error),
-                None => Ok(values.into_iter().flatten().collect()),
+                None => Ok(started.and_then(|work| work.conclude().1.ok()).expect("no iteration has failed")),
             }
         })
     }
@@ -223,19 +228,30 @@ impl<'env> Cx<'env> {
         O: Fn(T, T) -> T + Send + Sync + 'env,
         T: Send + 'env,
     {
-        let items = open(space);
-        let consumer = Reduce::new(&items, map, op);
-        self.finish_loop("map_reduce", items, consumer)
+        self.finish_loop("map_reduce", open(space), Each(map), Reduce::new(op), |_, total| total)
     }
 
     #[inline(always)]
     #[track_caller]
-    fn finish_loop<P, C>(self, call: &'static str, items: P, consumer: C) -> impl Future<Output = C::Output>
+    fn finish_loop<P, S, K, T>(
+        self,
+        call: &'static str,
+        items: P,
+        stage: S,
+        sink: K,
+        conclude: impl FnOnce(S, K::Output) -> T + Send,
+    ) -> impl Future<Output = T> + Send
     where
         P: Split + 'env,
-        C: Consumer<P::Item, Partial: 'env> + 'env,
+        S: Stage<P> + 'env,
+        K: Sink<S::Item, Partial: 'env, Room: 'env> + 'env,
     {
-        self.checked(call, finish(drive::run(self, Loop::new(Location::caller(), &items, consumer), items)))
+        let future = finish(drive::start(self, Solo::new(Location::caller(), items, stage, sink), identity));
+        let then = |started: Started<P, S, K>| {
+            let (stage, output) = started.conclude();
+            conclude(stage, output)
+        };
+        self.checked(call, Then { future, then: Some(then) })
     }
 
     #[inline(always)]
@@ -395,5 +411,26 @@ impl<F: Future> Future for Checked<'_, F> {
             this.cx.region.check(call);
         }
         this.future.poll(context)
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// Maps the output of a future. An async block would keep the future twice, and hide the caller's line from it.
+    struct Then<F, G> {
+        #[pin]
+        future: F,
+        then: Option<G>,
+    }
+}
+
+impl<F: Future, T, G: FnOnce(F::Output) -> T> Future for Then<F, G> {
+    type Output = T;
+
+    #[inline(always)]
+    #[track_caller]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<T> {
+        let this = self.project();
+        let output = ready!(this.future.poll(context));
+        Poll::Ready(this.then.take().expect("a finish gives its result once")(output))
     }
 }

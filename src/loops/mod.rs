@@ -4,17 +4,24 @@
 //! their own grain. The methods of [`Cx`](crate::Cx) with the same names take bodies that borrow, and
 //! [`sync`](crate::sync) has the loops for plain code.
 
-// A loop with a plain body is a `consumer` of a `space`. `splitter` decides when a piece of it splits or gives way,
-// `drive` carries that out with joins, and `chunk` runs the iterations.
+// A loop with a plain body is a `pipeline` over a `space`, and `engine` runs it at the `pace` that its iterations allow.
+// Its runners are tasks in `drive`, and closures in `held`.
 mod body;
-mod chunk;
-pub(crate) mod consumer;
+mod crew;
 mod drive;
+pub(crate) mod early_exit;
+pub(crate) mod engine;
 mod forall;
+mod held;
+mod pace;
 mod phased;
+mod pieces;
+pub(crate) mod pipeline;
 pub(crate) mod reduce;
+pub(crate) mod sinks;
 pub mod space;
-pub(crate) mod splitter;
+pub(crate) mod stages;
+pub(crate) mod time_slice;
 
 pub use body::{Iteration, TryIteration};
 pub use forall::{forall, forall_with, forasync, map, map_reduce, try_forall, try_map};

@@ -1,7 +1,7 @@
 //! The loop whose iterations share a phaser.
 
 use super::drive::fan_out;
-use super::space::{Space, Split, open};
+use super::space::{Divisible, Space, Split, open};
 use crate::phaser::{Mode, Phaser, finish_phased};
 use crate::tasks::Cx;
 use std::panic::Location;
@@ -71,9 +71,7 @@ struct Registered<P> {
     registration: Option<Phaser>,
 }
 
-impl<P: Split> Split for Registered<P> {
-    type Item = (P::Item, Phaser);
-
+impl<P: Split> Divisible for Registered<P> {
     fn count(&self) -> usize {
         self.items.count()
     }
@@ -82,6 +80,10 @@ impl<P: Split> Split for Registered<P> {
         let registration = self.registration.as_ref().map(|own| own.register(Mode::SignalWaitSingle));
         Registered { items: self.items.split_off(at), registration }
     }
+}
+
+impl<P: Split> Split for Registered<P> {
+    type Item = (P::Item, Phaser);
 
     fn take_front(&mut self, count: usize) -> impl Iterator<Item = Self::Item> {
         debug_assert_eq!((count, self.count()), (1, 1));

@@ -1,12 +1,12 @@
-//! The consumer of `map_reduce`, whose grouping does not depend on where the loop was split.
+//! The sink of every reduction, whose grouping does not depend on where the loop was split.
 //!
-//! Each block of values is folded from left to right. The blocks are the leaves of a binary tree whose subtrees
-//! start at multiples of their size.
+//! The values of each block of iterations are folded from left to right. The blocks are the leaves of a binary tree
+//! whose subtrees start at multiples of their size.
 
-use super::consumer::Consumer;
-use super::space::Split;
+use super::pace::offset;
+use super::pipeline::{Cuts, Feed, Shape, Sink, Yield};
+use crate::raw::Contained;
 use std::mem;
-use std::ops::Range;
 
 /// The block for plain values, such as numbers. Those are cheap to keep until the start of their block has been
 /// folded, so the loop may split anywhere.
@@ -17,50 +17,71 @@ const LARGEST_PLAIN_VALUE: usize = 32;
 const FEWEST_BLOCKS: usize = 64;
 const LARGEST_BLOCK: usize = 1024;
 
-pub(crate) struct Reduce<M, O> {
-    map: M,
+pub(crate) struct Reduce<O> {
     op: O,
     block: usize,
-    unit: usize,
 }
 
 /// What consecutive iterations have given, in order.
 pub(crate) struct Forest<T> {
     /// The values from a block that an earlier piece began, and the position after them.
-    stray: (Vec<T>, usize),
+    stray: (Vec<T>, Option<u64>),
+    /// Whether a block has started here, so that no more values are stray.
+    is_anchored: bool,
     trees: Vec<Tree<T>>,
     /// The fold of a block that is not full.
-    begun: Option<T>,
+    begun: Value<T>,
 }
+
+/// `None` if the iterations gave no value.
+type Value<T> = Option<Contained<T>>;
 
 /// The `index`th subtree of `2^height` blocks.
 struct Tree<T> {
     height: u32,
-    index: usize,
-    value: T,
+    index: u64,
+    value: Value<T>,
 }
 
 impl<T> Default for Forest<T> {
+    #[inline(always)]
     fn default() -> Self {
-        Forest { stray: (Vec::new(), 0), trees: Vec::new(), begun: None }
+        Forest { stray: (Vec::new(), None), is_anchored: false, trees: Vec::new(), begun: None }
     }
 }
 
-impl<M, O> Reduce<M, O> {
-    #[inline]
-    pub(crate) fn new<T>(items: &impl Split, map: M, op: O) -> Self
+impl<O> Reduce<O> {
+    #[inline(always)]
+    pub(crate) fn new(op: O) -> Self {
+        Reduce { op, block: 1 }
+    }
+
+    fn combine<T>(&self, left: Value<T>, right: Value<T>) -> Value<T>
     where
         O: Fn(T, T) -> T,
     {
-        let total = items.count();
-        let (block, unit) = match items.grain() {
-            Some(grain) => (grain, grain),
-            None if !mem::needs_drop::<T>() && size_of::<T>() <= LARGEST_PLAIN_VALUE => (PLAIN_BLOCK, 1),
-            None => [(total / FEWEST_BLOCKS).clamp(1, LARGEST_BLOCK); 2].into(),
-        };
-        Reduce { map, op, block, unit }
+        match (left, right) {
+            (Some(left), Some(right)) => {
+                Some(Contained::new((self.op)(left.into_inner(), right.into_inner())))
+            }
+            (left, right) => left.or(right),
+        }
     }
 
+    /// For a forest that has just got the values up to `position`.
+    #[inline(always)]
+    fn close_block<T>(&self, forest: &mut Forest<T>, position: u64)
+    where
+        O: Fn(T, T) -> T,
+    {
+        if offset(position, self.block) == 0 {
+            let tree =
+                Tree { height: 0, index: position / self.block as u64 - 1, value: forest.begun.take() };
+            self.plant(forest, tree);
+        }
+    }
+
+    #[inline(never)]
     fn plant<T>(&self, forest: &mut Forest<T>, mut tree: Tree<T>)
     where
         O: Fn(T, T) -> T,
@@ -68,76 +89,93 @@ impl<M, O> Reduce<M, O> {
         while tree.index % 2 == 1
             && let Some(left) = forest.trees.pop_if(|left| left.height == tree.height)
         {
-            let value = (self.op)(left.value, tree.value);
+            let value = self.combine(left.value, tree.value);
             tree = Tree { height: tree.height + 1, index: tree.index / 2, value };
         }
         forest.trees.push(tree);
     }
+
+    #[inline(never)]
+    fn fell<T>(&self, mut trees: Vec<Tree<T>>, mut value: Value<T>) -> Value<T>
+    where
+        O: Fn(T, T) -> T,
+    {
+        while let Some(tree) = trees.pop() {
+            value = self.combine(tree.value, value);
+        }
+        value
+    }
 }
 
-impl<Item, T, M, O> Consumer<Item> for Reduce<M, O>
-where
-    T: Send,
-    M: Fn(Item) -> T + Send + Sync,
-    O: Fn(T, T) -> T + Send + Sync,
-{
-    type Value = T;
+impl<T: Send, O: Fn(T, T) -> T + Send + Sync> Sink<T> for Reduce<O> {
     type Partial = Forest<T>;
-    type Scratch = ();
+    type Room = ();
     type Output = Option<T>;
 
-    fn unit(&self) -> usize {
-        self.unit
-    }
-
-    fn block(&self) -> Option<usize> {
-        Some(self.block)
-    }
-
-    fn take_scratch(&self) {}
+    const COMBINES: bool = true;
 
     #[inline(always)]
-    fn iteration(&self, (): &mut (), item: Item) -> T {
-        (self.map)(item)
-    }
-
-    #[inline(always)]
-    fn absorb(&self, forest: &mut Forest<T>, positions: Range<usize>, mut values: impl Iterator<Item = T>) {
-        let (index, offset) = match positions.start {
-            start if start < self.block => (0, start),
-            start => (start / self.block, start % self.block),
+    fn open(&mut self, shape: Shape) -> ((), Cuts) {
+        let is_plain =
+            !mem::needs_drop::<T>() && size_of::<T>() <= LARGEST_PLAIN_VALUE && shape.yields != Yield::Many;
+        let (block, unit) = match shape.grain {
+            Some(grain) => (grain, grain),
+            None if is_plain => (PLAIN_BLOCK, 1),
+            None if shape.is_stream => (1, 1),
+            None => [(shape.count / FEWEST_BLOCKS).clamp(1, LARGEST_BLOCK); 2].into(),
         };
-        let first = if offset == 0 { values.next() } else { forest.begun.take() };
-        let Some(first) = first else {
-            forest.stray.0.extend(values);
-            forest.stray.1 = positions.end;
+        self.block = block;
+        ((), Cuts { unit, block: Some(block) })
+    }
+
+    #[inline(always)]
+    fn absorb<F: Feed<Item = T>>(&self, forest: &mut Forest<T>, (): &mut (), feed: &mut F) {
+        let start = feed.position();
+        forest.is_anchored |= offset(start, self.block) == 0;
+        if !forest.is_anchored {
+            while let Some(leaf) = feed.next_leaf() {
+                forest.stray.0.extend(leaf);
+            }
+            forest.stray.1 = Some(feed.position());
             return;
-        };
-        let value = values.fold(first, &self.op);
-        if offset + positions.len() == self.block {
-            self.plant(forest, Tree { height: 0, index, value });
-        } else {
-            forest.begun = Some(value);
+        }
+        let mut begun = forest.begun.take();
+        while let Some(mut leaf) = feed.next_leaf() {
+            if let Some(first) = begun.or_else(|| leaf.next().map(Contained::new)) {
+                begun =
+                    Some(leaf.fold(first, |left, right| Contained::new((self.op)(left.into_inner(), right))));
+            } else {
+                begun = None;
+            }
+        }
+        forest.begun = begun;
+        if feed.position() > start {
+            self.close_block(forest, feed.position());
         }
     }
 
     fn append(&self, forest: &mut Forest<T>, later: Forest<T>) {
-        let Forest { stray: (stray, end), trees, begun } = later;
-        if !stray.is_empty() {
-            Consumer::<Item>::absorb(self, forest, end - stray.len()..end, stray.into_iter());
+        let Forest { stray: (mut stray, end), is_anchored, trees, begun } = later;
+        match end {
+            Some(end) if forest.is_anchored => {
+                let values = forest.begun.take().map(Contained::into_inner).into_iter().chain(stray);
+                forest.begun = values.reduce(&self.op).map(Contained::new);
+                self.close_block(forest, end);
+            }
+            Some(end) => {
+                forest.stray.0.append(&mut stray);
+                forest.stray.1 = Some(end);
+            }
+            None => {}
         }
-        trees.into_iter().for_each(|tree| self.plant(forest, tree));
-        if begun.is_some() {
-            forest.begun = begun;
+        if is_anchored {
+            trees.into_iter().for_each(|tree| self.plant(forest, tree));
+            (forest.is_anchored, forest.begun) = (true, begun);
         }
     }
 
-    #[inline]
-    fn conclude(&self, forest: Forest<T>) -> Option<T> {
-        if forest.trees.is_empty() {
-            return forest.begun;
-        }
-        let values = forest.trees.into_iter().map(|tree| tree.value).chain(forest.begun);
-        values.rev().reduce(|right, left| (self.op)(left, right))
+    #[inline(always)]
+    fn conclude(self, Forest { trees, begun, .. }: Forest<T>) -> Option<T> {
+        if trees.is_empty() { begun } else { self.fell(trees, begun) }.map(Contained::into_inner)
     }
 }

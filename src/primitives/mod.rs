@@ -2,7 +2,6 @@
 //!
 //! `native` is what ships. `loom` has the same items on loom, and only the `loom-tests` crate selects it.
 
-mod clock;
 pub(crate) mod explorer;
 pub(crate) mod fork;
 #[cfg(serrano_core_model)]
@@ -14,7 +13,6 @@ mod wakers;
 
 #[cfg(serrano_core_model)]
 pub(crate) use self::loom::*;
-pub(crate) use clock::Instant;
 #[cfg(not(serrano_core_model))]
 pub(crate) use native::*;
 pub(crate) use stack::stack_pointer;

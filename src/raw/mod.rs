@@ -4,16 +4,22 @@
 //! that the safety comments cite.
 
 mod alloc;
+mod buffer;
 mod checkpoint;
+mod contained;
 mod hooks;
 pub(crate) mod observe;
 mod ops;
 mod scope;
 pub(crate) mod sync;
 mod task;
+mod ticks;
+mod wanted;
 mod worker;
 
+pub(crate) use buffer::{Filled, Vacant};
 pub(crate) use checkpoint::{Checkpoint, checkpoint};
+pub(crate) use contained::Contained;
 #[cfg(feature = "tracing")]
 pub(crate) use hooks::Spans;
 pub(crate) use hooks::{Hook, HookSet, Start};
@@ -25,6 +31,8 @@ pub(crate) use scope::{
     track_panic_order,
 };
 pub(crate) use task::{Joinable, RawHandle, Runnable, TaskId, Unstarted};
+pub(crate) use ticks::{note_tick, ticks};
+pub(crate) use wanted::{is_worker_wanted, wake_behind_others};
 pub(crate) use worker::{
     ATTEMPTS_PER_FORCE, ForkRule, Remote, Routing, Runner, Turn, Worker, current_place, demand, finish_depth,
     is_inside, is_worker, note_yield, place_count, worker_index,

@@ -69,6 +69,7 @@ impl Pool {
                 }
                 place.wake_for_unannounced_work();
             }
+            crate::raw::note_tick();
         }
     }
 

@@ -1,15 +1,13 @@
-//! Loops that hold their thread: the same pieces as those of a task, carried out with the join of closures.
+//! Loops that hold their thread.
 
-use super::in_pool;
-use super::join;
-use crate::loops::consumer::{Consumer, ForEach, Map, WithScratch};
+use crate::loops::early_exit::{UntilError, Wanted};
+use crate::loops::engine::Solo;
+use crate::loops::pipeline::{Sink, Stage};
 use crate::loops::reduce::Reduce;
-use crate::loops::space::{Space, Split, open};
-use crate::loops::splitter::{Caller, Loop, Next, Piece};
-use crate::primitives::Mutex;
-use crate::raw::observe::{as_finish, may_be_observed};
+use crate::loops::sinks::{Collect, Discard};
+use crate::loops::space::{Space, open};
+use crate::loops::stages::{Each, WithScratch};
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Runs `body` for each iteration of a [`Space`], in parallel, and returns once all have run.
 ///
@@ -27,7 +25,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 #[doc(alias = "par_iter", alias = "for_each", alias = "parallel_for")]
 #[track_caller]
 pub fn forall<S: Space>(space: S, body: impl Fn(S::Item) + Send + Sync) {
-    run(open(space), ForEach(body), &AtomicBool::new(false));
+    run(space, Each(body), Discard);
 }
 
 /// A [`forall`] whose body can fail. The first error to happen stops the loop early, and is returned.
@@ -44,9 +42,7 @@ pub fn try_forall<S: Space, E: Send>(
     space: S,
     body: impl Fn(S::Item) -> Result<(), E> + Send + Sync,
 ) -> Result<(), E> {
-    let first = FirstError::new();
-    run(open(space), ForEach(|item| _ = first.attempt(|| body(item))), &first.has_failed);
-    first.take()
+    run(space, Each(body), UntilError::new(Wanted::Soonest, Discard)).1
 }
 
 /// A [`forall`] with scratch state. Each worker that takes part calls `init` once, and the loop returns the states,
@@ -65,7 +61,7 @@ pub fn forall_with<S: Space, W: Send>(
     init: impl Fn() -> W + Send + Sync,
     body: impl Fn(&mut W, S::Item) + Send + Sync,
 ) -> Vec<W> {
-    run(open(space), WithScratch::new(init, body), &AtomicBool::new(false))
+    run(space, WithScratch::new(init, body), Discard).0.into_states()
 }
 
 /// A [`forall`] that returns the values of its body, in the order of the space.
@@ -78,7 +74,7 @@ pub fn forall_with<S: Space, W: Send>(
 /// As for [`forall`].
 #[track_caller]
 pub fn map<S: Space, T: Send>(space: S, body: impl Fn(S::Item) -> T + Send + Sync) -> Vec<T> {
-    run(open(space), Map(body), &AtomicBool::new(false))
+    run(space, Each(body), Collect::default()).1
 }
 
 /// A [`map`] whose body can fail. The first error to happen stops the loop early, and is returned.
@@ -94,9 +90,7 @@ pub fn try_map<S: Space, T: Send, E: Send>(
     space: S,
     body: impl Fn(S::Item) -> Result<T, E> + Send + Sync,
 ) -> Result<Vec<T>, E> {
-    let first = FirstError::new();
-    let values = run(open(space), Map(|item| first.attempt(|| body(item))), &first.has_failed);
-    first.take().map(|()| values.into_iter().flatten().collect())
+    run(space, Each(body), UntilError::new(Wanted::Soonest, Collect::default())).1
 }
 
 /// Combines the values of `map` with `op`, which must be associative. An empty space gives `None`.
@@ -118,104 +112,11 @@ pub fn map_reduce<S: Space, T: Send>(
     map: impl Fn(S::Item) -> T + Send + Sync,
     op: impl Fn(T, T) -> T + Send + Sync,
 ) -> Option<T> {
-    let items = open(space);
-    let consumer = Reduce::new(&items, map, op);
-    run(items, consumer, &AtomicBool::new(false))
+    run(space, Each(map), Reduce::new(op)).1
 }
 
-/// Once `has_failed` is set, by the body or by a panic, the result lacks some iterations.
-#[inline]
+#[inline(always)]
 #[track_caller]
-fn run<P: Split, C: Consumer<P::Item>>(mut items: P, consumer: C, has_failed: &AtomicBool) -> C::Output {
-    let work = &Loop::new(Location::caller(), &items, consumer);
-    let whole = || {
-        in_pool(move || {
-            if work.is_sprint() {
-                work.sprint(&mut items, Caller::Thread(has_failed))
-            } else {
-                start(work, Piece::whole(items), has_failed)
-            }
-        })
-    };
-    // Observers need a finish for the iterations to belong to.
-    work.consumer.conclude(if may_be_observed() { as_finish(whole) } else { whole() })
-}
-
-fn start<P: Split, C: Consumer<P::Item>>(
-    work: &Loop<C>,
-    mut first: Piece<P, C::Partial>,
-    has_failed: &AtomicBool,
-) -> C::Partial {
-    let run = |piece| run_piece(work, piece, has_failed);
-    let Some((rest, probe)) = work.probe(&mut first) else { return run(first) };
-    match join(|| run(first), || if work.was_quick(probe) { Err(rest) } else { Ok(run(rest)) }) {
-        (partial, Ok(later)) => append(work, partial, later, has_failed),
-        (partial, Err(rest)) => run(rest.taking_over(partial)),
-    }
-}
-
-fn run_piece<P: Split, C: Consumer<P::Item>>(
-    work: &Loop<C>,
-    mut piece: Piece<P, C::Partial>,
-    has_failed: &AtomicBool,
-) -> C::Partial {
-    struct FailOnUnwind<'a>(&'a AtomicBool);
-    impl Drop for FailOnUnwind<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
-        }
-    }
-    let guard = FailOnUnwind(has_failed);
-    let partial = match work.advance(&mut piece, Caller::Thread(has_failed)) {
-        Next::Done | Next::Stop => piece.partial,
-        Next::Offer(later) => {
-            let (partial, later) =
-                join(|| run_piece(work, piece, has_failed), || run_piece(work, later, has_failed));
-            append(work, partial, later, has_failed)
-        }
-    };
-    std::mem::forget(guard);
-    partial
-}
-
-/// After a failure there may be a gap between the two.
-fn append<Item, C: Consumer<Item>>(
-    work: &Loop<C>,
-    mut partial: C::Partial,
-    later: C::Partial,
-    has_failed: &AtomicBool,
-) -> C::Partial {
-    if !has_failed.load(Relaxed) {
-        work.consumer.append(&mut partial, later);
-    }
-    partial
-}
-
-struct FirstError<E> {
-    has_failed: AtomicBool,
-    error: Mutex<Option<E>>,
-}
-
-impl<E> FirstError<E> {
-    fn new() -> Self {
-        FirstError { has_failed: AtomicBool::new(false), error: Mutex::new(None) }
-    }
-
-    /// Calls `iteration`, unless an earlier one has failed.
-    #[inline(always)]
-    fn attempt<T>(&self, iteration: impl FnOnce() -> Result<T, E>) -> Option<T> {
-        if self.has_failed.load(Relaxed) {
-            return None;
-        }
-        let keep_if_first = |error| {
-            if !self.has_failed.swap(true, Relaxed) {
-                *self.error.lock() = Some(error);
-            }
-        };
-        iteration().map_err(keep_if_first).ok()
-    }
-
-    fn take(&self) -> Result<(), E> {
-        self.error.lock().take().map_or(Ok(()), Err)
-    }
+fn run<S: Space, G: Stage<S::Split>, K: Sink<G::Item>>(space: S, stage: G, sink: K) -> (G, K::Output) {
+    Solo::new(Location::caller(), open(space), stage, sink).hold()
 }

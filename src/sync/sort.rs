@@ -2,7 +2,7 @@
 
 use super::in_pool;
 use super::join;
-use crate::loops::splitter::thieves;
+use crate::raw::demand;
 use std::cmp::Ordering;
 
 /// A part this short is not worth dividing.
@@ -74,7 +74,7 @@ fn divided<T: Send>(items: &mut [T], parts_per_worker: usize, sort: impl FnOnce(
     if items.len() <= SHORTEST_PART {
         return sort(items, usize::MAX);
     }
-    in_pool(|| match thieves() {
+    in_pool(|| match demand().map_or(3, |demand| demand.thieves) {
         0 => sort(items, usize::MAX),
         thieves => sort(items, items.len().div_ceil(parts_per_worker * (thieves + 1)).max(SHORTEST_PART)),
     });

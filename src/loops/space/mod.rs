@@ -24,7 +24,7 @@ mod slices;
 
 pub use slices::{chunks, chunks_mut};
 
-pub(crate) use sealed::Split;
+pub(crate) use sealed::{Divisible, Split};
 
 /// The iterations of a loop, in order. The [module](self) lists the spaces; no other type can be one.
 #[must_use = "a space does nothing until it is given to a loop"]
@@ -45,21 +45,32 @@ mod sealed {
     pub struct Seal;
 
     /// The iterations that are left of some part of a loop.
-    pub trait Split: Send + Sized {
-        type Item;
-
+    pub trait Divisible: Send + Sized {
+        /// `usize::MAX` stands for that many or more, and for a stream whose end has not been seen.
         fn count(&self) -> usize;
 
-        /// Keeps the first `at` iterations, and returns the others.
+        /// Keeps the first `at` iterations, and returns the others. A stream may turn out to have fewer.
         fn split_off(&mut self, at: usize) -> Self;
 
-        /// Removes the first `count` iterations.
-        fn take_front(&mut self, count: usize) -> impl Iterator<Item = Self::Item>;
-
         /// The grain, if the user set one.
+        #[inline(always)]
         fn grain(&self) -> Option<usize> {
             None
         }
+
+        /// Whether it can be split only from the front, which may block until the iterations arrive.
+        #[inline(always)]
+        fn is_stream(&self) -> bool {
+            false
+        }
+    }
+
+    /// Iterations that each have an item.
+    pub trait Split: Divisible {
+        type Item;
+
+        /// Removes the first `count` iterations.
+        fn take_front(&mut self, count: usize) -> impl Iterator<Item = Self::Item>;
     }
 }
 
@@ -138,9 +149,7 @@ pub fn grain<S: Space>(space: S, size: usize) -> impl Space<Item = S::Item> + Se
 
 struct Zip<A, B>(A, B);
 
-impl<A: Split, B: Split> Split for Zip<A, B> {
-    type Item = (A::Item, B::Item);
-
+impl<A: Divisible, B: Divisible> Divisible for Zip<A, B> {
     fn count(&self) -> usize {
         self.0.count()
     }
@@ -149,13 +158,17 @@ impl<A: Split, B: Split> Split for Zip<A, B> {
         Zip(self.0.split_off(at), self.1.split_off(at))
     }
 
+    fn grain(&self) -> Option<usize> {
+        self.0.grain().max(self.1.grain())
+    }
+}
+
+impl<A: Split, B: Split> Split for Zip<A, B> {
+    type Item = (A::Item, B::Item);
+
     #[inline(always)]
     fn take_front(&mut self, count: usize) -> impl Iterator<Item = Self::Item> {
         self.0.take_front(count).zip(self.1.take_front(count))
-    }
-
-    fn grain(&self) -> Option<usize> {
-        self.0.grain().max(self.1.grain())
     }
 }
 
@@ -164,9 +177,7 @@ struct Grained<P> {
     size: usize,
 }
 
-impl<P: Split> Split for Grained<P> {
-    type Item = P::Item;
-
+impl<P: Divisible> Divisible for Grained<P> {
     fn count(&self) -> usize {
         self.items.count()
     }
@@ -175,12 +186,16 @@ impl<P: Split> Split for Grained<P> {
         Grained { items: self.items.split_off(at), size: self.size }
     }
 
+    fn grain(&self) -> Option<usize> {
+        Some(self.size)
+    }
+}
+
+impl<P: Split> Split for Grained<P> {
+    type Item = P::Item;
+
     #[inline(always)]
     fn take_front(&mut self, count: usize) -> impl Iterator<Item = P::Item> {
         self.items.take_front(count)
-    }
-
-    fn grain(&self) -> Option<usize> {
-        Some(self.size)
     }
 }

@@ -1,7 +1,7 @@
 //! Ranges of integers, in one, two and three dimensions.
 
 use super::Space;
-use super::sealed::{Seal, Split};
+use super::sealed::{Divisible, Seal, Split};
 use std::ops::Range;
 
 /// One implementation for all of these lets `0..10` take its type from the loop's body.
@@ -59,9 +59,7 @@ impl<I: Integer> Space for Range<I> {
     }
 }
 
-impl<I: Integer> Split for Range<I> {
-    type Item = I;
-
+impl<I: Integer> Divisible for Range<I> {
     #[inline(always)]
     fn count(&self) -> usize {
         I::length(self).unwrap_or(usize::MAX)
@@ -71,6 +69,10 @@ impl<I: Integer> Split for Range<I> {
         let middle = self.start.plus(at);
         middle..std::mem::replace(&mut self.end, middle)
     }
+}
+
+impl<I: Integer> Split for Range<I> {
+    type Item = I;
 
     #[inline(always)]
     fn take_front(&mut self, count: usize) -> impl Iterator<Item = I> {
@@ -97,7 +99,7 @@ impl<I: Integer, C: Integer> Axes for (Range<I>, Range<C>) {
     type Point = (I, C);
 
     fn width(&self) -> usize {
-        Split::count(&self.1)
+        Divisible::count(&self.1)
     }
 
     #[inline(always)]
@@ -111,12 +113,12 @@ impl<I: Integer, C: Integer, K: Integer> Axes for (Range<I>, Range<C>, Range<K>)
     type Point = (I, C, K);
 
     fn width(&self) -> usize {
-        Split::count(&self.2)
+        Divisible::count(&self.2)
     }
 
     #[inline(always)]
     fn row(&self, row: usize, columns: Range<usize>) -> impl Iterator<Item = (I, C, K)> {
-        let height = Split::count(&self.1);
+        let height = Divisible::count(&self.1);
         let (i, j) = (self.0.start.plus(row / height), self.1.start.plus(row % height));
         part_of(&self.2, columns).map(move |k| (i, j, k))
     }
@@ -129,9 +131,7 @@ pub struct Grid<A> {
     cells: Range<usize>,
 }
 
-impl<A: Axes> Split for Grid<A> {
-    type Item = A::Point;
-
+impl<A: Axes> Divisible for Grid<A> {
     fn count(&self) -> usize {
         self.cells.len()
     }
@@ -139,6 +139,10 @@ impl<A: Axes> Split for Grid<A> {
     fn split_off(&mut self, at: usize) -> Self {
         Grid { axes: self.axes.clone(), cells: self.cells.split_off(at) }
     }
+}
+
+impl<A: Axes> Split for Grid<A> {
+    type Item = A::Point;
 
     #[inline(always)]
     fn take_front(&mut self, count: usize) -> impl Iterator<Item = A::Point> {

@@ -1,8 +1,8 @@
 //! Slices, their chunks, and vectors that a loop consumes.
 
-use super::sealed::{Seal, Split};
+use super::sealed::{Divisible, Seal, Split};
 use super::{Opened, Space};
-use std::collections::VecDeque;
+use crate::raw::Filled;
 use std::{mem, slice};
 
 /// A shared or a mutable slice.
@@ -57,9 +57,7 @@ impl<S: Slice> Elements<S> {
     }
 }
 
-impl<S: Slice> Split for Elements<S> {
-    type Item = S::Item;
-
+impl<S: Slice> Divisible for Elements<S> {
     fn count(&self) -> usize {
         self.0.length()
     }
@@ -68,6 +66,10 @@ impl<S: Slice> Split for Elements<S> {
         let front = Elements(self.cut_front(at));
         mem::replace(self, front)
     }
+}
+
+impl<S: Slice> Split for Elements<S> {
+    type Item = S::Item;
 
     #[inline(always)]
     fn take_front(&mut self, count: usize) -> impl Iterator<Item = S::Item> {
@@ -154,9 +156,7 @@ impl<S: Slice> Chunks<S> {
     }
 }
 
-impl<S: Slice> Split for Chunks<S> {
-    type Item = S;
-
+impl<S: Slice> Divisible for Chunks<S> {
     fn count(&self) -> usize {
         self.elements.count().div_ceil(self.size)
     }
@@ -164,6 +164,10 @@ impl<S: Slice> Split for Chunks<S> {
     fn split_off(&mut self, at: usize) -> Self {
         Chunks { elements: self.elements.split_off(self.elements_in(at)), size: self.size }
     }
+}
+
+impl<S: Slice> Split for Chunks<S> {
+    type Item = S;
 
     #[inline(always)]
     fn take_front(&mut self, count: usize) -> impl Iterator<Item = S> {
@@ -171,33 +175,31 @@ impl<S: Slice> Split for Chunks<S> {
     }
 }
 
-impl<T: Send> Split for VecDeque<T> {
-    type Item = T;
-
+impl<T: Send> Divisible for Filled<T> {
     fn count(&self) -> usize {
         self.len()
     }
 
     fn split_off(&mut self, at: usize) -> Self {
-        // Moves the shorter side.
-        if at >= self.len() / 2 {
-            return VecDeque::split_off(self, at);
-        }
-        let front = self.drain(..at).collect();
-        mem::replace(self, front)
+        Filled::split_off(self, at)
     }
+}
 
+impl<T: Send> Split for Filled<T> {
+    type Item = T;
+
+    #[inline(always)]
     fn take_front(&mut self, count: usize) -> impl Iterator<Item = T> {
-        self.drain(..count)
+        self.drain_front(count)
     }
 }
 
 impl<T: Send> Space for Vec<T> {
     type Item = T;
-    type Split = VecDeque<T>;
+    type Split = Filled<T>;
 
-    fn into_split(self, _: Seal) -> VecDeque<T> {
-        self.into()
+    fn into_split(self, _: Seal) -> Filled<T> {
+        Filled::new(self)
     }
 }
 
@@ -205,18 +207,18 @@ impl<T: Send> Space for Vec<T> {
 
 impl<'a, T: Sync> Space for slice::Chunks<'a, T> {
     type Item = &'a [T];
-    type Split = VecDeque<&'a [T]>;
+    type Split = Filled<&'a [T]>;
 
     fn into_split(self, _: Seal) -> Self::Split {
-        self.collect()
+        Filled::new(self.collect())
     }
 }
 
 impl<'a, T: Send> Space for slice::ChunksMut<'a, T> {
     type Item = &'a mut [T];
-    type Split = VecDeque<&'a mut [T]>;
+    type Split = Filled<&'a mut [T]>;
 
     fn into_split(self, _: Seal) -> Self::Split {
-        self.collect()
+        Filled::new(self.collect())
     }
 }

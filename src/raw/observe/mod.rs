@@ -126,16 +126,26 @@ pub(super) fn stand_aside() -> Option<Switch<'static>> {
     Logical::is_wanted().then(|| Switch::to(None))
 }
 
-/// Runs `code` as what observers take for a finish, so that they see its logical tasks joined.
-#[track_caller]
-pub(crate) fn as_finish<R>(code: impl FnOnce() -> R) -> R {
-    let mut watch = FinishWatch::new();
-    let poll_guard = watch.enter(None);
-    let value = code();
-    if let Some(poll_guard) = poll_guard {
-        watch.end(poll_guard);
+/// What observers take for a finish, so that they see its logical tasks joined.
+pub(crate) struct LogicalFinish(FinishWatch);
+
+impl LogicalFinish {
+    #[inline(always)]
+    pub(crate) fn new() -> LogicalFinish {
+        LogicalFinish(FinishWatch::new())
     }
-    value
+
+    /// Runs a part of it, and passes on whether that was the last.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn around(&mut self, code: impl FnOnce() -> bool) -> bool {
+        let poll_guard = if may_be_observed() { self.0.enter(None) } else { None };
+        let has_ended = code();
+        if let Some(poll_guard) = poll_guard.filter(|_| has_ended) {
+            self.0.end(poll_guard);
+        }
+        has_ended
+    }
 }
 
 /// The key of a wait that `owner` stands for.

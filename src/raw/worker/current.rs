@@ -173,6 +173,8 @@ pub(crate) struct Demand {
     pub(crate) must_give_way: bool,
     /// Whether it has nothing queued or offered that a thief could take, so that splitting would feed one.
     pub(crate) is_bare: bool,
+    /// Whether it has something there.
+    pub(crate) has_spare: bool,
 }
 
 /// `None` on a thread that has no worker. On the way it answers thieves, who would otherwise have to use force.
@@ -190,6 +192,7 @@ pub(crate) fn demand() -> Option<Demand> {
         never_inlines: current.floor.get() == usize::MAX,
         must_give_way: worker.remote.must_give_way(),
         is_bare: !has_spare && worker.thieves > 0 && worker.pops_newest_first(),
+        has_spare,
     })
 }
 

@@ -1,0 +1,296 @@
+//! The one engine of every loop with a plain body: those of tasks, those of `sync`, and the iterators of `par`.
+//!
+//! All that is unfinished lives in the [`Loop`], so a *runner* can join or leave between any two leaves. A runner takes
+//! a piece, keeps a stride of it, puts the rest on a shelf, and invites one more runner. That one takes half a shelf and
+//! does the same. So a loop splits only as often as a worker comes for it.
+
+use super::Site;
+use super::crew::{Carrier, Crew, Exit};
+use super::pace::{Layout, Leaves, Mode, Pace, Watch};
+use super::pieces::{Assignment, Part, Pieces, Shelf};
+use super::pipeline::{Piece, Pipeline, Shape, Sink, Stage};
+use super::space::Divisible;
+use crate::primitives::Mutex;
+use crate::raw::observe::Logical;
+use crate::raw::{Contained, demand};
+use std::sync::Arc;
+
+/// A loop that one thread still has to itself.
+pub(crate) struct Solo<P, S: Stage<P>, K: Sink<S::Item>> {
+    piece: Piece<P, K::Room>,
+    partial: Contained<K::Partial>,
+    pipeline: Pipeline<S, K>,
+}
+
+impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Solo<P, S, K> {
+    #[inline(always)]
+    pub(crate) fn new(site: Site, items: P, stage: S, mut sink: K) -> Self {
+        let shape = Shape {
+            count: items.count(),
+            grain: items.grain(),
+            is_stream: items.is_stream(),
+            yields: S::YIELD,
+        };
+        let (room, cuts) = sink.open(shape);
+        let (stage, sink) = (Contained::new(stage), Contained::new(sink));
+        Solo {
+            piece: Piece { at: 0, items, room },
+            partial: Contained::default(),
+            pipeline: Pipeline { site, layout: Layout::new(shape, cuts), stage, sink },
+        }
+    }
+
+    #[inline(always)]
+    fn is_complete(&self) -> bool {
+        self.piece.count() == 0 || self.piece.at >= self.pipeline.sink.cutoff()
+    }
+
+    /// Runs the loop here if there is no use in sharing it, and says whether it is complete.
+    #[inline(always)]
+    pub(crate) fn sprint(&mut self, may_suspend: bool) -> bool {
+        if self.is_complete() {
+            return true;
+        }
+        let Some(sprint) = self.pipeline.layout.sprint(may_suspend) else { return false };
+        let (mut scratch, watch) = (Contained::new(self.pipeline.stage.take_scratch()), Watch::of_ticks());
+        // If all the iterations are slow, the first one shows it.
+        let mut most = if sprint.heeds_ticks && sprint.leaf > 1 { 1 } else { usize::MAX };
+        let is_complete = loop {
+            let count = self.pipeline.layout.within_block(self.piece.at, self.piece.count().min(most));
+            let leaves = Leaves::new(count, sprint.leaf, watch);
+            self.pipeline.run(&mut scratch, &mut self.partial, &mut self.piece, leaves);
+            if self.is_complete() || sprint.heeds_ticks && watch.has_news() {
+                break self.is_complete();
+            }
+            most = usize::MAX;
+        };
+        self.pipeline.stage.put_scratch(scratch.into_inner());
+        is_complete
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.piece.at > 0
+    }
+
+    /// For a loop that is complete.
+    #[inline(always)]
+    pub(crate) fn conclude(self) -> (S, K::Output) {
+        drop(self.piece);
+        let output = self.pipeline.sink.into_inner().conclude(self.partial.into_inner());
+        (self.pipeline.stage.into_inner(), output)
+    }
+
+    #[inline]
+    pub(crate) fn share(self) -> Loop<P, S, K> {
+        let begun = self.has_begun().then_some(Part { positions: 0..self.piece.at, partial: self.partial });
+        let pieces = Mutex::new(Pieces::new(Some(Assignment { piece: self.piece, begun })));
+        Loop { pieces, pipeline: self.pipeline, crew: Crew::default() }
+    }
+}
+
+/// A loop in which any number of runners take part.
+pub(crate) struct Loop<P, S: Stage<P>, K: Sink<S::Item>> {
+    pieces: Mutex<Pieces<P, K::Room, K::Partial>>,
+    pipeline: Pipeline<S, K>,
+    crew: Crew,
+}
+
+/// A loop as its carrier sees it, which is therefore compiled only once.
+pub(super) trait AnyLoop: Sync {
+    fn crew(&self) -> &Crew;
+
+    fn layout(&self) -> &Layout;
+
+    /// Whether any piece waits for a runner. With no runner about, the loop is otherwise complete.
+    fn has_waiting(&self) -> bool;
+
+    /// Runs iterations until there are none to take, or until `carrier` or the crew says to leave.
+    fn take_part(&self, carrier: &mut dyn Carrier) -> Exit;
+}
+
+struct FailOnUnwind<'a>(&'a Crew);
+
+impl Drop for FailOnUnwind<'_> {
+    fn drop(&mut self) {
+        self.0.fail();
+    }
+}
+
+impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> AnyLoop for Loop<P, S, K> {
+    fn crew(&self) -> &Crew {
+        &self.crew
+    }
+
+    fn layout(&self) -> &Layout {
+        &self.pipeline.layout
+    }
+
+    fn has_waiting(&self) -> bool {
+        !self.pieces.lock().waiting.is_empty()
+    }
+
+    fn take_part(&self, carrier: &mut dyn Carrier) -> Exit {
+        let guard = FailOnUnwind(&self.crew);
+        let (mut scratch, mut ended) = (Contained::new(None), None);
+        let exit = loop {
+            let (offers, has_run) = (self.crew.offers(), ended.is_some());
+            match self.exchange(ended.take()) {
+                Some(assignment) => match self.run_piece(assignment, &mut scratch, has_run, carrier) {
+                    Some(part) => ended = Some(part),
+                    None => break Exit::Left,
+                },
+                None if self.crew.linger(offers) => {}
+                None => break Exit::Idle,
+            }
+        };
+        if let Some(scratch) = scratch.into_inner() {
+            self.pipeline.stage.put_scratch(scratch);
+        }
+        std::mem::forget(guard);
+        exit
+    }
+}
+
+impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
+    /// Hands in the result of a runner's piece, and gets it another.
+    fn exchange(&self, ended: Option<Part<K::Partial>>) -> Option<Assignment<P, K::Room, K::Partial>> {
+        let (mut pieces, was_busy) = (self.pieces.lock(), ended.is_some());
+        // A model does not see this lock, so there one runner must not touch what another has made.
+        let is_explored = self.pipeline.layout.mode == Mode::Explored;
+        if let Some(mut part) = ended.filter(|part| !part.positions.is_empty()) {
+            let end = part.positions.end;
+            if !is_explored
+                && let Some(Assignment { piece, .. }) = pieces
+                    .waiting
+                    .take_least(|next| (next.piece.at == end && next.begun.is_none()).then_some(0))
+            {
+                return Some(Assignment { piece, begun: Some(part) });
+            }
+            while !is_explored && let Some(other) = pieces.parts.take_least(|other| other.touches(&part)) {
+                drop(pieces);
+                part = part.merge(other, &*self.pipeline.sink);
+                pieces = self.pieces.lock();
+            }
+            pieces.parts.push(part);
+        }
+        let may_take = !(self.crew.must_stop() || is_explored && was_busy);
+        let next = if may_take { pieces.take_any(&self.pipeline.layout) } else { None };
+        self.crew.note_busy(was_busy, next.is_some());
+        next
+    }
+
+    /// Returns the result, or `None` if the runner has put the piece down and must leave.
+    fn run_piece(
+        &self,
+        Assignment { mut piece, begun }: Assignment<P, K::Room, K::Partial>,
+        scratch: &mut Option<S::Scratch>,
+        has_run: bool,
+        carrier: &mut dyn Carrier,
+    ) -> Option<Part<K::Partial>> {
+        let Loop { pipeline, crew, .. } = self;
+        let mut part = begun.unwrap_or_else(|| Part::empty(piece.at));
+        let (mut pace, mut shelf) = (Pace::new(&pipeline.layout, &crew.alarms), None);
+        let mut must_leave = has_run && (crew.must_stop() || carrier.must_leave(pace.began));
+        let mut must_offer = true;
+        loop {
+            if piece.at >= pipeline.sink.cutoff() {
+                crew.raise_alarm();
+                drop(shelf.as_deref().and_then(Shelf::take_all));
+                return Some(part);
+            }
+            if must_leave || must_offer {
+                let rest = shelf.take().as_deref().and_then(Shelf::take_all);
+                match rest {
+                    Some(rest) if piece.count() == 0 => piece = rest,
+                    Some(rest) => self.put_down(Assignment { piece: rest, begun: None }, false),
+                    None if piece.count() == 0 => return Some(part),
+                    None => {}
+                }
+                if must_leave {
+                    let begun = (!part.positions.is_empty()).then_some(part);
+                    self.put_down(Assignment { piece, begun }, true);
+                    return None;
+                }
+                shelf = self.offer_rest(&mut piece, &pace, carrier);
+            }
+            if piece.count() == 0 {
+                let Some((stride, has_more)) = shelf.as_ref().and_then(|shelf| shelf.take_stride(&pace))
+                else {
+                    return Some(part);
+                };
+                piece = stride;
+                shelf = shelf.filter(|_| has_more);
+            }
+            let scratch = scratch.get_or_insert_with(|| pipeline.stage.take_scratch());
+            if Logical::is_wanted() {
+                pipeline.run_observed(scratch, &mut part.partial, &mut piece);
+            } else {
+                let leaves = pace.run(piece.at, piece.count());
+                pipeline.run(scratch, &mut part.partial, &mut piece, leaves);
+            }
+            let count = (piece.at - std::mem::replace(&mut part.positions.end, piece.at)) as usize;
+            let ends_stride = piece.count() == 0;
+            if ends_stride && shelf.is_none() && piece.at < pipeline.sink.cutoff() {
+                return Some(part);
+            }
+            let is_look_due = pace.is_look_due(count, ends_stride);
+            let (now, is_late) =
+                if is_look_due { pace.look(ends_stride, crew.is_hungry()) } else { (None, false) };
+            must_offer = is_late && piece.count() > pipeline.layout.unit;
+            must_leave = crew.must_stop() || carrier.must_leave(now);
+        }
+    }
+
+    /// Leaves `piece` with one stride, and puts the rest where other runners can take it.
+    fn offer_rest(
+        &self,
+        piece: &mut Piece<P, K::Room>,
+        pace: &Pace<'_>,
+        carrier: &dyn Carrier,
+    ) -> Option<Arc<Shelf<P, K::Room>>> {
+        let (mode, has_thieves) =
+            (self.pipeline.layout.mode, demand().is_none_or(|demand| demand.thieves > 0));
+        let is_shelved = matches!(mode, Mode::Adaptive | Mode::Grained);
+        if is_shelved && !has_thieves {
+            return None;
+        }
+        let mut shelf = None;
+        match piece.split_off(pace.stride(piece.at, piece.count())) {
+            Some(rest) if is_shelved => {
+                let mut pieces = self.pieces.lock();
+                shelf = Some(pieces.shelve(rest));
+                self.crew.note_offer();
+            }
+            Some(rest) => self.put_down(Assignment { piece: rest, begun: None }, false),
+            // Other pieces may have more to take, unless this one is the whole loop.
+            None if mode == Mode::Explored || self.crew.offers() == 0 => return None,
+            None => {}
+        }
+        if mode == Mode::Explored {
+            self.crew.invite(carrier);
+        } else if has_thieves {
+            self.crew.recruit(carrier);
+        }
+        shelf
+    }
+
+    fn put_down(&self, assignment: Assignment<P, K::Room, K::Partial>, is_leaving: bool) {
+        let mut pieces = self.pieces.lock();
+        pieces.waiting.push(assignment);
+        self.crew.note_offer();
+        self.crew.note_busy(is_leaving, false);
+    }
+
+    /// For a loop that is complete.
+    pub(crate) fn conclude(self) -> (S, K::Output) {
+        let Loop { pieces, pipeline, .. } = self;
+        let mut pieces = std::mem::replace(&mut *pieces.lock(), Pieces::new(None));
+        let mut whole = Part::empty(0);
+        while let Some(next) = pieces.parts.take_least(|other| other.touches(&whole)) {
+            whole = if whole.positions.is_empty() { next } else { whole.merge(next, &*pipeline.sink) };
+        }
+        drop(pieces);
+        let output = pipeline.sink.into_inner().conclude(whole.partial.into_inner());
+        (pipeline.stage.into_inner(), output)
+    }
+}

@@ -1,0 +1,197 @@
+//! Carries out a loop while its *owner's* thread is held: for a whole `sync` call, or for the slice of one poll.
+//!
+//! Each runner but the owner is a closure of one `sync` scope. An owner outside the pool starts on the loop itself, so a
+//! short one waits for no worker. It steps back from a long one, whose nested calls are cheaper on a worker.
+
+use super::crew::{Carrier, Exit};
+use super::engine::{AnyLoop, Loop, Solo};
+use super::pipeline::{Sink, Stage};
+use super::space::Divisible;
+use super::time_slice::{Slice, TokioContext};
+use crate::primitives::Mutex;
+use crate::raw::observe::LogicalFinish;
+use crate::raw::sync::{AfterPanic, Scope};
+use crate::raw::{self, worker_index};
+use crate::runtime::Global;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// How long an owner outside the pool takes part, if workers have come.
+const STEP_BACK: Duration = Duration::from_micros(100);
+
+impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Solo<P, S, K> {
+    /// Runs the whole loop.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn hold(mut self) -> (S, K::Output) {
+        if self.sprint(false) { self.conclude() } else { self.hold_shared() }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn hold_shared(self) -> (S, K::Output) {
+        let mut work = HeldLoop::new(self);
+        work.run(None);
+        work.conclude()
+    }
+}
+
+/// A loop that other threads are in only during `run`, so that it may borrow anything.
+pub(crate) struct HeldLoop<P, S: Stage<P>, K: Sink<S::Item>> {
+    work: Loop<P, S, K>,
+    finish: LogicalFinish,
+}
+
+impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> HeldLoop<P, S, K> {
+    #[inline]
+    pub(crate) fn new(solo: Solo<P, S, K>) -> Self {
+        HeldLoop { work: solo.share(), finish: LogicalFinish::new() }
+    }
+
+    /// Runs the loop until it is complete or `slice` is over, and says whether it is complete.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn run(&mut self, slice: Option<&mut Slice<'_>>) -> bool {
+        run(&self.work, &mut self.finish, slice)
+    }
+
+    #[inline]
+    pub(crate) fn conclude(self) -> (S, K::Output) {
+        self.work.conclude()
+    }
+}
+
+#[track_caller]
+fn run(work: &dyn AnyLoop, finish: &mut LogicalFinish, slice: Option<&mut Slice<'_>>) -> bool {
+    let may_end_early = slice.is_some();
+    let is_complete = finish.around(|| conduct(work, slice));
+    assert!(is_complete || may_end_early, "the owner of a loop takes whatever its helpers leave");
+    is_complete
+}
+
+#[track_caller]
+fn conduct(work: &dyn AnyLoop, slice: Option<&mut Slice<'_>>) -> bool {
+    work.crew().resume();
+    let held = Held {
+        work,
+        owner: this_thread(),
+        slice: slice.map(Mutex::new),
+        is_short: work.layout().is_short(),
+        tokio: TokioContext::current(),
+    };
+    if let Err(failure) = raw::sync::scope::<Global, _>(AfterPanic::DropTheRest, |scope| held.own(scope)) {
+        failure.raise();
+    }
+    !work.has_waiting()
+}
+
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+}
+
+struct Held<'a, 'poll> {
+    work: &'a dyn AnyLoop,
+    owner: usize,
+    /// Only the owner uses it.
+    slice: Option<Mutex<&'a mut Slice<'poll>>>,
+    is_short: bool,
+    tokio: TokioContext,
+}
+
+struct Runner<'a, 'scope, 'poll> {
+    held: &'scope Held<'scope, 'poll>,
+    scope: &'a Scope<'scope>,
+    role: Role,
+}
+
+enum Role {
+    Helper,
+    Owner,
+    /// An owner that is no worker, and since when it has taken part.
+    Outsider(Option<Instant>),
+}
+
+impl Carrier for Runner<'_, '_, '_> {
+    fn invite(&self) {
+        let held = self.held;
+        self.scope.spawn(move |scope| {
+            held.work.crew().arrive();
+            if this_thread() == held.owner { held.own(scope) } else { held.help(scope) }
+        });
+    }
+
+    fn must_leave(&mut self, now: Option<Instant>) -> bool {
+        let held = self.held;
+        match (&mut self.role, now) {
+            (Role::Helper, now) => now.is_some() && self.scope.should_leave(),
+            (Role::Owner, Some(now)) => held.is_slice_over(now),
+            (Role::Owner, None) => {
+                !held.is_short && held.slice.as_ref().is_some_and(|slice| slice.lock().is_cancelled())
+            }
+            (Role::Outsider(since), Some(now)) => {
+                held.work.crew().busy() > 1 && now >= *since.get_or_insert(now) + STEP_BACK
+                    || held.is_slice_over(now)
+            }
+            (Role::Outsider(_), None) => false,
+        }
+    }
+}
+
+impl<'scope, 'poll> Held<'scope, 'poll> {
+    fn help(&'scope self, scope: &Scope<'scope>) {
+        let (crew, mut runner) = (self.work.crew(), Runner { held: self, scope, role: Role::Helper });
+        // A pause may be called off at any moment, so a piece that is put down always has a runner queued for it.
+        if self.tokio.around(|| self.work.take_part(&mut runner)) == Exit::Left && !crew.has_failed() {
+            crew.invite(&runner);
+        }
+    }
+
+    /// The owner's part, both at first and whenever it takes a queued runner while it waits for the scope.
+    fn own(&'scope self, scope: &Scope<'scope>) {
+        if worker_index().is_none() {
+            return self.own_from_outside(scope);
+        }
+        let (crew, mut runner) = (self.work.crew(), Runner { held: self, scope, role: Role::Owner });
+        while self.work.take_part(&mut runner) == Exit::Left && !crew.must_stop() && !self.try_to_pause() {}
+    }
+
+    /// Such an owner cannot take runners from the workers' queues, so it waits here, where it can end the slice.
+    fn own_from_outside(&'scope self, scope: &Scope<'scope>) {
+        let (crew, mut runner) = (self.work.crew(), Runner { held: self, scope, role: Role::Outsider(None) });
+        while !crew.must_stop() && (self.work.has_waiting() || crew.busy() > 0) {
+            crew.has_outsider.store(true, Relaxed);
+            let mut has_left = self.work.take_part(&mut runner) == Exit::Left;
+            crew.has_outsider.store(false, Relaxed);
+            while has_left || crew.busy() > 0 && !crew.has_failed() {
+                if self.slice.is_some() && self.is_slice_over(Instant::now()) && self.try_to_pause() {
+                    return;
+                }
+                if std::mem::take(&mut has_left) || self.work.has_waiting() {
+                    crew.invite(&runner);
+                }
+                let end = self.slice.as_ref().map(|slice| slice.lock().earliest_end(Instant::now()));
+                crew.wait_until_idle(end, || _ = self.work.has_waiting());
+            }
+        }
+    }
+
+    fn is_slice_over(&self, now: Instant) -> bool {
+        self.slice.as_ref().is_some_and(|slice| slice.lock().is_over(now))
+    }
+
+    /// Stops the other runners, unless one of them is in a leaf that takes too long.
+    #[cold]
+    fn try_to_pause(&self) -> bool {
+        let (Some(slice), crew) = (&self.slice, self.work.crew()) else { return false };
+        crew.pause();
+        let (began, patience) = (Instant::now(), slice.lock().patience());
+        let is_idle =
+            crew.wait_until_idle(patience.map(|limit| began + limit), || _ = self.work.has_waiting());
+        slice.lock().note_wait(began, Instant::now());
+        if !is_idle {
+            crew.resume();
+        }
+        is_idle
+    }
+}

@@ -1,0 +1,145 @@
+//! The part of a loop that is behind its lock: pieces that wait for a runner, and results that wait for a neighbour.
+
+use super::pace::{Layout, Pace};
+use super::pipeline::{Piece, Room, Sink};
+use super::space::Divisible;
+use crate::primitives::Mutex;
+use crate::raw::Contained;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// What the iterations at `positions` have given.
+pub(super) struct Part<T> {
+    pub(super) positions: Range<u64>,
+    pub(super) partial: Contained<T>,
+}
+
+impl<T: Default> Part<T> {
+    #[inline(always)]
+    pub(super) fn empty(at: u64) -> Part<T> {
+        Part { positions: at..at, partial: Contained::default() }
+    }
+
+    /// A rank for [`Few::take_least`], if one directly follows the other.
+    pub(super) fn touches(&self, other: &Part<T>) -> Option<u64> {
+        (self.positions.end == other.positions.start || other.positions.end == self.positions.start)
+            .then_some(0)
+    }
+
+    /// For parts that touch.
+    pub(super) fn merge<Item>(self, other: Part<T>, sink: &impl Sink<Item, Partial = T>) -> Part<T> {
+        let is_first = self.positions.start < other.positions.start;
+        let (mut first, later) = if is_first { (self, other) } else { (other, self) };
+        first.positions.end = later.positions.end;
+        sink.append(&mut first.partial, later.partial.into_inner());
+        first
+    }
+}
+
+/// A piece for a runner to take, with the result of the iterations before it if its last runner had any.
+pub(super) struct Assignment<P, R, T> {
+    pub(super) piece: Piece<P, R>,
+    pub(super) begun: Option<Part<T>>,
+}
+
+/// What a runner has left of its piece beyond its stride. It takes from the front, and thieves take the back half.
+pub(super) struct Shelf<P, R>(Mutex<Option<Piece<P, R>>>);
+
+impl<P: Divisible, R: Room> Shelf<P, R> {
+    /// The next stride, and whether anything is left.
+    pub(super) fn take_stride(&self, pace: &Pace<'_>) -> Option<(Piece<P, R>, bool)> {
+        let mut rest = self.0.lock();
+        let mut stride = rest.take()?;
+        *rest = stride.split_off(pace.stride(stride.at, stride.count()));
+        Some((stride, rest.is_some()))
+    }
+
+    pub(super) fn take_all(&self) -> Option<Piece<P, R>> {
+        self.0.lock().take()
+    }
+
+    fn take_half(&self, layout: &Layout) -> Option<Piece<P, R>> {
+        let mut rest = self.0.lock();
+        let piece = rest.as_mut()?;
+        match layout.half(piece.at, piece.count()) {
+            0 => rest.take(),
+            half => piece.split_off(half),
+        }
+    }
+}
+
+pub(super) struct Pieces<P, R, T> {
+    pub(super) waiting: Few<Assignment<P, R, T>>,
+    /// Thieves go round them in turn.
+    shelves: VecDeque<Arc<Shelf<P, R>>>,
+    pub(super) parts: Few<Part<T>>,
+}
+
+impl<P: Divisible, R: Room, T> Pieces<P, R, T> {
+    #[inline]
+    pub(super) fn new(first: Option<Assignment<P, R, T>>) -> Self {
+        Pieces { waiting: Few(first, Vec::new()), shelves: VecDeque::new(), parts: Few(None, Vec::new()) }
+    }
+
+    pub(super) fn shelve(&mut self, piece: Piece<P, R>) -> Arc<Shelf<P, R>> {
+        if self.shelves.len() == self.shelves.capacity() {
+            self.shelves.retain(|shelf| Arc::strong_count(shelf) > 1);
+        }
+        let shelf = Arc::new(Shelf(Mutex::new(Some(piece))));
+        self.shelves.push_back(shelf.clone());
+        shelf
+    }
+
+    /// A piece that has been begun comes first, since its runner will go on to the pieces that follow it. Then the
+    /// earliest, so that a search of an endless loop gets on.
+    pub(super) fn take_any(&mut self, layout: &Layout) -> Option<Assignment<P, R, T>> {
+        let rank =
+            |waiting: &Assignment<P, R, T>| Some(u64::from(waiting.begun.is_none()) << 63 | waiting.piece.at);
+        if let Some(waiting) = self.waiting.take_least(rank) {
+            return Some(waiting);
+        }
+        while let Some(shelf) = self.shelves.pop_front() {
+            if Arc::strong_count(&shelf) > 1
+                && let Some(piece) = shelf.take_half(layout)
+            {
+                self.shelves.push_back(shelf);
+                return Some(Assignment { piece, begun: None });
+            }
+        }
+        None
+    }
+}
+
+/// An unordered list that needs no allocation for one entry.
+pub(super) struct Few<T>(Option<T>, Vec<T>);
+
+impl<T> Few<T> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub(super) fn push(&mut self, entry: T) {
+        if self.0.is_none() { self.0 = Some(entry) } else { self.1.push(entry) }
+    }
+
+    /// Removes the entry of the lowest rank, among those that have one.
+    #[inline]
+    pub(super) fn take_least(&mut self, rank: impl Fn(&T) -> Option<u64>) -> Option<T> {
+        let (mut least, mut index) = (rank(self.0.as_ref()?), None);
+        for (other, entry) in self.1.iter().enumerate() {
+            if let Some(rank) = rank(entry).filter(|&rank| least.is_none_or(|least| rank < least)) {
+                (least, index) = (Some(rank), Some(other));
+            }
+        }
+        least?;
+        self.remove(index)
+    }
+
+    fn remove(&mut self, index: Option<usize>) -> Option<T> {
+        match index {
+            Some(index) => Some(self.1.swap_remove(index)),
+            None => std::mem::replace(&mut self.0, self.1.pop()),
+        }
+    }
+}
