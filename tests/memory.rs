@@ -139,7 +139,8 @@ fn a_runtime_that_is_dropped_with_tasks_waiting_frees_them_and_itself() {
 #[test]
 fn a_sync_join_that_is_not_stolen_allocates_nothing() {
     fn leaves(depth: u32) -> u32 {
-        let (a, b) = if depth == 0 { (1, 0) } else { serrano::sync::join(|| leaves(depth - 1), || leaves(depth - 1)) };
+        let (a, b) =
+            if depth == 0 { (1, 0) } else { serrano::sync::join(|| leaves(depth - 1), || leaves(depth - 1)) };
         a + b
     }
     in_own_process(&[("SERRANO_WORKERS", "1")], || {

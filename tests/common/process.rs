@@ -12,6 +12,9 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
     let proof = format!("passed with {case}");
     match std::env::var(CASE) {
         _ if cfg!(miri) => {}
+        // The harness has made a process for the test, but keeps its name to itself.
+        _ if cfg!(panic = "abort") && variables.is_empty() => watched(&case, body),
+        _ if cfg!(panic = "abort") => {}
         Ok(chosen) if chosen == case => {
             watched(&case, body);
             println!("{proof}");

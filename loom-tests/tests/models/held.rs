@@ -95,7 +95,8 @@ fn waiting_owner_runs_a_descendant() {
 fn thief_against_owner_of_a_scope() {
     check(1, &["the owner ran both", "the thief ran one"], || {
         on_a_worker(&asleep(workers(2)), async |_| {
-            let (owner, ran, stolen) = (worker_index(), [Plain::default(), Plain::default()], Tally::default());
+            let (owner, ran, stolen) =
+                (worker_index(), [Plain::default(), Plain::default()], Tally::default());
             let run = |index: usize| {
                 ran[index].bump();
                 if worker_index() != owner {

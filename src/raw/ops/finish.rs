@@ -115,10 +115,13 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
         // SAFETY: the stage holds the body, and nothing unwinds before the phase says that it is gone.
         contain(|| unsafe { body.drop_in_place() });
 
-        // `help` gives way between tasks, so only a finish that has none left needs a checkpoint.
-        let has_tasks = !entered.is_alone();
-        let gives_way = !has_tasks && must_suspend(cx.waker());
-        let is_alone = if has_tasks { entered.help() } else { !gives_way };
+        // Helping gives way between tasks, so only a finish that has none left needs a checkpoint.
+        let (is_alone, gives_way) = if entered.is_alone() {
+            let gives_way = must_suspend(cx.waker());
+            (!gives_way, gives_way)
+        } else {
+            (entered.help_with_tasks(), false)
+        };
         if is_alone && this.owner.is_none() && scope.trailer().is_none() {
             // SAFETY: with no owner, this poll opened the scope. It was found alone, and it has no trailer.
             unsafe { entered.close() };

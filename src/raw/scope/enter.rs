@@ -164,7 +164,13 @@ impl EnteredScope {
     /// stops at a task of another scope, which could hold up the finish's continuation for any length of time.
     #[inline(always)]
     pub(in crate::raw) fn help(&self) -> bool {
-        while !self.is_alone() {
+        self.is_alone() || self.help_with_tasks()
+    }
+
+    /// Like `help`, for a caller that has just seen that some task is left.
+    #[inline(always)]
+    pub(in crate::raw) fn help_with_tasks(&self) -> bool {
+        loop {
             let Some(local) = Current::get().local_for_inline() else { return false };
             let Some(task) = local.pop() else { return false };
             if task.task().scope != self.scope {
@@ -175,8 +181,10 @@ impl EnteredScope {
             if let AfterPoll::Again(task) = unsafe { task.run(Current::get(), Poller::Anybody) } {
                 Current::get().requeue_inline(task);
             }
+            if self.is_alone() {
+                return true;
+            }
         }
-        true
     }
 
     /// Puts the outer scope back, and returns the units that the caller now owns.
