@@ -2,7 +2,7 @@
 
 use super::conclude_job;
 use crate::error::Error;
-use crate::raw::{Root, Scheduler, Unstarted};
+use crate::raw::{self, Root, Scheduler, Unstarted};
 use crate::scheduler::{Pool, Stats};
 use std::fmt;
 use std::pin::Pin;
@@ -42,6 +42,18 @@ impl RuntimeHandle {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         Submission(Root::submit(self.scheduler(), Unstarted::new(future)))
+    }
+
+    /// Calls `closure` with this runtime in force. See [`Runtime::install`](crate::Runtime::install).
+    ///
+    /// # Panics
+    /// Raises the closure's panic. Also panics, without calling it, if the runtime has shut down.
+    #[track_caller]
+    pub fn install<R: Send>(&self, closure: impl FnOnce() -> R + Send) -> R {
+        match raw::sync::install(&self.scheduler(), closure) {
+            Ok(value) => value,
+            Err(failure) => failure.raise(),
+        }
     }
 
     /// The number of workers.

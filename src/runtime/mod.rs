@@ -80,6 +80,27 @@ impl Runtime {
         Submission(raw::Root::submit(self.handle.scheduler(), raw::Unstarted::new(future)))
     }
 
+    /// Calls `closure` on one of this runtime's workers, so that the [`sync`](crate::sync) calls and each
+    /// [`run`](crate::run) inside it use this runtime. It may borrow anything.
+    ///
+    /// The calling thread is held meanwhile. A worker of this runtime simply makes the call, and one of another still
+    /// serves the calls that come back to its own.
+    ///
+    /// ```
+    /// let runtime = serrano::Runtime::builder().workers(2).build()?;
+    /// let mut numbers = [3, 1, 2];
+    /// runtime.install(|| serrano::sync::forall(&mut numbers, |n| *n *= 10));
+    /// assert_eq!(numbers, [30, 10, 20]);
+    /// # Ok::<(), serrano::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// Raises the closure's panic.
+    #[track_caller]
+    pub fn install<R: Send>(&self, closure: impl FnOnce() -> R + Send) -> R {
+        self.handle.install(closure)
+    }
+
     /// A cloneable way to submit jobs, which does not keep the runtime running.
     #[must_use]
     pub fn handle(&self) -> RuntimeHandle {

@@ -167,7 +167,7 @@ impl Pool {
     /// Ends every live job with `error`.
     pub(super) fn halt_jobs(&self, error: &Error) {
         let roots: Vec<ScopeRef> = self.jobs.lock().roots.iter().map(|(_, root)| root.clone()).collect();
-        roots.iter().for_each(|root| root.fail(Failure::halt(error.clone())));
+        ScopeRef::fail_together(&roots, || Failure::halt(error.clone()));
     }
 
     /// Refuses new jobs and cancels the live ones. The threads end once those have been destroyed.
@@ -217,6 +217,7 @@ impl Pool {
 
 impl Scheduler for Pool {
     fn schedule(&self, task: Runnable, place: usize, why: Arrival) {
+        let Some(task) = task.unless_held(place) else { return };
         let place = &self.places[place];
         match (why, &self.blocking) {
             (Arrival::Woken { .. }, Some(blocking)) => return blocking.hand_back(task),

@@ -67,6 +67,8 @@ impl<'a> WorkerLoop<'a> {
                 forked.take().map(|child| self.unless_starving(child)).or_else(|| self.next())
             };
             let task = task.or_else(|| self.search())?;
+            // A held job's task is woken through the job's owner, and not through a thread that it has kept.
+            let blocks = blocks && !task.is_held();
             match self.run(task) {
                 Turn::Forked(child) => forked = Some(child),
                 Turn::Suspended(task) if blocks => return Some(task),

@@ -264,6 +264,9 @@ where
 
 /// [`Cx::join`] for futures that borrow nothing.
 ///
+/// It works from any executor. Outside any finish it is a [`finish`](crate::finish) too, and both futures run on the
+/// default pool.
+///
 /// ```
 /// #[serrano::task]
 /// async fn fib(n: u32) -> u64 {
@@ -281,7 +284,7 @@ where
 /// As for [`Cx::join`].
 ///
 /// # Panics
-/// As for [`Cx::join`], and if it is awaited outside any finish.
+/// As for [`Cx::join`].
 #[inline(always)]
 pub fn join<A, B>(a: A, b: B) -> Join<A, B>
 where

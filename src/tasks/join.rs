@@ -2,6 +2,7 @@
 
 use super::{Cx, conclude};
 use crate::raw::RawJoin;
+use crate::runtime::Global;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
@@ -24,7 +25,7 @@ impl<A: Future, B: Future> Join<A, B> {
     #[inline(never)]
     #[track_caller]
     fn poll_tasks(&mut self, waker: &Waker) -> Poll<(A::Output, B::Output)> {
-        conclude(ready!(self.0.poll_tasks(waker)), waker)
+        conclude(ready!(self.0.poll_tasks::<Global>(waker)), waker)
     }
 }
 

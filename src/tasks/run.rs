@@ -1,8 +1,8 @@
 //! `run`: the way in from plain code.
 
 use super::Cx;
-use crate::error::Error;
-use crate::raw;
+use crate::error::{Error, ErrorKind};
+use crate::raw::{self, Failure};
 use crate::runtime::{Runtime, RuntimeHandle, conclude_job};
 
 impl Runtime {
@@ -11,9 +11,17 @@ impl Runtime {
     /// Its tasks may borrow whatever outlives this call, through the [`Cx`]. The closure is called on this
     /// thread, and the future is polled on the workers.
     ///
+    /// # On a worker
+    /// It may be called from a task or a [`sync`](crate::sync) closure, of any runtime. The thread is then held, and
+    /// runs nothing but the new job and what that calls. On its own runtime it runs the job's tasks itself, at its own
+    /// [place](crate::Builder::places), and idle workers help, so one worker is enough.
+    ///
+    /// The caller cannot be cancelled meanwhile, and the job must not wait for a task outside it unless another worker
+    /// is free to run that. Async code should await a [`finish`](crate::finish) instead.
+    ///
     /// # Panics
     /// Raises the first panic of any task, once all have stopped. Also panics with any error that
-    /// [`try_run`](Runtime::try_run) would return, and on a worker of any runtime, which it would block.
+    /// [`try_run`](Runtime::try_run) would return.
     #[track_caller]
     pub fn run<'env, F>(&self, root: impl FnOnce(Cx<'env>) -> F) -> F::Output
     where
@@ -21,7 +29,7 @@ impl Runtime {
     {
         match self.try_run(root) {
             Ok(value) => value,
-            Err(error) => panic!("{error}"),
+            Err(error) => raise(&error),
         }
     }
 
@@ -37,21 +45,21 @@ impl Runtime {
     /// ```
     ///
     /// # Errors
-    /// Only a [blocking](crate::Waiting::Blocking) runtime fails: when it runs out of threads, or cannot start one.
+    /// A [blocking](crate::Waiting::Blocking) runtime ran out of threads, or could not start one. Or the caller is a
+    /// task whose own runtime has shut down.
     ///
     /// # Panics
-    /// Raises the first panic of any task, once all have stopped. Also panics on a worker of any runtime.
+    /// Raises the first panic of any task, once all have stopped.
     #[track_caller]
     pub fn try_run<'env, F>(&self, root: impl FnOnce(Cx<'env>) -> F) -> Result<F::Output, Error>
     where
         F: Future<Output: Send + 'env> + Send + 'env,
     {
-        refuse_worker();
         conclude_job(raw::block_on_root(self.handle.scheduler(), |region| root(Cx::new(region))))
     }
 }
 
-/// [`Runtime::run`] on the default pool.
+/// [`Runtime::run`] on the [runtime in force](RuntimeHandle::current): the caller's own, or else the default pool.
 ///
 /// ```
 /// let mut rows = vec![vec![3, 1, 2], vec![9, 8, 7]];
@@ -70,19 +78,19 @@ pub fn run<'env, F>(root: impl FnOnce(Cx<'env>) -> F) -> F::Output
 where
     F: Future<Output: Send + 'env> + Send + 'env,
 {
-    refuse_worker();
     let scheduler = RuntimeHandle::current().scheduler();
     match conclude_job(raw::block_on_root(scheduler, |region| root(Cx::new(region)))) {
         Ok(value) => value,
-        Err(error) => panic!("{error}"),
+        Err(error) => raise(&error),
     }
 }
 
+/// A shutdown is about to cancel the task that called `run`, if a task did, so it is no failure of that task's.
+#[cold]
 #[track_caller]
-fn refuse_worker() {
-    assert!(
-        !raw::is_worker(),
-        "`run` was called on a serrano worker, which it would block; \
-         use `serrano::finish(..).await`, or `runtime.submit(..).await` for another runtime"
-    );
+fn raise(error: &Error) -> ! {
+    if error.kind() == ErrorKind::Shutdown && raw::is_worker() {
+        Failure::consequence(error.to_string()).raise()
+    }
+    panic!("{error}")
 }

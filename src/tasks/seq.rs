@@ -160,13 +160,14 @@ where
     Cx::EVERYWHERE.future_seq(seq, task)
 }
 
-/// [`Cx::join_seq`] for futures that borrow nothing.
+/// [`Cx::join_seq`] for futures that borrow nothing. It works from any executor, but futures that it polls in place
+/// get no finish from it.
 ///
 /// # Cancel safety
 /// As for [`Cx::join_seq`].
 ///
 /// # Panics
-/// As for [`Cx::join_seq`], and if it is awaited outside any finish.
+/// As for [`Cx::join_seq`].
 #[inline(always)]
 pub fn join_seq<A, B>(seq: bool, a: A, b: B) -> impl Future<Output = (A::Output, B::Output)> + Send
 where
@@ -242,7 +243,9 @@ impl<A: Future, B: Future> Future for JoinSeq<'_, A, B> {
         match self.get_mut() {
             JoinSeq::Parallel(join) => Pin::new(join).poll(waker),
             JoinSeq::Seq(cx, bodies, checkpoint) => {
-                cx.region.check("join_seq");
+                if !cx.region.is_everywhere() {
+                    cx.region.check("join_seq");
+                }
                 ready!(checkpoint.poll_once(waker.waker()));
                 bodies.poll(waker)
             }

@@ -2,6 +2,7 @@
 
 use super::{Cx, conclude};
 use crate::raw::{Outcome, RawJoin, Stop, UntilError, contain};
+use crate::runtime::Global;
 use std::future::poll_fn;
 use std::task::{Poll, ready};
 
@@ -45,7 +46,10 @@ impl<'env> Cx<'env> {
         poll_fn(move |cx| {
             let result = match join.try_inline(cx) {
                 Some((first, second)) => ready!(conclude(first_error(Ok(first), Ok(second)), cx.waker())),
-                None => ready!(conclude(ready!(join.poll_tasks_with(cx.waker(), first_error)), cx.waker())),
+                None => ready!(conclude(
+                    ready!(join.poll_tasks_with::<Global, _>(cx.waker(), first_error)),
+                    cx.waker()
+                )),
             };
             join.confirm_over();
             Poll::Ready(result)

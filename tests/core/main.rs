@@ -20,6 +20,7 @@ mod fairness;
 mod greed;
 mod map_async;
 mod misuse;
+mod nesting;
 mod policies;
 mod programs;
 mod promises;

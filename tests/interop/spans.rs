@@ -2,7 +2,8 @@
 
 use crate::common::*;
 use futures::executor::block_on;
-use serrano::{TaskLocal, finish, future, join, spawn, yield_now};
+use serrano::{Runtime, TaskLocal, finish, future, join, spawn, sync, yield_now};
+use std::fmt;
 use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use tracing::span::Id;
@@ -138,5 +139,155 @@ fn a_blocking_call_runs_in_its_callers_span() {
     logged(|| {
         let call = serrano::unblock(current).instrument(info_span!("caller"));
         assert_eq!(watched("unblock", || block_on(call)), "caller");
+    });
+}
+
+/// Runs `test` in a process whose global subscriber is a `Log`.
+fn logged_globally(test: impl FnOnce(&Log)) {
+    in_own_process(&[], || {
+        let log = Log::default();
+        tracing::subscriber::set_global_default(Registry::default().with(log.clone())).unwrap();
+        test(&log);
+        assert_eq!(log.entered.load(SeqCst), 0, "spans entered, less spans left");
+    });
+}
+
+fn fib(n: u32) -> u32 {
+    if n < 2 {
+        return n;
+    }
+    let (a, b) = sync::join(|| fib(n - 1), || fib(n - 2));
+    a + b
+}
+
+/// What a child sees that has to run on another worker, for each way to start one.
+async fn spans_of_stolen_children() -> [&'static str; 4] {
+    let gates = [(); 4].map(|()| Gate::after(2));
+    let meet = |index: usize| {
+        let gate = gates[index].clone();
+        move || (gate.meet(), current()).1
+    };
+    let of_closure = sync::join(meet(0), meet(0)).1;
+    let mut of_spawned = "";
+    sync::scope(|scope| {
+        scope.spawn(|_| of_spawned = meet(1)());
+        meet(1)();
+    });
+    let (task, a, b) = (meet(2), meet(3), meet(3));
+    let task = future(async move { task() });
+    meet(2)();
+    [of_closure, of_spawned, task.await, join(async move { a() }, async move { b() }).await.1]
+}
+
+#[test]
+fn a_span_that_a_task_enters_reaches_its_stolen_children_however_many_joins_came_before() {
+    let check = || {
+        each_policy(2, |runtime| {
+            let seen = Depth::Task.run(runtime, |_| async {
+                fib(18);
+                let inside = spans_of_stolen_children().instrument(info_span!("phase")).await;
+                (inside, spans_of_stolen_children().await)
+            });
+            assert_eq!(seen, (["phase"; 4], ["none"; 4]));
+        });
+    };
+    logged(check);
+    logged_globally(|_| check());
+}
+
+#[test]
+fn a_span_deep_in_a_recursion_reaches_a_stolen_closure() {
+    fn descend(levels: u32, both: &Gate) -> &'static str {
+        let meet = || (both.meet(), current()).1;
+        match levels {
+            0 => info_span!("deep").in_scope(|| sync::join(meet, meet).1),
+            _ => sync::join(|| descend(levels - 1, both), || ()).0,
+        }
+    }
+    logged_globally(|_| {
+        each_policy(2, |runtime| assert_eq!(runtime.run(async |_| descend(50, &Gate::after(2))), "deep"));
+    });
+}
+
+#[test]
+fn under_a_global_subscriber_a_child_has_the_span_of_its_start_and_not_of_its_host() {
+    logged_globally(|log| {
+        everywhere(|runtime, depth| {
+            depth.run(runtime, |_| async {
+                let bare = future(async { current() });
+                assert_eq!(bare.instrument(info_span!("host")).await, "none");
+                sync::scope(|scope| info_span!("brief").in_scope(|| scope.spawn(|_| info!("here"))));
+            });
+            assert_eq!(std::mem::take(&mut *log.events.lock().unwrap()), ["brief"]);
+        });
+    });
+}
+
+#[test]
+fn a_subscriber_that_a_task_sets_reaches_its_stolen_closures() {
+    let inner = Log::default();
+    let outer = logged(|| {
+        Setup::new(2, serrano::Policy::Adaptive).check(|runtime| {
+            let both = Gate::after(2);
+            let say = || (both.meet(), info!("here"));
+            let subscriber = Registry::default().with(inner.clone());
+            runtime.run(async |_| tracing::subscriber::with_default(subscriber, || sync::join(say, say)));
+        });
+    });
+    assert_eq!([inner, outer].map(|log| log.events.lock().unwrap().len()), [2, 0]);
+}
+
+/// Formats each event's fields, as a logger does.
+struct Formats;
+
+impl<S: tracing::Subscriber> Layer<S> for Formats {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        event.record(&mut |_: &tracing::field::Field, value: &dyn fmt::Debug| drop(format!("{value:?}")));
+    }
+}
+
+#[test]
+fn a_logged_value_may_compute_in_parallel_and_log() {
+    struct Computed;
+
+    impl fmt::Display for Computed {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            info!("nested");
+            sync::scope(|scope| scope.spawn(|_| ()));
+            write!(f, "{}", fib(12) + serrano::run(|_| async { future(async { 1 }).await }))
+        }
+    }
+
+    let say = || {
+        let runtime = Runtime::builder().workers(2).build().unwrap();
+        info_span!("request").in_scope(|| runtime.run(async |cx| cx.spawn(async { info!("{Computed}") })));
+    };
+    in_own_process(&[], || {
+        let log = Log::default();
+        tracing::subscriber::set_global_default(Registry::default().with(log.clone()).with(Formats)).unwrap();
+        say();
+        assert_eq!(*log.events.lock().unwrap(), ["request"; 2]);
+    });
+    tracing::subscriber::with_default(Registry::default().with(Formats), say);
+}
+
+#[test]
+fn a_chain_of_instrumented_tasks_keeps_few_spans_open() {
+    const STEPS: usize = 20_000;
+
+    fn step(left: usize, log: Log) -> futures::future::BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let _step = info_span!("step").entered();
+            if left > 0 {
+                return spawn(step(left - 1, log));
+            }
+            assert!(log.closed.lock().unwrap().len() > STEPS - 200);
+            info!("last");
+        })
+    }
+    logged_globally(|log| {
+        let runtime = Runtime::builder().workers(1).build().unwrap();
+        info_span!("request").in_scope(|| runtime.run(|_| step(STEPS, log.clone())));
+        assert!(log.events.lock().unwrap()[0].starts_with("request/step"));
     });
 }

@@ -19,6 +19,7 @@ mod held;
 mod isolation;
 mod joins;
 mod mailboxes;
+mod nesting;
 mod phasers;
 mod promises;
 mod shutdown;

@@ -4,6 +4,7 @@
 //! The pointer is swapped wherever a task starts or stops running, inline or not, so a hook cannot tell how its
 //! task was scheduled. It counts no reference: a `Switch` or an `overlay` further up the stack borrows the set.
 
+use super::tracing;
 use crate::raw::observe::Event;
 use crate::raw::scope::contain;
 use crate::raw::worker::Current;
@@ -64,8 +65,8 @@ pub(crate) trait Hook: Any + Send + Sync {
     /// The task has done something that [`observe`](crate::raw::observe) reports.
     fn notice(&self, _event: Event<'_>) {}
 
-    /// Whether it only carries a value, and overrides no other method. A join whose hooks are all passive keeps its
-    /// fast path, since its branches can share them.
+    /// Whether it only carries a value, and overrides no other method but `begin_turn`. A join whose hooks are all
+    /// passive keeps its fast path, since its branches can share them, and its turn too unless they are stolen.
     fn is_passive(&self) -> bool {
         false
     }
@@ -193,6 +194,20 @@ impl HookSet {
         self.0.all().iter().rev().filter_map(|hook| (&**hook as &dyn Any).downcast_ref())
     }
 
+    /// Looks at the running code's hook of one type, without counting a reference.
+    #[cfg(feature = "tracing")]
+    #[inline]
+    pub(super) fn with_current_hook<H: Hook, R>(look: impl Fn(Option<&H>) -> R) -> R {
+        let find =
+            |hooks: &Hooks| look(hooks.all().iter().find_map(|hook| (&**hook as &dyn Any).downcast_ref()));
+        Hooks::with_current(find).unwrap_or_else(|| look(None))
+    }
+
+    /// Whether no hook here listens for joins.
+    pub(in crate::raw) fn is_passive(&self) -> bool {
+        self.0.is_passive
+    }
+
     /// Runs `code` as part of the task that has this hook set.
     pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
         let _switch = Switch::to(Some(self));
@@ -229,30 +244,35 @@ impl HookSet {
     #[inline(always)]
     #[track_caller]
     pub(in crate::raw) fn for_child(current: &Current, how: Start) -> Option<HookSet> {
-        #[cfg(feature = "tracing")]
-        if how == Start::Root || current.home.get().is_none() {
-            return HookSet::derive_at_entry(how, Location::caller());
+        if tracing::has_moved() {
+            return HookSet::with_thread_span(HookSet::derive(how, Location::caller()));
         }
         current.hook_set.get()?;
         HookSet::derive(how, Location::caller())
     }
 
-    /// Work that enters a pool picks up the active subscriber, if any. Its descendants then inherit the hook.
-    #[cfg(feature = "tracing")]
+    /// Runs `code` with the thread's span in the hook set, so that its children can share that.
+    pub(in crate::raw) fn overlay_thread_span<R>(code: impl FnOnce() -> R) -> R {
+        let hook_set = HookSet::with_thread_span(HookSet::current());
+        let value = HookSet::overlay_with(hook_set.as_ref(), code);
+        hook_set.into_iter().for_each(HookSet::discard);
+        value
+    }
+
+    /// `hook_set`, with the thread's subscriber and span in place of any that it has.
     #[cold]
     #[inline(never)]
-    fn derive_at_entry(how: Start, site: &'static Location<'static>) -> Option<HookSet> {
-        use super::tracing::Spans;
-        let mut child = HookSet::derive(how, site);
-        if child.as_ref().is_none_or(|child| child.hooks::<Spans>().next().is_none()) {
-            contain(|| {
-                if let Some(spans) = Spans::if_subscribed() {
-                    let others = child.iter().flat_map(|child| child.0.all()).cloned();
-                    child = Some(others.chain([Arc::new(spans) as _]).collect());
-                }
-            });
-        }
-        child
+    fn with_thread_span(hook_set: Option<HookSet>) -> Option<HookSet> {
+        #[cfg(feature = "tracing")]
+        let hook_set = {
+            let mut spans = None;
+            contain(|| spans = tracing::Spans::if_subscribed().map(|spans| Arc::new(spans) as Arc<dyn Hook>));
+            let others = hook_set.iter().flat_map(|hook_set| hook_set.0.all());
+            let others = others.filter(|&hook| !(&**hook as &dyn Any).is::<tracing::Spans>());
+            let mut hooks = others.cloned().chain(spans).peekable();
+            hooks.peek().is_some().then(|| hooks.collect())
+        };
+        hook_set
     }
 
     /// Asks each of the running code's hooks for its child's. If none wants one of its own, the child shares the
@@ -319,6 +339,12 @@ impl<'a> Switch<'a> {
         let mut turns = Vec::new();
         for hook in hook_set.iter().flat_map(|hook_set| hook_set.0.all()) {
             contain(|| hook.begin_turn().into_iter().for_each(|turn| turns.push(turn)));
+        }
+        #[cfg(feature = "tracing")]
+        if hook_set.is_none_or(|set| set.hooks::<tracing::Spans>().next().is_none())
+            && tracing::is_in_the_way()
+        {
+            contain(|| turns.push(Box::new(tracing::Spans::NONE.enter())));
         }
         Switch { outer, turns, _borrowed: PhantomData }
     }

@@ -1,7 +1,7 @@
 //! The branches of a join once they are tasks: starting, queueing, watching and cancelling them.
 
 use crate::raw::Arrival;
-use crate::raw::hooks::HookSet;
+use crate::raw::hooks::{HookSet, Start};
 use crate::raw::observe::Awaited;
 use crate::raw::scope::{Outcome, ScopePtr, Stop};
 use crate::raw::task::{AfterPoll, Joinable, Polled, Poller, Runnable, Snapshot, Task, VTable};
@@ -80,8 +80,10 @@ pub(super) unsafe fn make_task<F: Future>(
 ) -> Option<Runnable> {
     match progress {
         Poll::Pending => {
+            // The set is passive, so this is the same one, unless the join did not ask for a span that has moved.
+            let hook_set = HookSet::for_child(current, Start::Branch);
             // SAFETY: the branch is private and still holds its future.
-            Some(unsafe { start_branch(current, branch, vtable, current.scope.get()?, HookSet::current()) })
+            Some(unsafe { start_branch(current, branch, vtable, current.scope.get()?, hook_set) })
         }
         Poll::Ready(mut outcome) => {
             if let Err(Stop::Failed(failure)) = &mut outcome {

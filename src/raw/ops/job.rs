@@ -1,11 +1,13 @@
 //! Jobs: a scope with no parent, whose first task is the future given to `run` or `submit`.
 
+use crate::error::Error;
 use crate::primitives::Parker;
 use crate::raw::checkpoint::checkpoint;
 use crate::raw::hooks::{HookSet, Start};
-use crate::raw::scope::{EnteredScope, Outcome, Region, ScopeOwner, Stop, catch, contain};
+use crate::raw::scope::{EnteredScope, Failure, Outcome, Region, ScopeOwner, ScopePtr, Stop, catch, contain};
+use crate::raw::sync::HeldJob;
 use crate::raw::task::{Joinable, RawHandle, Snapshot, Unstarted};
-use crate::raw::worker::Current;
+use crate::raw::worker::{Current, is_worker};
 use crate::raw::{Arrival, Scheduler, observe};
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker, ready};
@@ -94,13 +96,35 @@ impl<T: Send> Root<T> {
     }
 }
 
+impl Root<()> {
+    /// A job whose tasks `start` starts, in the scope that it is given. It is not called if the pool has shut down.
+    #[track_caller]
+    pub(super) fn of_tasks(
+        scheduler: Arc<dyn Scheduler>,
+        start: &mut dyn FnMut(ScopePtr),
+    ) -> Result<Root<()>, Failure> {
+        let make = |_: Region<'static>| {
+            Current::get().scope.get().into_iter().for_each(start);
+            Unstarted::new(std::future::ready(()))
+        };
+        // SAFETY: `'static` lasts for ever.
+        let root = unsafe { Root::start(scheduler, make) };
+        if root.handle.is_some() { Ok(root) } else { Err(Failure::halt(Error::shutdown())) }
+    }
+
+    /// Cancels the job, which can still be polled.
+    pub(super) fn cancel(&self) {
+        self.owner.iter().for_each(ScopeOwner::cancel);
+    }
+}
+
 impl Wake for Parker {
     fn wake(self: Arc<Self>) {
         self.unpark();
     }
 }
 
-/// Runs a job that may borrow from the caller, and blocks until it is gone.
+/// Runs a job that may borrow from the caller, and blocks until it is gone. A pool's thread helps with it.
 #[track_caller]
 pub(crate) fn block_on_root<'env, F>(
     scheduler: Arc<dyn Scheduler>,
@@ -110,9 +134,24 @@ where
     F: Future<Output: Send + 'env> + Send + 'env,
 {
     let guard = AbortOnUnwind;
+    let mut own_parker = None;
+    let held = if is_worker() { HeldJob::new(&scheduler, &mut own_parker) } else { None };
+    let make = |region| {
+        // SAFETY: `Root::start` calls this first thing in the root scope, and we do not return before `Ready`.
+        held.iter().for_each(|held| unsafe { held.enlist() });
+        Unstarted::new(make(region))
+    };
     // SAFETY: `'env` outlasts this call, which does not end before `Ready`.
-    let mut root = unsafe { Root::start(scheduler, |region| Unstarted::new(make(region))) };
-    let outcome = block_until(|waker| root.poll(waker));
+    let mut root = unsafe { Root::start(scheduler, make) };
+    let mut polled = Poll::Pending;
+    if let Some(held) = &held {
+        // SAFETY: a root that is not ready keeps the waker until it has drained.
+        unsafe { held.wait(&mut |waker| polled = root.poll(waker)) };
+    }
+    let outcome = match polled {
+        Poll::Ready(outcome) => outcome,
+        Poll::Pending => block_until(|waker| root.poll(waker)),
+    };
     guard.disarm();
     outcome
 }

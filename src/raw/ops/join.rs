@@ -14,17 +14,19 @@ use super::branch::{
     Both, Rule, abandon_both, branch_vtable, cancel, make_task, queue_promoted, run_as_tasks, start_branch,
     watch_both,
 };
+use super::job::Root;
 use crate::primitives::atomic::{AtomicU8, Ordering::AcqRel};
-use crate::raw::hooks::{HookSet, Start};
-use crate::raw::scope::{Outcome, Region, RegionId, ScopePtr, Stop, contain, is_still_raising};
+use crate::raw::hooks::{HookSet, Start, tracing};
+use crate::raw::scope::{Failure, Outcome, Region, RegionId, ScopePtr, Stop, contain, is_still_raising};
 use crate::raw::task::{Joinable, Poller, Runnable, Task, VTable, drive};
 use crate::raw::worker::{Current, answer_requests, share_hook_set};
-use crate::raw::{Arrival, alloc};
+use crate::raw::{Arrival, DefaultPool, Scheduler, alloc};
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::mem::offset_of;
 use std::ptr::NonNull;
-use std::task::{self, Poll, Waker};
+use std::sync::Arc;
+use std::task::{self, Poll, Waker, ready};
 
 #[repr(C)]
 struct Pair<A: Future, B: Future, R> {
@@ -39,9 +41,17 @@ struct Pair<A: Future, B: Future, R> {
 /// Holds its branches on the heap, which is why recursion through it needs no box.
 pub(crate) struct RawJoin<A: Future, B: Future, R: Rule<A> + Rule<B> = Both> {
     pair: NonNull<Pair<A, B, R>>,
-    region: RegionId,
+    tie: Tie,
     phase: Phase,
     _invariant: PhantomData<*mut (A, B)>,
+}
+
+/// Where a join may start, or else the job that it started.
+union Tie {
+    /// While `Phase::Fresh`.
+    region: RegionId,
+    /// While `Phase::InJob`. It is from a box.
+    job: *mut Root<()>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +60,8 @@ enum Phase {
     Fresh,
     /// Both branches are tasks, and the join has their handles.
     Tasks,
+    /// Like `Tasks`, for a join that began outside any finish, and so has a job of its own to wait for too.
+    InJob,
     /// The result has been given, and the join no longer has a claim to the pair.
     Over,
     /// Like `Over`, and every poll says again that it was cancelled: its task may be polled on for a while.
@@ -106,14 +118,15 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Pair<A, B, R> {
         // it has been withdrawn. It is withdrawn on every path, since `drive` does not unwind.
         unsafe {
             // Inline work needs a worker with stack to spare, and branches that can share their parent's hooks.
-            let (local, vtable) = match current.local_with_stack() {
-                Some(local) if current.hook_set.get().is_none() => (local, &Self::B),
-                Some(local) if share_hook_set(b) => (local, &Self::B_WITH_HOOKS),
-                _ => {
-                    Self::start_as_tasks(pair, current, scope);
-                    return None;
-                }
-            };
+            let (local, vtable) =
+                match current.local_with_stack().filter(|&local| !tracing::has_moved_for_join(local)) {
+                    Some(local) if current.hook_set.get().is_none() => (local, &Self::B),
+                    Some(local) if share_hook_set(b) => (local, &Self::B_WITH_HOOKS),
+                    _ => {
+                        Self::start_as_tasks(pair, current, scope);
+                        return None;
+                    }
+                };
             local.counters.tasks.bump();
             // From here until `withdraw`, a thief may make a task of `b` and run it.
             let offer = local.offer(b, vtable, scope);
@@ -261,7 +274,7 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
             Joinable::<A>::future(a).write(first);
             Joinable::<B>::future(b).write(second);
         }
-        RawJoin { pair, region: region.id, phase: Phase::Fresh, _invariant: PhantomData }
+        RawJoin { pair, tie: Tie { region: region.id }, phase: Phase::Fresh, _invariant: PhantomData }
     }
 
     /// The fast path. After `None`, the result comes from `poll_tasks`.
@@ -272,7 +285,8 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
             return None;
         }
         let (current, pair) = (Current::get(), self.pair);
-        let scope = self.region.scope_for(current, "join");
+        // SAFETY: the phase is `Fresh`.
+        let scope = unsafe { self.tie.region }.admitted_scope(current)?;
         self.phase = Phase::Over;
         // SAFETY: `new` checked `Send` and the lifetime, and the current scope lies in that region.
         let both = unsafe { Pair::start(pair, current, scope, cx) };
@@ -292,8 +306,11 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
 
     /// The slow path: waits for both tasks. If one stops, the other is cancelled, and is still waited for.
     #[track_caller]
-    pub(crate) fn poll_tasks(&mut self, waker: &Waker) -> Poll<Outcome<(A::Output, B::Output)>> {
-        self.poll_tasks_with(waker, |first, second| match (first, second) {
+    pub(crate) fn poll_tasks<P: DefaultPool>(
+        &mut self,
+        waker: &Waker,
+    ) -> Poll<Outcome<(A::Output, B::Output)>> {
+        self.poll_tasks_with::<P, _>(waker, |first, second| match (first, second) {
             (Ok(first), Ok(second)) => Ok((first, second)),
             (first, second) => Err(Stop::of_either(first, second)),
         })
@@ -302,11 +319,14 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
     /// Like `poll_tasks`, with a result that `combine` makes of the branches' outcomes.
     #[cold]
     #[track_caller]
-    pub(crate) fn poll_tasks_with<T>(
+    pub(crate) fn poll_tasks_with<P: DefaultPool, T>(
         &mut self,
         waker: &Waker,
         combine: impl FnOnce(Outcome<A::Output>, Outcome<B::Output>) -> Outcome<T>,
     ) -> Poll<Outcome<T>> {
+        if matches!(self.phase, Phase::Fresh | Phase::InJob) {
+            ready!(self.poll_job(P::scheduler, waker)).map_err(Stop::Failed)?;
+        }
         if self.phase == Phase::Cancelled {
             return Poll::Ready(Err(Stop::Cancelled));
         }
@@ -333,6 +353,49 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
         Poll::Ready(outcome)
     }
 
+    /// For a join outside any finish: starts its branches in a job, as a finish around it would, and waits until that
+    /// has drained. The phase is then `Tasks`, unless the job has failed.
+    #[cold]
+    #[inline(never)]
+    #[track_caller]
+    fn poll_job(
+        &mut self,
+        default_pool: fn() -> Arc<dyn Scheduler>,
+        waker: &Waker,
+    ) -> Poll<Result<(), Failure>> {
+        let (pair, (a, b)) = (self.pair, Pair::branches(self.pair));
+        if self.phase == Phase::Fresh {
+            // SAFETY: the phase is `Fresh`.
+            let region = unsafe { self.tie.region };
+            if !region.is_everywhere() {
+                region.scope_for(Current::get(), "join");
+            }
+            // SAFETY: the pair is fresh, and in this region its branches borrow nothing.
+            let start = &mut |scope| unsafe { Pair::start_as_tasks(pair, Current::get(), scope) };
+            self.tie.job = Box::into_raw(Box::new(Root::of_tasks(default_pool(), start)?));
+            self.phase = Phase::InJob;
+        }
+        // SAFETY: the phase is `InJob`, so we have the job and both handles. An outcome is read only after `DONE`.
+        unsafe {
+            let job = self.tie.job;
+            if watch_both(a, b, waker)
+                && (matches!(*a.outcome::<A::Output>(), Err(Stop::Failed(_)))
+                    || matches!(*b.outcome::<B::Output>(), Err(Stop::Failed(_))))
+            {
+                (*job).cancel();
+            }
+            let ended = ready!((*job).poll(waker));
+            drop(Box::from_raw(job));
+            self.phase = Phase::Tasks;
+            if let Err(Stop::Failed(failure)) = ended {
+                self.phase = Phase::Over;
+                abandon_both(a, b);
+                return Poll::Ready(Err(failure));
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
     /// Drops a join that has not given its result. Branches that are tasks are cancelled, and the enclosing finish
     /// waits for them. Unpolled ones are dropped here, unless that would nest too deeply.
     #[cold]
@@ -343,11 +406,15 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
         if self.phase == Phase::Cancelled {
             return;
         }
-        if self.phase == Phase::Tasks {
-            // SAFETY: the join has both handles.
-            unsafe { abandon_both(a, b) };
+        if self.phase != Phase::Fresh {
+            // SAFETY: the join has both handles, and in `InJob` the job.
+            unsafe {
+                abandon_both(a, b);
+                drop((self.phase == Phase::InJob).then(|| Box::from_raw(self.tie.job)));
+            }
         } else if DROP_DEPTH.get() >= MAX_DROP_DEPTH
-            && let Some(scope) = self.region.admitted_scope(current)
+            // SAFETY: the phase is `Fresh`.
+            && let Some(scope) = unsafe { self.tie.region }.admitted_scope(current)
         {
             // SAFETY: the pair is fresh, and the current scope lies in its region.
             let (first, second) = unsafe { Pair::init_both(self.pair, current, scope, [None, None]) };

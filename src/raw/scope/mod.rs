@@ -24,7 +24,7 @@ pub(crate) use region::{JobId, Region};
 
 // For the rest of the core.
 pub(super) use consequence::{catch_poll, is_still_raising};
-pub(super) use count::ScopePtr;
+pub(super) use count::{ScopePtr, UnitGuard};
 pub(super) use enter::EnteredScope;
 pub(super) use failure::{catch, note_unwinding};
 pub(super) use owner::ScopeOwner;

@@ -6,7 +6,9 @@
 
 use super::count::ScopePtr;
 use crate::raw::Scheduler;
+use crate::raw::sync::Holder;
 use crate::raw::worker::Current;
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -25,6 +27,8 @@ pub(in crate::raw) struct RegionData {
     pub(in crate::raw) region: u64,
     pub(in crate::raw) job: JobId,
     /// The region around this one, or `None` for a job's.
+    /// Who waits for the job, if it is held (see `sync/job.rs`). It is set before the job has a task or another region.
+    pub(in crate::raw) holder: Cell<Option<Holder>>,
     outer: Option<NonNull<RegionData>>,
     /// From `Arc::into_raw`. The outermost region owns that reference.
     scheduler: *const dyn Scheduler,
@@ -33,7 +37,13 @@ pub(in crate::raw) struct RegionData {
 impl RegionData {
     pub(super) fn outermost(scheduler: Arc<dyn Scheduler>) -> RegionData {
         let region = RegionData::next_region();
-        RegionData { region, job: JobId(region), outer: None, scheduler: Arc::into_raw(scheduler) }
+        RegionData {
+            region,
+            job: JobId(region),
+            holder: Cell::new(None),
+            outer: None,
+            scheduler: Arc::into_raw(scheduler),
+        }
     }
 
     /// For a scope whose parent is in `outer`.
@@ -41,6 +51,7 @@ impl RegionData {
         RegionData {
             region: RegionData::next_region(),
             job: outer.job,
+            holder: outer.holder.clone(),
             outer: Some(outer.into()),
             scheduler: outer.scheduler,
         }

@@ -55,6 +55,8 @@ pub(in crate::raw) struct Call {
     pub(super) place: usize,
     /// Whether the owner is a worker of another pool.
     pub(super) crosses_pools: bool,
+    /// Whether its closures run the tasks of a held job.
+    pub(super) holds_job: bool,
     after_panic: AfterPanic,
     pending: AtomicUsize,
     flags: AtomicU8,
@@ -95,6 +97,7 @@ impl Call {
             parker: parker.into(),
             place,
             crosses_pools: false,
+            holds_job: false,
             after_panic,
             pending: AtomicUsize::new(0),
             flags: AtomicU8::new(0),
@@ -192,6 +195,9 @@ impl Call {
     #[cold]
     fn run_as_child(&self, hook_set: HookSet, consume: &dyn Fn()) {
         super::call_as_child(Some(&hook_set), consume).unwrap_or_else(|failure| self.fail(failure));
+        if hook_set.is_passive() {
+            return hook_set.discard();
+        }
         self.ends.lock().hook_sets.push(hook_set);
         self.flags.fetch_or(HAS_ENDS, Relaxed);
     }

@@ -6,13 +6,14 @@
 //! Models: `waiting_owner_against_an_unrelated_branch`, `waiting_owner_runs_a_descendant`.
 
 use super::call::{Call, ClosurePtr, is_closure};
+use super::job::TaskMark;
 use super::join::adopt;
 use super::posted::{Posted, post};
 use super::within;
 use crate::primitives::Parker;
 use crate::primitives::atomic::{AtomicPtr, Ordering::Relaxed};
 use crate::raw::alloc;
-use crate::raw::hooks::{HookSet, Switch};
+use crate::raw::hooks::{HookSet, Switch, tracing};
 use crate::raw::ops::AbortOnUnwind;
 use crate::raw::task::{Header, Polled, Runnable, Snapshot, Task, VTable};
 use crate::raw::worker::{Current, EnclosingJoins, Local, Remote};
@@ -163,9 +164,10 @@ impl Claim {
 
         // SAFETY: the owner's stack borrows the hook set while we are counted.
         let hook_set = call.surroundings.hooks.map(|hooks| unsafe { HookSet::share(hooks) });
-        let needs_switch = hook_set.is_some() || Current::get().hook_set.get().is_some();
+        let needs_switch =
+            hook_set.is_some() || Current::get().hook_set.get().is_some() || tracing::is_in_the_way();
         let switch = needs_switch.then(|| Switch::to(hook_set.as_ref()));
-        let mark = local.spawn_mark();
+        let (mark, task_mark) = (local.spawn_mark(), TaskMark::if_held(local, call.surroundings.scope));
         // SAFETY: each closure is ours, from the claim or from our own deque. We are counted in `call`, and one that
         // is of another call was queued here only because that cannot end before this segment does.
         unsafe {
@@ -179,6 +181,7 @@ impl Claim {
                 }
             }
         }
+        task_mark.into_iter().for_each(|task_mark| task_mark.post_the_rest(0));
         drop(switch);
         drop(hook_set);
         local.set_segment(enclosing);

@@ -9,7 +9,7 @@ use super::call::{AfterPanic, Call, Closure, ClosurePtr, Surroundings};
 use super::scope::{Scope, hand_over, scope_in};
 use super::wait::{Posts, wait_for};
 use super::{call_as_child, in_some_scope};
-use crate::raw::hooks::{HookSet, Hooks, Start};
+use crate::raw::hooks::{HookSet, Hooks, Start, tracing};
 use crate::raw::observe::{self, FinishWatch};
 use crate::raw::scope::{Failure, ScopePtr, catch, contain};
 use crate::raw::worker::{Current, Local, Remote};
@@ -48,8 +48,10 @@ where
 {
     let current = Current::get();
     match current.local_for_closures() {
-        Some(local) => on_worker(local, current.hook_set.get(), after_panic, a, b),
-        None => erased(P::scheduler, after_panic, a, b),
+        Some(local) if !tracing::has_moved_for_join(local) => {
+            on_worker(local, current.hook_set.get(), after_panic, a, b)
+        }
+        _ => erased(P::scheduler, after_panic, a, b),
     }
 }
 
@@ -229,6 +231,11 @@ fn in_general(
     b: Erased<'_>,
 ) -> Result<(), Failure> {
     let current = Current::get();
+    if let Some(local) = current.local_for_closures() {
+        // Only the span has moved.
+        let both = || catch(|| _ = on_worker(local, current.hook_set.get(), after_panic, a, b));
+        return HookSet::overlay_thread_span(both);
+    }
     let _observed = FinishWatch::if_outside(default_pool);
     let hook_sets = [HookSet::for_child(current, Start::Branch), HookSet::for_child(current, Start::Branch)];
     let caller = ptr::from_ref(current).addr();

@@ -10,7 +10,7 @@
 //! | anything else | the list of its place, or of the one worker that it is for | `posted.rs` |
 //!
 //! `call.rs` has what the closures of one call share, `help.rs` the side of a worker that takes some, and `wait.rs`
-//! that of the owner meanwhile. The safety comments cite two rules.
+//! that of the owner meanwhile. `job.rs` makes such a call of a `run` on a worker. The safety comments cite two rules.
 //!
 //! - C1: an owner returns only when it has drained its own deque and its call's `pending` count is zero. Each posted
 //!   closure has a count, and so has each helper. A thief adds its count under the lock of the deque that it steals
@@ -19,6 +19,7 @@
 
 mod call;
 mod help;
+mod job;
 mod join;
 mod posted;
 mod scope;
@@ -35,6 +36,9 @@ pub(crate) use wait::{Reach, run_queued_closure};
 // For the workers' queues, which hold closures beside tasks.
 pub(super) use call::is_closure;
 pub(super) use help::{Claim, Helping};
+
+// For `run` on a pool's thread.
+pub(super) use job::{HeldJob, Holder};
 
 use crate::primitives::explorer;
 use crate::raw::Scheduler;

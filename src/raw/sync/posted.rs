@@ -56,7 +56,9 @@ impl Posted {
         }
         let mut groups = self.groups.lock();
         let index = groups.iter().rposition(|group| ptr::eq(group.call.as_ptr(), call))?;
-        let closure = groups[index].closures.pop_back();
+        let closures = &mut groups[index].closures;
+        // A task that yields would otherwise come straight back.
+        let closure = if call.holds_job { closures.pop_front() } else { closures.pop_back() };
         if groups[index].closures.is_empty() {
             groups.remove(index);
             self.len.store(groups.len(), Relaxed);

@@ -10,7 +10,7 @@ use super::in_some_scope;
 use super::posted::post;
 use super::wait::{Posts, wait_for};
 use crate::primitives::{Parker, explorer};
-use crate::raw::hooks::{HookSet, Start};
+use crate::raw::hooks::{HookSet, Start, tracing};
 use crate::raw::observe::{self, FinishWatch};
 use crate::raw::ops::{AbortOnUnwind, block_until};
 use crate::raw::scope::{EnteredScope, Failure, ScopeOwner, ScopePtr, Stop, catch};
@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_millis(1);
 /// Takes the closures of a [`sync::scope`](crate::sync::scope), which may borrow for `'scope`.
 #[repr(transparent)]
 pub struct Scope<'scope> {
-    call: Call,
+    pub(super) call: Call,
     _invariant: PhantomData<fn(&'scope ()) -> &'scope ()>,
 }
 
@@ -54,7 +54,7 @@ impl<'scope> Scope<'scope> {
     #[track_caller]
     pub fn spawn(&self, closure: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
         let (current, closure) = (Current::get(), self.make_frame(closure));
-        let shares_hook_set = current.hook_set.get() == self.call.surroundings.hooks;
+        let shares_hook_set = current.hook_set.get() == self.call.surroundings.hooks && !tracing::has_moved();
         // SAFETY: the closure is new, and `drains_us` holds for the worker that gets it.
         unsafe {
             match current.local_for_closures() {
@@ -71,6 +71,29 @@ impl<'scope> Scope<'scope> {
     pub(super) fn spawn_unobserved(&self, closure: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
         // SAFETY: the closure is new.
         unsafe { self.queue(self.make_frame(closure)) }
+    }
+
+    /// The scope through which this thread waits for a held job. `own_parker` and `finish` must outlive it.
+    pub(super) fn for_job(
+        finish: ScopePtr,
+        place: usize,
+        own_parker: &mut Option<Arc<Parker>>,
+        is_foreign: bool,
+    ) -> Scope<'scope> {
+        let mut call = new_call(finish, place, own_parker, AfterPanic::RunTheRest);
+        (call.crosses_pools, call.remote) = (is_foreign && !call.remote.is_null(), ptr::null());
+        // Each task has a hook set of its own.
+        (call.holds_job, call.surroundings.hooks) = (true, None);
+        Scope { call, _invariant: PhantomData }
+    }
+
+    /// Like `spawn_unobserved`, and behind the closures that are posted already.
+    ///
+    /// # Safety
+    /// The caller has a count in the call's `pending`.
+    pub(super) unsafe fn post(&self, closure: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
+        // SAFETY: the closure is new, and that count keeps the call from ending.
+        unsafe { post(self.make_frame(closure)) }
     }
 
     /// Queues `closure` for one worker of the call's pool, which runs it even while it waits for a call of its own.
@@ -225,8 +248,8 @@ pub(crate) fn scope<'scope, P: DefaultPool, R>(
 ) -> Result<R, Failure> {
     explorer::refuse("a call in `serrano::sync`", "use its async form");
     match Current::get().scope.get() {
-        Some(scope) => scope_in(scope, after_panic, body),
-        None => erased(body, |body| outside_any_finish(P::scheduler, after_panic, body)),
+        Some(scope) if !tracing::has_moved() => scope_in(scope, after_panic, body),
+        _ => erased(body, |body| in_general(P::scheduler, after_panic, body)),
     }
 }
 
@@ -327,14 +350,16 @@ fn new_call(
     unsafe { Call::new(Surroundings { scope, hooks }, owner, parker, place, after_panic) }
 }
 
+/// `scope` for a caller that is outside any finish, or in a span that its hook set does not have.
 #[track_caller]
-fn outside_any_finish(
+fn in_general(
     default_pool: fn() -> Arc<dyn Scheduler>,
     after_panic: AfterPanic,
     body: Body<'_, '_>,
 ) -> Result<(), Failure> {
     let _observed = FinishWatch::if_outside(default_pool);
-    in_some_scope(default_pool, |scope| scope_in(scope, after_panic, body))
+    let conduct = || in_some_scope(default_pool, |scope| scope_in(scope, after_panic, body));
+    if tracing::has_moved() { HookSet::overlay_thread_span(conduct) } else { conduct() }
 }
 
 /// `scope_on` for a thread that is no worker of `pool`. Unless the current finish is that pool's, the closures run in
@@ -351,7 +376,10 @@ fn from_elsewhere(
         let mut own_parker = None;
         let mut call = new_call(scope, 0, &mut own_parker, after_panic);
         (call.crosses_pools, call.remote) = (!call.remote.is_null(), ptr::null());
-        Scope { call, _invariant: PhantomData }.conduct(None, Posts::LeaveToThePool, &mut *body)
+        // One of the pool's own threads that has no worker just now may be the only one there is.
+        let is_home = current.home.get() == Some(PoolId::of(&**pool));
+        let posts = if is_home { Posts::TakeBack } else { Posts::LeaveToThePool };
+        Scope { call, _invariant: PhantomData }.conduct(None, posts, &mut *body)
     };
     if let Some(scope) =
         current.scope.get().filter(|scope| PoolId::of(scope.scheduler()) == PoolId::of(&**pool))

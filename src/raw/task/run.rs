@@ -4,7 +4,7 @@
 
 use super::header::{Delivery, ListKey, Polled, Task};
 use super::state::Snapshot;
-use crate::raw::hooks::{HookSet, Switch};
+use crate::raw::hooks::{HookSet, Switch, tracing};
 use crate::raw::scope::{JobId, Stop, catch_poll, contain};
 use crate::raw::worker::{Current, EnclosingJoins, Local};
 use crate::raw::{Arrival, PoolId};
@@ -89,7 +89,11 @@ impl Runnable {
             let state = task.state.load();
             task.contents.write();
             let has_hook_set = (*task.hook_set.get()).is_some() | current.hook_set.get().is_some();
-            if state.is_undisturbed() && !has_hook_set && !task.scope.is_cancelled() {
+            if state.is_undisturbed()
+                && !has_hook_set
+                && !task.scope.is_cancelled()
+                && !tracing::is_in_the_way()
+            {
                 poll(task, if let Poller::ItsHandle(delivery) = poller { Some(delivery) } else { None })
             } else {
                 poll_slowly(task)
@@ -243,7 +247,7 @@ unsafe fn poll_slowly(task: Task) -> Polled {
     // SAFETY: by T2 the hook set is ours until the task is suspended or complete, which comes after this. Without a
     // delivery, a frame that has a hook set is not freed by its poll.
     let hook_set = unsafe { &*task.hook_set.get() }.as_ref();
-    if hook_set.is_none() && Current::get().hook_set.get().is_none() {
+    if hook_set.is_none() && Current::get().hook_set.get().is_none() && !tracing::is_in_the_way() {
         return poll_or_stop();
     }
     let _switch = Switch::to(hook_set);

@@ -26,4 +26,4 @@ pub(crate) use runner::{Runner, Turn};
 
 // For the rest of the core.
 pub(super) use current::{BATCH, Current, EnclosingJoins};
-pub(super) use local::{Local, answer_requests, share_hook_set};
+pub(super) use local::{Local, adopt, answer_requests, share_hook_set};

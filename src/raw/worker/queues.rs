@@ -35,6 +35,8 @@ pub(crate) struct Worker {
     /// `Some` only while a thread has the worker, so that a pool can own vacant workers without a cycle of `Arc`s.
     pub(in crate::raw) scheduler: Option<Arc<dyn Scheduler>>,
     pub(in crate::raw) pool: PoolId,
+    /// The stack floor of that thread, for any task but a root.
+    pub(in crate::raw) floor: usize,
     pub(in crate::raw) index: usize,
     pub(in crate::raw) place: usize,
     /// How many other workers its place has.
@@ -62,6 +64,7 @@ impl Worker {
             unwound: RefCell::default(),
             scheduler: None,
             pool: PoolId(0),
+            floor: usize::MAX,
             index,
             place,
             thieves: 0,
@@ -121,7 +124,7 @@ impl Worker {
     }
 
     pub(in crate::raw) fn push_woken(&self, task: Runnable, urgent: bool) {
-        if self.routing.keeps_woken {
+        if self.routing.keeps_woken && !task.is_held() {
             if self.last_woken_job.get() != Some(task.job()) {
                 self.woke_several_jobs.set(self.woke_several_jobs.get() || self.woken.len() > 0);
                 self.last_woken_job.set(Some(task.job()));

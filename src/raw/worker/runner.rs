@@ -7,6 +7,7 @@
 use super::current::{Current, EnclosingJoins, stack_pointer};
 use super::queues::Worker;
 use super::remote::Remote;
+use crate::raw::checkpoint::note_gave_way;
 use crate::raw::scope::{JobId, ScopePtr};
 use crate::raw::task::{AfterPoll, Poller, Runnable, TaskId};
 use crate::raw::{Arrival, PoolId, Scheduler};
@@ -51,12 +52,13 @@ impl Runner {
         assert!(self.worker.is_none());
         worker.pool = PoolId::of(&*self.scheduler);
         worker.scheduler = Some(self.scheduler.clone());
+        self.floor = inline_stack.map_or(usize::MAX, |bytes| stack_pointer().saturating_sub(bytes));
+        worker.floor = self.floor;
         self.current.place.set(worker.place);
         self.current.set_remote(Arc::as_ptr(&worker.remote));
         let worker = NonNull::from(Box::leak(Box::new(worker)));
         self.current.worker.set(worker.as_ptr());
         self.worker = Some(worker);
-        self.floor = inline_stack.map_or(usize::MAX, |bytes| stack_pointer().saturating_sub(bytes));
     }
 
     /// Gives the worker up. The thread stays at its place, and what it starts goes to the pool's queues.
@@ -214,7 +216,7 @@ impl Runner {
 
     #[inline]
     pub(crate) fn take_give_way(&self) -> bool {
-        self.current.local().is_some_and(|local| local.take_give_way())
+        self.current.take_give_way()
     }
 
     #[inline(always)]
@@ -283,15 +285,23 @@ impl Runner {
         let task = self.worker().filter(|worker| !ptr::eq(&*worker.remote, victim)).and_then(|worker| {
             let task = (victim.steal_woken(force, &worker.woken))
                 .or_else(|| victim.steal_fresh(force, &mut spare))
-                .or_else(|| victim.steal_branch(force))
-                .or_else(|| victim.steal_closure(force))?;
+                .or_else(|| victim.steal_branch(force));
+            // A held job's tasks come back as closures, which is the only way that they may reach a deque.
+            let task = match task {
+                Some(task) => task.unless_held(worker.place),
+                None => Some(victim.steal_closure(force)?),
+            };
             victim.thieves.times_stolen_from.fetch_add(1, Relaxed);
             worker.remote.counters.steals.add(1 + spare.len() + worker.woken.len());
-            spare.drain(..).for_each(|task| worker.local().push(task));
+            spare
+                .drain(..)
+                .filter_map(|task| task.unless_held(worker.place))
+                .for_each(|task| worker.local().push(task));
             if worker.woken.len() > 0 {
                 worker.local().announce();
             }
-            Some(task)
+            task.or_else(|| worker.local().pop())
+                .or_else(|| self.scheduler.posted(worker.place).take_as_task())
         });
         self.spare = spare;
         task
@@ -311,6 +321,18 @@ impl Runner {
         if let Some(worker) = self.worker() {
             worker.shrink();
         }
+    }
+}
+
+impl Current {
+    /// Clears a request to give way, for a caller that is between two tasks. Returns whether there was one.
+    #[inline]
+    pub(in crate::raw) fn take_give_way(&self) -> bool {
+        let was_asked = self.local().is_some_and(|local| local.take_give_way());
+        if was_asked {
+            note_gave_way();
+        }
+        was_asked
     }
 }
 
