@@ -7,7 +7,7 @@ use super::threads::Threads;
 use super::{Policy, Stats, Waiting};
 use crate::error::Error;
 use crate::primitives::atomic::{AtomicBool, Ordering::*, fence};
-use crate::primitives::{CORE_LOOM, Mutex, Padded, system};
+use crate::primitives::{CORE_LOOM, HAS_THREADS, Mutex, Padded, system};
 use crate::raw::observe::Observer;
 use crate::raw::sync::Posted;
 use crate::raw::{Arrival, Failure, Remote, Runnable, Runner, Scheduler, ScopeRef, Worker};
@@ -217,6 +217,9 @@ impl Pool {
 
 impl Scheduler for Pool {
     fn schedule(&self, task: Runnable, place: usize, why: Arrival) {
+        if !HAS_THREADS {
+            panic!("serrano's tasks need threads, and this target has none; use `serrano::sync` here");
+        }
         let Some(task) = task.unless_held(place) else { return };
         let place = &self.places[place];
         match (why, &self.blocking) {
