@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 mod arguments;
+mod base_case;
 mod entry;
 mod function;
 mod manual;

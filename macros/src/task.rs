@@ -1,5 +1,6 @@
 //! `#[task]`: from `async fn f() -> T` to `fn f() -> impl Future<Output = T> + Send`.
 
+use crate::base_case::{self, BaseCase};
 use crate::function::{AsyncFunction, generated_at, within};
 use crate::{arguments, self_calls};
 use proc_macro2::TokenStream;
@@ -32,11 +33,26 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
     };
 
     self_calls::box_awaited(&signature, &mut body);
+    let base_case = base_case::take(&signature, &mut body);
     let captures = arguments::capture(&mut signature);
-    let output_hint = hint(output);
+    let output = without_opaque_types(output);
+    let output_hint = hint(&output);
     let statements = &body.stmts;
     let future = within(body.brace_token, quote!(#captures #output_hint #(#statements)*));
-    let body = within(body.brace_token, quote_spanned!(at_name=> #(#inner_attributes)* async move #future));
+    let mut future = quote_spanned!(at_name=> async move #future);
+    if let Some(BaseCase { test, value }) = base_case {
+        let value = value.unwrap_or_else(|| parse_quote!(()));
+        future = quote_spanned! {at_name=>
+            ::serrano::__Staged::new(move || {
+                if #test {
+                    ::core::ops::ControlFlow::<#output, _>::Break(#value)
+                } else {
+                    ::core::ops::ControlFlow::Continue(#future)
+                }
+            })
+        };
+    }
+    let body = within(body.brace_token, quote_spanned!(at_name=> #(#inner_attributes)* #future));
     Ok(quote! {
         #(#outer_attributes)*
         #[allow(clippy::manual_async_fn)]
@@ -46,13 +62,17 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
 
 /// An `async` block takes its type from its first `return`. This one never runs, and gives `?`, `return` and
 /// the last expression the declared type to convert to.
-fn hint(mut output: Type) -> TokenStream {
-    InferOpaqueTypes.visit_type_mut(&mut output);
+fn hint(output: &Type) -> TokenStream {
     quote_spanned! {generated_at(output.span())=>
         if let ::core::option::Option::Some(output) = ::core::option::Option::None::<#output> {
             return output;
         }
     }
+}
+
+fn without_opaque_types(mut output: Type) -> Type {
+    InferOpaqueTypes.visit_type_mut(&mut output);
+    output
 }
 
 /// Replaces each `impl Trait`, which an expression cannot name, with `_`.

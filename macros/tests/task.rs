@@ -270,3 +270,41 @@ fn the_future_is_no_larger_than_a_hand_written_one() {
     }
     assert_eq!(size_of_val(&rewritten([0; 512], (1, 2))), size_of_val(&by_hand([0; 512], (1, 2))));
 }
+
+#[task]
+async fn first_or_sum<'a>(numbers: &'a [u32], calls: &'a Mutex<u32>) -> Box<dyn Display + Send + 'a> {
+    if count(calls) && numbers.len() == 1 {
+        return Box::new(&numbers[0]);
+    }
+    Box::new(numbers.iter().sum::<u32>())
+}
+
+fn count(calls: &Mutex<u32>) -> bool {
+    *calls.lock().unwrap() += 1;
+    true
+}
+
+#[test]
+fn an_opening_test_runs_once_at_the_first_poll_and_its_value_is_coerced() {
+    for (numbers, expected) in [(&[7][..], "7"), (&[1, 2], "3")] {
+        let calls = Mutex::new(0);
+        let future = first_or_sum(numbers, &calls);
+        assert_eq!(*calls.lock().unwrap(), 0);
+        assert_eq!(block_on(future).to_string(), expected);
+        assert_eq!(*calls.lock().unwrap(), 1);
+    }
+}
+
+#[task]
+async fn count_down(mut n: u32, _unused: bool) -> u32 {
+    if n == 0 {
+        return n;
+    }
+    n -= 1;
+    count_down(n, true).await
+}
+
+#[test]
+fn a_function_with_a_base_case_may_change_and_ignore_its_arguments() {
+    assert_eq!(block_on(count_down(3, false)), 0);
+}

@@ -51,7 +51,7 @@ pub use join::Join;
 pub use lend::{Lend, Scoped};
 pub use limit::{Limit, spawn_limited};
 pub use map_async::{map_async, try_map_async};
-pub use recurse::__recurse;
+pub use recurse::{__Staged, __recurse};
 pub use run::run;
 pub use seq::{fork_seq, future_seq, join_seq};
 pub use stream::{map_stream, map_stream_unordered};
