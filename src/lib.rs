@@ -92,6 +92,8 @@ pub mod phaser;
 mod primitives;
 #[allow(unsafe_code)]
 mod raw;
+#[doc(hidden)]
+pub mod rayon_support;
 pub mod runtime;
 mod scheduler;
 pub mod sync;

@@ -11,7 +11,7 @@ const DEFAULT_STACK_SIZE: usize = if CORE_LOOM { 64 << 10 } else { 8 << 20 };
 const MIN_STACK_SIZE: usize = 64 << 10;
 
 /// Far more than any machine has cores, and few enough that a slip of the finger cannot exhaust memory.
-const MAX_WORKERS: usize = 1 << 15;
+pub(crate) const MAX_WORKERS: usize = 1 << 15;
 
 /// Settings for a [`Runtime`].
 ///
@@ -131,7 +131,7 @@ impl Builder {
         Ok(Runtime { handle: RuntimeHandle { pool: Pool::without_threads(self.check()?) } })
     }
 
-    fn check(self) -> Result<Config, Error> {
+    pub(crate) fn check(self) -> Result<Config, Error> {
         let places = self.places.unwrap_or(1);
         let mut workers = match self.workers {
             Some(workers) => check_workers("`workers`", workers)?,
@@ -145,7 +145,7 @@ impl Builder {
         require((1..=workers).contains(&places), || {
             format!("`places` is {places}, but it must be from 1 to the number of workers, {workers}")
         })?;
-        let stack_size = self.stack_size.unwrap_or(DEFAULT_STACK_SIZE);
+        let stack_size = self.stack_size.unwrap_or_else(default_stack_size);
         require(stack_size >= MIN_STACK_SIZE, || {
             format!("`stack_size` is {stack_size} bytes, but a worker needs at least {MIN_STACK_SIZE}")
         })?;
@@ -192,7 +192,7 @@ pub(crate) fn from_environment(name: &str) -> Option<String> {
 
 fn default_workers(places: usize) -> Result<usize, Error> {
     let Some(text) = from_environment("SERRANO_WORKERS") else {
-        return Ok(affinity::core_count().max(places.min(MAX_WORKERS)));
+        return Ok(rayon_threads().unwrap_or_else(affinity::core_count).max(places.min(MAX_WORKERS)));
     };
     let workers = text.parse().map_err(|_| {
         let message =
@@ -200,6 +200,25 @@ fn default_workers(places: usize) -> Result<usize, Error> {
         Error::new(ErrorKind::Config, message)
     })?;
     check_workers("SERRANO_WORKERS", workers)
+}
+
+/// A variable that rayon's pools heed. Ours do too where they stand in for those. As there, nonsense counts as unset.
+fn rayon_setting(name: &str) -> Option<usize> {
+    cfg!(feature = "rayon-core").then(|| from_environment(name)?.parse().ok())?
+}
+
+fn rayon_threads() -> Option<usize> {
+    let threads = rayon_setting("RAYON_NUM_THREADS").or_else(|| rayon_setting("RAYON_RS_NUM_CPUS"))?;
+    (threads > 0).then_some(threads.min(MAX_WORKERS))
+}
+
+pub(crate) fn default_stack_size() -> usize {
+    rayon_setting("RUST_MIN_STACK").unwrap_or(0).max(DEFAULT_STACK_SIZE)
+}
+
+/// The settings of a pool that rayon's builder describes.
+pub(crate) fn settings_for(workers: Option<usize>, stack_size: Option<usize>) -> Builder {
+    Builder { workers, stack_size: stack_size.map(|bytes| bytes.max(MIN_STACK_SIZE)), ..Builder::default() }
 }
 
 fn default_policy() -> Result<Policy, Error> {

@@ -32,7 +32,7 @@ impl Slot {
 }
 
 /// Starts the default pool if need be. A failure is not remembered, so the next call tries again.
-fn default_runtime() -> Result<&'static Runtime, Error> {
+pub(crate) fn default_runtime() -> Result<&'static Runtime, Error> {
     let (slot, inherited) = Slot::of_process();
     if let Some((runtime, _)) = slot.started.get() {
         return Ok(runtime);
@@ -45,6 +45,19 @@ fn default_runtime() -> Result<&'static Runtime, Error> {
         _ = slot.started.set((settings.clone().build_default()?, settings));
     }
     Ok(&slot.started.wait().0)
+}
+
+/// Makes the runtime from `start` the default pool, with the settings for a child of `fork()`. `None` if there is one.
+pub(crate) fn start_default_with<E>(
+    start: impl FnOnce() -> Result<(Runtime, Builder), E>,
+) -> Option<Result<(), E>> {
+    let (slot, _) = Slot::of_process();
+    fork::count_forks();
+    let _starting = slot.starting.lock().unwrap_or_else(PoisonError::into_inner);
+    if slot.started.get().is_some() {
+        return None;
+    }
+    start().map(|started| slot.started.set(started).ok()).transpose()
 }
 
 impl Builder {

@@ -17,7 +17,8 @@ pub use crate::scheduler::{Policy, Stats, Waiting, WorkerThread};
 pub use builder::Builder;
 #[cfg(feature = "analysis")]
 pub(crate) use builder::from_environment;
-pub(crate) use global::Global;
+pub(crate) use builder::{MAX_WORKERS, default_stack_size, settings_for};
+pub(crate) use global::{Global, default_runtime, start_default_with};
 pub use handle::{RuntimeHandle, Submission};
 
 use crate::error::Error;

@@ -21,6 +21,12 @@ impl Pool {
         IN_FORCE.with(|slot| Option::clone(&slot.borrow())).filter(|pool| !pool.is_inherited())
     }
 
+    /// How many workers that pool has. It leaves the count of references alone, which every worker shares.
+    #[inline]
+    pub(crate) fn workers_in_force() -> Option<usize> {
+        IN_FORCE.with(|slot| slot.borrow().as_ref().map(|pool| pool.config.workers))
+    }
+
     /// Calls `code` with this pool in force. The thread need not be one of its workers.
     pub(crate) fn in_force_during<R>(self: &Arc<Self>, code: impl FnOnce() -> R) -> R {
         struct Restore(Option<Arc<Pool>>);

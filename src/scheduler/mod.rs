@@ -8,14 +8,17 @@ mod job_queue;
 mod policy;
 mod pool;
 mod search;
+mod spawns;
 mod stats;
 mod threads;
 mod ticker;
+mod vacancy;
 mod worker_loop;
 mod wrappers;
 
 pub use policy::{Policy, Waiting};
 pub(crate) use pool::{Config, Pool};
 pub use stats::Stats;
+pub(crate) use vacancy::Vacancy;
 pub use wrappers::WorkerThread;
 pub(crate) use wrappers::Wrappers;

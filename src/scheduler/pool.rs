@@ -3,6 +3,7 @@
 use super::blocking::Blocking;
 use super::idle::Idle;
 use super::job_queue::JobQueue;
+use super::spawns::Spawns;
 use super::threads::Threads;
 use super::{Policy, Stats, Waiting};
 use crate::error::Error;
@@ -38,6 +39,7 @@ pub(crate) struct Pool {
     pub(super) stopped: AtomicBool,
     pub(super) blocking: Option<Blocking>,
     pub(super) threads: Threads,
+    pub(super) spawns: Spawns,
     /// Counts for threads that have no worker.
     outside_tasks: Padded<AtomicU64>,
     pub(super) workerless_suspensions: AtomicU64,
@@ -60,6 +62,8 @@ pub(super) struct Place {
 struct Jobs {
     roots: Slab<ScopeRef>,
     closed: bool,
+    /// It closes when it next has no job.
+    closes_when_idle: bool,
 }
 
 impl Place {
@@ -89,8 +93,10 @@ impl Place {
     }
 
     /// A closure of a `sync` call from outside the workers' deques. It cannot be queued, and must run at once.
-    pub(super) fn take_closure(&self, runner: &Runner) -> Option<Runnable> {
-        runner.take_pinned().or_else(|| self.posted.take_as_task())
+    pub(super) fn take_closure(&self, pool: &Pool, runner: &Runner) -> Option<Runnable> {
+        // rayon promises that a broadcast comes after what the worker has spawned.
+        let is_due = runner.has_pinned() && !pool.has_spawned();
+        is_due.then(|| runner.take_pinned()).flatten().or_else(|| self.posted.take_as_task())
     }
 
     /// Lets the jobs that have tasks in the shared queues take turns there.
@@ -153,6 +159,7 @@ impl Pool {
                 Waiting::Blocking { max_threads } => Some(Blocking::new(config.workers, max_threads)),
             },
             threads: Threads::default(),
+            spawns: Spawns::default(),
             outside_tasks: Padded::default(),
             workerless_suspensions: AtomicU64::new(0),
             config,
@@ -177,6 +184,18 @@ impl Pool {
         let is_empty = jobs.roots.is_empty();
         drop(jobs);
         if is_empty { self.stop() } else { self.halt_jobs(&Error::shutdown()) }
+    }
+
+    /// Shuts down as soon as no job is left. Until then it cancels none, and admits new ones.
+    pub(crate) fn stop_when_idle(&self) {
+        let mut jobs = self.jobs.lock();
+        let is_idle = jobs.roots.is_empty();
+        jobs.closes_when_idle = true;
+        jobs.closed |= is_idle;
+        drop(jobs);
+        if is_idle {
+            self.stop();
+        }
     }
 
     pub(super) fn has_several_jobs(&self) -> bool {
@@ -270,6 +289,7 @@ impl Scheduler for Pool {
         let mut jobs = self.jobs.lock();
         let _root = jobs.roots.remove(key);
         self.live_jobs.store(jobs.roots.len(), Relaxed);
+        jobs.closed |= jobs.closes_when_idle && jobs.roots.is_empty();
         let was_last = jobs.closed && jobs.roots.is_empty();
         drop(jobs);
         if was_last {

@@ -61,7 +61,7 @@ impl<'a> Searcher<'a> {
     /// Stealing comes before the deferred queue: a task that yields in a loop may be waiting for one to steal.
     pub(super) fn take_from_others(&mut self, runner: &mut Runner) -> Option<Runnable> {
         (self.place.urgent.pop())
-            .or_else(|| self.place.take_closure(runner))
+            .or_else(|| self.place.take_closure(self.pool, runner))
             .or_else(|| self.steal(runner))
             .or_else(|| self.place.deferred.pop().inspect(|task| runner.anticipate_cancellation(task)))
     }

@@ -10,8 +10,8 @@ use crate::raw::{JobId, Runnable, Runner, TaskId, Turn, Worker};
 use std::sync::Arc;
 use std::time::Instant;
 
-/// The life of a pool's thread. A spare starts without a worker.
-pub(super) fn main(pool: &Arc<Pool>, mut worker: Option<Worker>) {
+/// The life of a pool's thread. A spare starts without a worker, and may end without one.
+pub(super) fn main(pool: &Arc<Pool>, mut worker: Option<Worker>) -> Option<Worker> {
     let mut runner = Runner::new(pool.clone());
     while let Some(worker) = worker.take().or_else(|| pool.blocking.as_ref()?.await_worker(pool)) {
         let (place, index) = (&pool.places[worker.place()], worker.index());
@@ -21,9 +21,10 @@ pub(super) fn main(pool: &Arc<Pool>, mut worker: Option<Worker>) {
         pool.threads.worker_rests();
         match (blocked, &pool.blocking) {
             (Some(task), Some(blocking)) => blocking.see_through(pool, &mut runner, task),
-            _ => return,
+            _ => break,
         }
     }
+    runner.take_worker()
 }
 
 struct WorkerLoop<'a> {
@@ -97,7 +98,7 @@ impl<'a> WorkerLoop<'a> {
     fn give_way(&mut self, mut forked: Option<Runnable>) -> Option<Runnable> {
         self.aging.tick();
         if self.turns.are_closures_due()
-            && let Some(closure) = self.place.take_closure(self.runner)
+            && let Some(closure) = self.place.take_closure(self.pool, self.runner)
         {
             forked.into_iter().for_each(|child| self.runner.push(child));
             return Some(closure);

@@ -87,7 +87,7 @@ pub(super) fn main(
     let wrappers = &pool.config.wrappers;
     if wrappers.is_empty() {
         report(Ok(()));
-        return pool.in_force_during(|| worker_loop::main(pool, worker));
+        return pool.in_force_during(|| _ = worker_loop::main(pool, worker));
     }
     let mut unstarted = Some((worker, report));
     let mut mistake = "returned without calling `run` on its argument".to_owned();
@@ -96,7 +96,7 @@ pub(super) fn main(
             mistake = "called `run` inside a finish; call it outside any".into();
         } else if let Some((worker, report)) = unstarted.take() {
             report(Ok(()));
-            pool.in_force_during(|| worker_loop::main(pool, worker));
+            pool.in_force_during(|| _ = worker_loop::main(pool, worker));
         }
     };
     let ended = catch_unwind(AssertUnwindSafe(|| nest(&wrappers.0, index, &mut work)));

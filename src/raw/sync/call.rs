@@ -5,10 +5,11 @@
 //!
 //! Models: `thief_against_owner_of_a_join`, `post_against_a_sleeping_owner`.
 
+use super::detached::Ownerless;
 use crate::primitives::atomic::{AtomicU8, AtomicUsize, Ordering::*};
 use crate::primitives::{Mutex, Parker, Witness};
 use crate::raw::hooks::{HookSet, Hooks};
-use crate::raw::scope::{Failure, ScopePtr, catch};
+use crate::raw::scope::{Failure, ScopePtr, catch, contain};
 use crate::raw::task::Task;
 use crate::raw::worker::Remote;
 use std::ptr::{self, NonNull};
@@ -23,6 +24,8 @@ const ONE: usize = 2;
 const ABANDONED: u8 = 1;
 /// In `flags`: `ends` is not empty. The owner of a call without it never takes that lock.
 const HAS_ENDS: u8 = 2;
+/// In `flags`: nobody waits for the call, and its one helper frees it.
+const OWNERLESS: u8 = 4;
 
 /// What a panic means for the closures that have not started.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,6 +73,7 @@ pub(super) struct Ends {
     pub(super) failure: Option<Failure>,
     /// The hook sets of the closures that had their own, which the owner must be seen to join.
     pub(super) hook_sets: Vec<HookSet>,
+    keeper: Option<Arc<Ownerless>>,
 }
 
 impl Call {
@@ -138,6 +142,10 @@ impl Call {
     /// # Safety
     /// The caller owns a count of `call`, and does not use the call again unless it is the owner.
     pub(super) unsafe fn release(call: NonNull<Call>) {
+        // SAFETY: our count keeps the call alive. If it has no owner, that is the only count that it ever gets.
+        if let Some(last) = unsafe { call.as_ref() }.take_keeper() {
+            return contain(|| drop(last));
+        }
         // SAFETY: our count keeps the call alive up to the subtraction (C1).
         let (parker, before) = unsafe {
             let call = call.as_ptr();
@@ -148,6 +156,16 @@ impl Call {
         if before == ONE | ASLEEP {
             parker.unpark();
         }
+    }
+
+    /// For a call with no owner, before its one closure is queued: `release` drops `keeper`, which holds the call.
+    pub(super) fn keep_until_released(&self, keeper: Arc<Ownerless>) {
+        self.ends.lock().keeper = Some(keeper);
+        self.flags.fetch_or(OWNERLESS, Relaxed);
+    }
+
+    fn take_keeper(&self) -> Option<Arc<Ownerless>> {
+        (self.flags.load(Relaxed) & OWNERLESS != 0).then(|| self.ends.lock().keeper.take())?
     }
 
     #[inline(always)]

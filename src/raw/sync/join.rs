@@ -40,7 +40,7 @@ struct Record<B, R> {
 #[track_caller]
 pub(crate) fn join<P, A, B, RA, RB>(after_panic: AfterPanic, a: A, b: B) -> (RA, RB)
 where
-    P: DefaultPool,
+    P: Elsewhere,
     A: FnOnce(bool) -> RA + Send,
     B: FnOnce(bool) -> RB + Send,
     RA: Send,
@@ -51,7 +51,7 @@ where
         Some(local) if !tracing::has_moved_for_join(local) => {
             on_worker(local, current.hook_set.get(), after_panic, a, b)
         }
-        _ => erased(P::scheduler, after_panic, a, b),
+        _ => erased::<P, _, _>(after_panic, a, b),
     }
 }
 
@@ -195,21 +195,31 @@ unsafe fn settle(closure: *mut Closure) -> Result<(), Failure> {
 }
 
 /// A closure whose type has been erased. It is called at most once.
-type Erased<'a> = &'a mut (dyn FnMut(bool) + Send);
+pub(crate) type Erased<'a> = &'a mut (dyn FnMut(bool) + Send);
+
+/// How a join is run when it cannot take the fast path.
+pub(crate) trait Elsewhere {
+    #[track_caller]
+    fn join(after_panic: AfterPanic, a: Erased<'_>, b: Erased<'_>) -> Result<(), Failure>;
+}
+
+impl<P: DefaultPool> Elsewhere for P {
+    fn join(after_panic: AfterPanic, a: Erased<'_>, b: Erased<'_>) -> Result<(), Failure> {
+        in_general(P::scheduler, after_panic, a, b)
+    }
+}
 
 /// The way for callers that are no workers, or whose closures need hook sets of their own.
 #[cold]
 #[inline(never)]
 #[track_caller]
-fn erased<RA: Send, RB: Send>(
-    default_pool: fn() -> Arc<dyn Scheduler>,
+fn erased<P: Elsewhere, RA: Send, RB: Send>(
     after_panic: AfterPanic,
     a: impl FnOnce(bool) -> RA + Send,
     b: impl FnOnce(bool) -> RB + Send,
 ) -> (RA, RB) {
     let (mut a, mut b, mut first, mut second) = (Some(a), Some(b), None, None);
-    let ended = in_general(
-        default_pool,
+    let ended = P::join(
         after_panic,
         &mut |has_migrated| first = a.take().map(|a| a(has_migrated)),
         &mut |has_migrated| second = b.take().map(|b| b(has_migrated)),

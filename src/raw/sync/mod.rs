@@ -10,7 +10,8 @@
 //! | anything else | the list of its place, or of the one worker that it is for | `posted.rs` |
 //!
 //! `call.rs` has what the closures of one call share, `help.rs` the side of a worker that takes some, and `wait.rs`
-//! that of the owner meanwhile. `job.rs` makes such a call of a `run` on a worker. The safety comments cite two rules.
+//! that of the owner meanwhile. `job.rs` makes such a call of a `run` on a worker, and `detached.rs` has work that
+//! nobody waits for. The safety comments cite two rules.
 //!
 //! - C1: an owner returns only when it has drained its own deque and its call's `pending` count is zero. Each posted
 //!   closure has a count, and so has each helper. A thief adds its count under the lock of the deque that it steals
@@ -18,20 +19,27 @@
 //! - C2: before a helper gives its count back, it has run or posted every closure that it queued meanwhile.
 
 mod call;
+mod detached;
 mod help;
 mod job;
 mod join;
 mod posted;
 mod scope;
 mod wait;
+mod with_data;
 
 // For the rest of the crate.
 pub(crate) use call::AfterPanic;
-pub(crate) use join::join;
+pub use detached::Inherited;
+pub(crate) use detached::{
+    as_worker, has_queued, in_own_job, index_in, is_at_home, must_give_way, spawn_on, start_job,
+};
+pub(crate) use join::{Elsewhere, Erased, join};
 pub(crate) use posted::Posted;
 pub use scope::Scope;
 pub(crate) use scope::{install, scope, scope_on};
 pub(crate) use wait::{Reach, run_queued_closure};
+pub use with_data::ScopeWith;
 
 // For the workers' queues, which hold closures beside tasks.
 pub(super) use call::is_closure;

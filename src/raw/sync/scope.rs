@@ -120,6 +120,12 @@ impl<'scope> Scope<'scope> {
         scheduler.wake_all(place);
     }
 
+    /// How many workers the call's pool has.
+    pub(crate) fn workers(&self) -> usize {
+        let scope = self.call.surroundings.scope;
+        (0..scope.scheduler().places()).map(|place| scope.scheduler().remotes(place).len()).sum()
+    }
+
     /// Whether this thread is a worker that only helps with the scope, while other work waits for it. A long closure
     /// should then spawn what is left of it and return, and the worker leaves that to others.
     #[inline]
@@ -130,6 +136,16 @@ impl<'scope> Scope<'scope> {
     /// Has the closures that have not started dropped uncalled, if that is what a panic does in this scope.
     pub(super) fn abandon(&self) {
         self.call.abandon();
+    }
+
+    /// # Safety
+    /// No owner conducts this scope, so the caller keeps it in place until every closure has run and been released.
+    pub(super) unsafe fn ownerless(call: Call) -> Scope<'scope> {
+        Scope { call, _invariant: PhantomData }
+    }
+
+    pub(super) fn call(&self) -> &Call {
+        &self.call
     }
 
     #[inline(always)]
@@ -233,7 +249,7 @@ impl<'scope> Scope<'scope> {
         }
         drop(aside);
         guard.disarm();
-        let Ends { failure, hook_sets } = self.call.take_ends()?;
+        let Ends { failure, hook_sets, .. } = self.call.take_ends()?;
         hook_sets.into_iter().for_each(HookSet::joined);
         failure
     }
