@@ -10,6 +10,7 @@
 //! | [`back_pressure`] | limits, streams, blocking calls |
 //! | [`task_locals`] | values and tracing spans that follow tasks |
 //! | [`tokio`], [`without_tokio`] | timers, sockets and other executors |
+//! | [`rayon`] | rayon programs and their dependencies, unchanged, on our workers |
 //! | [`migrating`] | from rayon, tokio, `std::thread::scope` and Habanero-Java |
 //! | [`analysis`], [`model_checking`] | work and span, races, deadlocks, loom |
 //! | [`distributed`] | active messages and global arrays |
@@ -42,6 +43,7 @@ pages! {
     model_checking: "model-checking.md" if any();
     parallel: "parallel.md";
     performance: "performance.md";
+    rayon: "rayon.md";
     schedulers: "schedulers.md";
     task_locals: "task-locals.md" if feature = "tracing";
     tokio: "tokio.md" if feature = "tokio";

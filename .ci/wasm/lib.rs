@@ -62,3 +62,20 @@ extern "C" fn building_a_runtime() {
 extern "C" fn tasks() {
     serrano::run(async |cx| cx.spawn(async {}));
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn rayon_calls() {
+    static RAN: AtomicU32 = AtomicU32::new(0);
+    let count = || _ = RAN.fetch_add(1, Relaxed);
+    assert_eq!(
+        rayon_core::join(rayon_core::current_thread_index, rayon_core::current_num_threads),
+        (Some(0), 1)
+    );
+    rayon_core::scope(|scope| scope.spawn(|_| count()));
+    rayon_core::in_place_scope_fifo(|scope| scope.spawn_fifo(|_| count()));
+    rayon_core::spawn(count);
+    rayon_core::yield_now();
+    rayon_core::broadcast(|_| count());
+    assert_eq!(RAN.load(Relaxed), 4);
+    assert!(rayon_core::ThreadPoolBuilder::new().build().is_err());
+}

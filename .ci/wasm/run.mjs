@@ -14,6 +14,6 @@ function call(name) {
   console.log(`ok: ${name}`);
 }
 
-["joins", "scopes", "loops", "sorts", "building_a_runtime"].forEach(call);
+["joins", "scopes", "loops", "sorts", "rayon_calls", "building_a_runtime"].forEach(call);
 assert.throws(() => call("tasks"), /tasks need threads/);
 console.log("ok: a task is refused");
