@@ -92,7 +92,6 @@ fn a_long_nested_run_leaves_the_branches_of_outer_joins_to_others() {
 }
 
 #[test]
-#[ignore = "the held thread does not steal tasks yet"]
 fn idle_workers_and_the_held_thread_share_the_tasks_of_a_nested_run() {
     each_parallel_runtime(|runtime| {
         let workers = runtime.workers();

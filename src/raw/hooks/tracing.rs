@@ -29,16 +29,12 @@ const MAX_SET_ASIDE: usize = 256;
 /// chain of tasks that each make one would otherwise hold them all, and in the end close them by recursion.
 const MAX_MOVES: usize = 128;
 
-/// A join with fewer older branches than this still on offer always asks for the span.
-const NEAR_THE_THIEVES: usize = 3;
-
-/// How many other joins of a worker may ask in one period. Each move that they find renews the allowance.
+/// A join at the front of its worker's offers always asks for the span. This many others may in one period, and each
+/// move that a join finds renews the allowance.
 const ALLOWANCE: usize = 1024;
 const PERIOD: Duration = Duration::from_millis(64);
 
 thread_local! {
-    /// A join asks for the span if fewer branches than this are on offer.
-    static ASKS_BELOW: Cell<usize> = const { Cell::new(NEAR_THE_THIEVES) };
     static ALLOWANCE_LEFT: Cell<usize> = const { Cell::new(0) };
     static PERIOD_BEGAN: Cell<Option<Instant>> = const { Cell::new(None) };
     /// How many subscribers this module has installed on the thread.
@@ -63,7 +59,7 @@ pub(in crate::raw) fn has_moved() -> bool {
 /// Like `has_moved` for a join, which may not ask.
 #[inline(always)]
 pub(in crate::raw) fn has_moved_for_join(local: Local<'_>) -> bool {
-    local.offered.len() < ASKS_BELOW.get() && is_on() && ask_within_allowance()
+    local.offered.pushes_to_front() && is_on() && ask_within_allowance(local)
 }
 
 /// Whether the thread has a span or a subscriber that a task with no hook set must not see.
@@ -74,7 +70,7 @@ pub(in crate::raw) fn is_in_the_way() -> bool {
 
 #[cold]
 #[inline(never)]
-fn ask_within_allowance() -> bool {
+fn ask_within_allowance(local: Local<'_>) -> bool {
     let has_moved = ask_if_moved();
     let mut left = if has_moved { ALLOWANCE } else { ALLOWANCE_LEFT.get().saturating_sub(1) };
     if left == 0 && PERIOD_BEGAN.get().is_none_or(|began| began.elapsed() >= PERIOD) {
@@ -82,7 +78,7 @@ fn ask_within_allowance() -> bool {
         left = ALLOWANCE;
     }
     ALLOWANCE_LEFT.set(left);
-    ASKS_BELOW.set(if left > 0 { usize::MAX } else { NEAR_THE_THIEVES });
+    local.offered.widen_front(left > 0);
     has_moved
 }
 
@@ -186,8 +182,7 @@ impl Spans {
     /// A task that runs inline finds its host's spans entered. Entering its own on top would not do: it may have
     /// none, and subscribers ignore a span that is entered twice. So the host's are left for the time being.
     pub(crate) fn enter(&self) -> Entered {
-        let mut entered =
-            Entered { own: None, set_aside: Vec::new(), _subscriber: self.install_subscriber() };
+        let mut entered = Entered { own: None, set_aside: Vec::new(), subscriber: self.install_subscriber() };
         let own = self.span.id();
         while entered.set_aside.len() < MAX_SET_ASIDE {
             match dispatcher::get_default(|subscriber| subscriber.current_span().id().cloned()) {
@@ -207,7 +202,9 @@ impl Spans {
 
 impl Hook for Spans {
     fn begin_turn(&self) -> Option<Box<dyn Any>> {
-        Some(Box::new(self.enter()))
+        let entered = self.enter();
+        let is_idle = entered.own.is_none() && entered.set_aside.is_empty() && entered.subscriber.is_none();
+        (!is_idle).then(|| Box::new(entered) as _)
     }
 
     fn is_passive(&self) -> bool {
@@ -240,7 +237,7 @@ pub(crate) struct Entered {
     own: Option<tracing::span::EnteredSpan>,
     /// Innermost first.
     set_aside: Vec<Span>,
-    _subscriber: Option<Installed>,
+    subscriber: Option<Installed>,
 }
 
 impl Drop for Entered {

@@ -8,6 +8,7 @@
 
 use super::call::Call;
 use super::help::Claim;
+use super::within;
 use crate::primitives::CORE_LOOM;
 use crate::primitives::atomic::{Ordering::*, fence};
 use crate::raw::ops::AbortOnUnwind;
@@ -91,7 +92,7 @@ fn run_posted(call: &Call) -> bool {
     let closure = call.surroundings.scope.scheduler().posted(call.place).take_back(call);
     // SAFETY: we own the call, and the closure came with its count.
     let run = |closure| unsafe {
-        call.run(closure);
+        within(call.surroundings.scope, || call.run(closure));
         Call::release(call.into());
     };
     closure.map(run).is_some()
@@ -115,6 +116,10 @@ fn find_descendant(
         }
         let claim = (victim.steal_spawned(force, |other| other.descends_from(call))).or_else(|| {
             victim.steal_offered_closure(force, |outer| outer.is_some_and(|outer| outer.descends_from(call)))
+        });
+        let claim = claim.or_else(|| {
+            (call.holds_job && victim.post_oldest_of(call, force).is_some())
+                .then(|| scheduler.posted(place).claim(true, is_wanted))?
         });
         claim.inspect(|_| local.counters.steals.bump())
     };

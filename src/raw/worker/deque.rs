@@ -35,6 +35,10 @@ const OWNER_FENCES: usize = 1 << (usize::BITS - 1);
 const QUICK_POPS: u32 = 64;
 const QUICK_POPS_WITHIN: Duration = Duration::from_micros(500);
 
+/// How many of the oldest entries count as the *front*, which thieves take next.
+#[cfg(feature = "tracing")]
+const FRONT: usize = 3;
+
 type Slots = Box<[AtomicPtr<Header>]>;
 
 /// The *owner* in the contracts below is the one thread that pushes and pops. The role may pass to another thread,
@@ -56,6 +60,9 @@ struct Thieves {
     lock: Mutex<Option<Instant>>,
     /// Written under the lock.
     top: AtomicUsize,
+    /// `top + FRONT`, or `usize::MAX`. It is only a hint, so a model need not see it.
+    #[cfg(feature = "tracing")]
+    front_end: std::sync::atomic::AtomicUsize,
 }
 
 // SAFETY: `slots` and `slow_pops` are shared as their comments say, and everything else is atomic.
@@ -78,7 +85,12 @@ impl SplitDeque {
             split: AtomicUsize::new(if owner_fences { BASE | OWNER_FENCES } else { BASE }),
             slots: UnsafeCell::new(empty_slots(BASE)),
             slow_pops: Cell::new(0),
-            thieves: Padded::new(Thieves { lock: Mutex::new(None), top: AtomicUsize::new(BASE) }),
+            thieves: Padded::new(Thieves {
+                lock: Mutex::new(None),
+                top: AtomicUsize::new(BASE),
+                #[cfg(feature = "tracing")]
+                front_end: (BASE + FRONT).into(),
+            }),
         }
     }
 
@@ -92,6 +104,28 @@ impl SplitDeque {
     #[inline(always)]
     pub(super) fn top(&self) -> usize {
         self.thieves.top.load(Acquire)
+    }
+
+    /// The caller holds the lock.
+    #[inline]
+    fn set_top(&self, top: usize) {
+        self.thieves.top.store(top, Release);
+        #[cfg(feature = "tracing")]
+        self.widen_front(self.thieves.front_end.load(Relaxed) == usize::MAX);
+    }
+
+    /// Whether the next push would be in the front.
+    #[cfg(feature = "tracing")]
+    #[inline(always)]
+    pub(in crate::raw) fn pushes_to_front(&self) -> bool {
+        self.bottom() < self.thieves.front_end.load(Relaxed)
+    }
+
+    /// Makes every entry count as the front, or again only the oldest.
+    #[cfg(feature = "tracing")]
+    #[inline]
+    pub(in crate::raw) fn widen_front(&self, to_all: bool) {
+        self.thieves.front_end.store(if to_all { usize::MAX } else { self.top() + FRONT }, Relaxed);
     }
 
     /// How many entries there are, public or not. Other threads may be at work, so it is a hint.
@@ -220,7 +254,7 @@ impl SplitDeque {
         if index < top {
             self.bottom.store(empty_at, Release);
             self.set_split(empty_at);
-            self.thieves.top.store(empty_at, Release);
+            self.set_top(empty_at);
             return false;
         }
         // Taking back half of the rest too makes n pops of public entries lock only log n times.
@@ -291,7 +325,7 @@ impl SplitDeque {
         }
         // SAFETY: we are the owner and hold the lock, so nobody else is reading them.
         unsafe { *self.slots.get() = slots };
-        self.thieves.top.store(top - shift, Release);
+        self.set_top(top - shift);
         self.set_split(self.split() - shift);
         self.bottom.store(bottom - shift, Release);
     }
@@ -375,7 +409,7 @@ impl StealGuard<'_> {
     /// Takes the oldest public entry. `prepare` has it to itself before the owner can learn that it is gone.
     pub(in crate::raw) fn take<T>(&self, prepare: impl FnOnce(Task) -> T) -> Option<T> {
         let (top, taken) = (self.oldest(), prepare(self.peek()?));
-        self.queue.thieves.top.store(top + 1, Release);
+        self.queue.set_top(top + 1);
         Some(taken)
     }
 }
