@@ -194,6 +194,7 @@ fn a_section_reaches_only_what_it_named_and_in_that_mode() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_task_started_inside_a_section_fails_the_finish_and_never_runs() {
     each_runtime(|runtime| {
         let (object, ran) = (Isolated::new(0), AtomicBool::new(false));
@@ -225,6 +226,7 @@ fn a_section_may_use_the_loops_and_sorts_that_hold_their_thread_on_any_number_of
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_closure_that_another_worker_runs_for_a_section_may_start_no_task_either() {
     in_own_process(&[], || {
         each_parallel_runtime(|runtime| {

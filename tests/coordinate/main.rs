@@ -34,6 +34,7 @@ fn suspended<F: Future>(future: F) -> Pin<Box<F>> {
 /// Checks that `action` panics with a message that names `rule`.
 #[track_caller]
 fn assert_refused<T>(rule: &str, action: impl FnOnce() -> T) {
+    common::skip_if_panics_abort();
     let payload = catch_unwind(AssertUnwindSafe(action)).err().expect("there should have been a panic");
     let literal = payload.downcast_ref::<&str>().copied();
     let message = literal.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap();

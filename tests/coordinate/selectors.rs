@@ -137,6 +137,7 @@ fn guards_make_a_bounded_buffer() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn messages_that_can_never_be_handled_fail_the_finish() {
     each_runtime(|runtime| {
         assert_refused("messages wait in mailbox 0", || {

@@ -76,6 +76,7 @@ fn the_panic_of_a_forked_child_goes_to_the_finish_and_not_to_the_parent() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_payload_arrives_as_it_was_thrown() {
     everywhere(|rt, depth| {
         let thrower = async { resume_unwind(Box::new(42_u64)) };
@@ -187,6 +188,7 @@ fn a_panic_in_the_destructor_of_a_completed_task_or_its_result_is_reported() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn payloads_that_panic_when_discarded_leave_the_workers_alive() {
     each_parallel_runtime(|rt| {
         let both_running = Gate::after(2);
@@ -262,6 +264,7 @@ async fn cancelled_handle() -> (Handle<()>,) {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_task_that_awaits_a_cancelled_handle_fails_its_own_finish() {
     everywhere(|rt, depth| {
         depth.run(rt, async |_| {

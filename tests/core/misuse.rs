@@ -146,6 +146,7 @@ fn any_future_may_be_forgotten_at_any_stage() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn any_future_may_be_dropped_or_moved_at_any_stage() {
     use Fate::*;
     let fates = [Dropped, Spawned, DroppedOnAnotherThread, AwaitedOnAnotherThread, AwaitedOnAnotherRuntime];
@@ -223,6 +224,7 @@ fn a_task_may_drive_our_futures_with_a_blocking_executor_and_then_panic() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn polling_a_future_after_its_end_is_safe() {
     each_policy(1, |rt| {
         let drops = &DropCounter::new();
@@ -244,6 +246,7 @@ fn polling_a_future_after_its_end_is_safe() {
 
 /// The worker finds the cancellation as it takes the yielded task, just after it has freed a task of an open scope.
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_waker_that_is_called_between_tasks_is_in_no_finish() {
     use std::sync::atomic::AtomicBool;
     use std::task::{Context, Wake, Waker};

@@ -67,6 +67,7 @@ fn a_reader_that_gives_up_disturbs_no_other() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_promise_dropped_unset_fails_its_readers() {
     everywhere(|rt, depth| {
         let (writer, value) = promise::<u8>();

@@ -258,6 +258,7 @@ fn two_runtimes_may_drop_each_other() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_runtime_may_be_dropped_under_one_of_its_finishes_from_inside_another_runtime() {
     watched("a drop two runtimes deep", || {
         let [a, b] = [(); 2].map(|()| Runtime::builder().workers(1).build().unwrap());

@@ -219,9 +219,10 @@ fn a_waker_may_drop_the_submission_that_wakes_it_and_submit_another() {
         let slot = Arc::new(Mutex::new(rt.submit(release.wait().boxed())));
         let (handle, same_slot, announce) = (rt.handle(), Arc::downgrade(&slot), resubmitted.clone());
         register(&mut *slot.lock().unwrap(), move || {
-            let announce = announce.clone();
+            // Before the job that ends the test can start.
+            let (announce, slot) = (announce.clone(), same_slot.upgrade().unwrap());
             let next = handle.submit(woken_from_outside().map(move |()| announce.open()));
-            *same_slot.upgrade().unwrap().lock().unwrap() = next;
+            *slot.lock().unwrap() = next;
         });
         release.open();
         resubmitted.block();

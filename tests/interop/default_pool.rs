@@ -43,6 +43,7 @@ fn a_task_finds_its_own_runtime_in_force() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_child_of_fork_gets_a_fresh_default_pool_and_is_refused_an_inherited_runtime() {
     fn in_child(check: impl FnOnce()) {
         // SAFETY: the child runs `check` and exits. glibc keeps its allocator and threads usable there.

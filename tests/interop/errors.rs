@@ -118,6 +118,7 @@ fn an_error_hides_no_panic() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn try_finish_all_runs_every_task_and_returns_every_error_and_panic() {
     everywhere(|runtime, depth| {
         let (failed, ran) = (&Gate::after(21), &AtomicUsize::new(0));
@@ -198,6 +199,7 @@ fn a_panic_outside_catch_comes_back_from_try_finish_all_and_cancels_nothing() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn dropping_try_finish_all_cancels_its_tasks_and_passes_a_caught_panic_up() {
     each_runtime(|runtime| {
         let drops = &DropCounter::new();

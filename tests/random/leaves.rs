@@ -29,7 +29,7 @@ pub async fn spin_while(node: &Node, mut goes_on: impl FnMut() -> bool) {
         match node.style / 64 % 5 {
             0 => *value.get().await,
             1 => wait_all(&value).await,
-            2 => object.with(|()| ()).await,
+            2 if !node.is_held => object.with(|()| ()).await,
             3 => finish(ready(())).await,
             _ => fork_seq(true, ready(())).boxed().await,
         }

@@ -96,6 +96,7 @@ impl<'env> Env<'env> {
             Construct::Spawn => self.spawn(node).map(|()| 0).boxed(),
             Construct::Finish => self.finish(&node.children[0]),
             Construct::Fail => self.fail(node).boxed(),
+            Construct::Run => self.run(node).boxed(),
             Construct::SetLocal => LOCAL.scope(node.id as u64, child(0)).boxed(),
             Construct::Catch => self.catch(&node.children[0]).boxed(),
             Construct::Cancel => self.cancel(node).map(|()| NO_VALUE).boxed(),
@@ -111,6 +112,7 @@ impl<'env> Env<'env> {
             0 => cx.spawn(self.put(child)),
             1 | 2 => cx.fork(self.put(child)).await,
             3 => cx.fork_seq(node.count.is_multiple_of(2), self.put(child)).await,
+            4 | 5 if node.is_held => cx.spawn(self.put(child)),
             4 => cx.spawn_at(node.count % places(), self.put(child)),
             5 => cx.spawn_limited(&self.world.limit, self.put(child)).await,
             _ => cx.forasync(0..1, move |_| self.put(child)),
@@ -129,6 +131,21 @@ impl<'env> Env<'env> {
             0 => wait_all(inputs).await,
             1 => _ = wait_any(inputs).await,
             _ => {}
+        }
+    }
+
+    async fn run(self, node: &'env Node) -> u64 {
+        let job = || serrano::run(|cx| in_finish(cx, self.world, &self.census, &node.children[0]));
+        let call = async { if node.style.is_multiple_of(2) { job() } else { sync::join(|| (), job).1 } };
+        match caught(call).await {
+            Ok(value) => value,
+            // The caller is about to be cancelled too.
+            Err(message) if message.contains("shut down") => pending().await,
+            Err(message) => {
+                self.world.require(message == INJECTED, || format!("node {} raised: {message}", node.id));
+                fail(INJECTED);
+                unreachable!()
+            }
         }
     }
 

@@ -15,6 +15,8 @@ pub struct Node {
     pub count: usize,
     /// Chooses between forms of the construct that mean the same.
     pub style: usize,
+    /// It lies under a `Run`, whose job must not wait for a task outside it.
+    pub is_held: bool,
     pub children: Vec<Node>,
 }
 
@@ -56,6 +58,8 @@ constructs! {
     Finish,
     /// A finish whose value comes back in an error, which breaks a promise that others are reading.
     Fail,
+    /// A job of its own, for which its caller holds the thread.
+    Run,
     SetLocal,
     /// A finish whose panic is caught.
     Catch,
@@ -89,7 +93,7 @@ impl Construct {
         match self {
             Pause | Spin | Isolate | ReadLocal | PlainLoop | FailingLoop | Panic => 0,
             Sequence | Join | Future | Dataflow => 2,
-            Spawn | Finish | Fail | SetLocal | Catch | Cancel | Repeat | Phased | Actor => 1,
+            Spawn | Finish | Fail | Run | SetLocal | Catch | Cancel | Repeat | Phased | Actor => 1,
         }
     }
 }

@@ -57,7 +57,7 @@ fn evaluate(node: &Node, local: u64, accumulator: &mut u64) -> u64 {
             *accumulator += put;
             0
         }
-        Finish | Fail => finish(&node.children[0], local),
+        Finish | Fail | Run => finish(&node.children[0], local),
         SetLocal => evaluate(&node.children[0], node.id as u64, accumulator),
         Catch if panics(&node.children[0]) == Panics::Never => finish(&node.children[0], local),
         Catch | Cancel => NO_VALUE,
