@@ -177,3 +177,22 @@ fn sync_calls_that_ended_beside_a_held_pool_keep_no_memory() {
         });
     });
 }
+
+/// In a release build this also covers the frames that idle workers keep, and the chunks that those are in.
+#[test]
+fn a_job_that_lives_on_keeps_nothing_of_its_burst_of_waiting_tasks() {
+    in_own_process(&[], || {
+        let (rt, tasks) = (Runtime::builder().workers(2).build().unwrap(), 100_000);
+        let ((release, burst), before) = (serrano::promise(), live_bytes());
+        let _job = rt.submit(async move {
+            for burst in std::iter::repeat_n(burst, tasks) {
+                serrano::spawn(async move { *burst.get().await });
+            }
+            std::future::pending::<()>().await;
+        });
+        eventually(|| rt.stats().suspensions > tasks as u64);
+        assert!(live_bytes() > before + 50 * tasks);
+        release.put(());
+        eventually(|| live_bytes() < before + 4 * tasks);
+    });
+}

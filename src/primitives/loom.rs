@@ -100,6 +100,8 @@ pub(crate) mod system {
     pub(crate) fn fence_every_thread() -> bool {
         false
     }
+
+    pub(crate) fn trim_heap() {}
 }
 
 pub(crate) mod affinity {

@@ -15,7 +15,7 @@ fn take(bin: &Bin) -> Vec<NonNull<u8>> {
 
 fn release(frames: impl IntoIterator<Item = NonNull<u8>>) {
     // SAFETY: the models release each frame that they took, once.
-    unsafe { chunk::release(frames.into_iter()) }
+    unsafe { chunk::release(frames.into_iter()) };
 }
 
 #[test]

@@ -13,6 +13,16 @@ pub(crate) fn at_exit(callback: extern "C" fn()) -> bool {
     unsafe { atexit(callback) == 0 }
 }
 
+/// Asks glibc to give its free pages back to the system. By itself it gives only those at the end of a heap.
+#[allow(unsafe_code)]
+pub(crate) fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu", not(miri)))]
+    // SAFETY: malloc_trim(3) may be called from any thread at any time, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 pub(super) fn portable() -> bool {
     std::env::var_os("SERRANO_PORTABLE").is_some_and(|value| value == "1")
 }

@@ -4,7 +4,7 @@
 
 use super::arena::{Arena, CLASSES};
 use super::chunk::{self, Bin, GRAIN, Next};
-use crate::primitives::{CORE_LOOM, explorer};
+use crate::primitives::{CORE_LOOM, explorer, system};
 use crate::raw::worker::Current;
 use std::alloc::{self, Layout};
 use std::cell::Cell;
@@ -19,6 +19,19 @@ const KEPT: usize = 512;
 
 /// How many frames a list takes between trims, which spares `pop` any counting.
 const FREES_PER_TRIM: isize = 2048;
+
+/// An idle worker that has freed this many chunks, 4 MiB, has the allocator return its free pages to the system.
+const CHUNKS_WORTH_RETURNING: usize = 1024;
+
+thread_local!(static FREED_CHUNKS: Cell<usize> = const { Cell::new(0) });
+
+/// # Safety
+/// As for `chunk::release`.
+unsafe fn release(frames: impl Iterator<Item = NonNull<u8>>) {
+    // SAFETY: passed on.
+    let freed = unsafe { chunk::release(frames) };
+    FREED_CHUNKS.set(FREED_CHUNKS.get().saturating_add(freed));
+}
 
 struct FreeList {
     head: Cell<Next>,
@@ -36,7 +49,7 @@ thread_local!(static SWEEPER: Sweeper = Sweeper(Arena::lease()));
 
 impl Drop for Sweeper {
     fn drop(&mut self) {
-        Current::get().frames.give_back();
+        Current::get().frames.empty_lists();
     }
 }
 
@@ -92,7 +105,7 @@ impl FreeList {
     /// Releases the newest `count` frames, or all that there are.
     fn release(&self, count: usize) {
         // SAFETY: the list owned them, and `pop` has finished with each.
-        unsafe { chunk::release((0..count).map_while(|_| self.pop())) };
+        unsafe { release((0..count).map_while(|_| self.pop())) };
     }
 
     /// Releases all but `KEPT` frames, and every one that another thread cut: that would share a cache line with
@@ -117,7 +130,7 @@ impl FreeList {
         // SAFETY: `link` is the head, or is in a frame that stays on the list. A frame is unlinked before it is
         // released.
         unsafe {
-            chunk::release(std::iter::from_fn(|| {
+            release(std::iter::from_fn(|| {
                 loop {
                     let frame = (*link)?;
                     if !bin.has_cut(frame) {
@@ -140,8 +153,17 @@ impl Cache {
         self.0.iter().all(|list| list.head.get().is_none())
     }
 
-    /// Empties the lists. Each of their frames may be all that keeps a chunk.
+    /// For a thread that is idle: gives back the memory that its last burst of tasks has left.
     pub(in crate::raw) fn give_back(&self) {
+        self.empty_lists();
+        if FREED_CHUNKS.get() >= CHUNKS_WORTH_RETURNING {
+            FREED_CHUNKS.set(0);
+            system::trim_heap();
+        }
+    }
+
+    /// Each of their frames may be all that keeps a chunk.
+    fn empty_lists(&self) {
         for list in &self.0 {
             list.release(usize::MAX);
             list.frees_left.set(0);

@@ -171,12 +171,13 @@ fn chunk_of(frame: NonNull<u8>) -> *mut Chunk {
     frame.as_ptr().map_addr(|address| address & !(SPAN - 1)).cast()
 }
 
-/// Gives frames back to their chunks. Neighbours in one chunk take its bin's lock once.
+/// Gives frames back to their chunks, and says how many chunks that freed. Neighbours in one chunk take its bin's
+/// lock once.
 ///
 /// # Safety
 /// Each came from a bin and is the caller's, and is not used again once `frames` has given it.
-pub(super) unsafe fn release(frames: impl Iterator<Item = NonNull<u8>>) {
-    let mut frames = frames.peekable();
+pub(super) unsafe fn release(frames: impl Iterator<Item = NonNull<u8>>) -> usize {
+    let (mut frames, mut freed) = (frames.peekable(), 0);
     while let Some(last) = frames.next() {
         let (chunk, mut first, mut count) = (chunk_of(last), last, 1);
         while let Some(frame) = frames.next_if(|&frame| chunk_of(frame) == chunk) {
@@ -202,9 +203,11 @@ pub(super) unsafe fn release(frames: impl Iterator<Item = NonNull<u8>>) {
                 }
                 drop(reusable);
                 alloc::dealloc(chunk.cast(), LAYOUT);
+                freed += 1;
             } else if !was_listed && (*chunk).is_reusable() {
                 reusable.insert(chunk);
             }
         }
     }
+    freed
 }
