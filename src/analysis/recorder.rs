@@ -82,7 +82,7 @@ impl<'r> Recorder<'r> {
         F: Future<Output: Send + 'env> + Send + 'env,
     {
         let session = Arc::new(Session::new(self.cost, Some(self.max_bytes)));
-        let output = self.run(&session, Location::caller(), root);
+        let output = self.run(&session, Location::caller(), Box::new(root));
         (output, session.graph("`Recorder::max_bytes`"))
     }
 
@@ -97,7 +97,7 @@ impl<'r> Recorder<'r> {
         F: Future<Output: Send + 'env> + Send + 'env,
     {
         let session = Arc::new(Session::new(self.cost, None));
-        let output = self.run(&session, Location::caller(), root);
+        let output = self.run(&session, Location::caller(), Box::new(root));
         (output, session.metrics())
     }
 

@@ -81,6 +81,7 @@ impl Mode {
 /// # Panics
 /// As for [`finish`](crate::finish()).
 pub async fn finish_phased<F: Future>(body: impl FnOnce(Phaser) -> F) -> F::Output {
+    let body = crate::tasks::off_stack::off_stack(body);
     crate::tasks::finish(async { body(Phaser::new()).await }).await
 }
 

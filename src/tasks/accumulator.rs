@@ -1,5 +1,6 @@
 //! Finish accumulators.
 
+use super::off_stack::off_stack;
 use super::partials::{self, Key, Partials};
 use super::{Held, finish};
 use crate::raw::is_doomed;
@@ -40,7 +41,7 @@ where
     F: Future<Output = ()>,
 {
     let (partials, mut identity) = (Partials::open(op), Held(Some(identity)));
-    gather(&partials, body).await;
+    gather(&partials, off_stack(body)).await;
     let (total, identity) = (partials.total(), identity.0.take().expect("taken only here"));
     match total {
         Some(total) => partials.combine(identity, total),
@@ -107,7 +108,7 @@ where
     F: Future<Output = ()>,
 {
     let partials = Partials::open(|a, b| if b < a || is_nan(&a) { b } else { a });
-    gather(&partials, body).await;
+    gather(&partials, off_stack(body)).await;
     partials.total()
 }
 
@@ -130,7 +131,7 @@ where
     F: Future<Output = ()>,
 {
     let partials = Partials::open(|a, b| if b > a || is_nan(&a) { b } else { a });
-    gather(&partials, body).await;
+    gather(&partials, off_stack(body)).await;
     partials.total()
 }
 

@@ -1,6 +1,7 @@
 //! A finish that can be cancelled from inside or outside, and then awaited to its end.
 
 use super::conclude;
+use super::off_stack::off_stack;
 use crate::primitives::Mutex;
 use crate::raw::{RawFinish, ScopeRef, Stop};
 use crate::runtime::Global;
@@ -28,6 +29,7 @@ use std::task::{Poll, Waker, ready};
 /// # Panics
 /// As for [`finish`](crate::finish()). Cancelling hides no panic, but a promise that was broken on the way to it does not count as one.
 pub async fn cancellable<F: Future>(body: impl FnOnce(Canceller) -> F) -> Option<F::Output> {
+    let body = off_stack(body);
     let canceller = &Canceller(Arc::default());
     let mut finish = pin!(RawFinish::<_, Global>::new(async move {
         let mut body = pin!(async move { body(canceller.clone()).await });

@@ -30,6 +30,7 @@ mod join;
 mod lend;
 mod limit;
 mod map_async;
+pub(crate) mod off_stack;
 mod partials;
 mod recurse;
 mod run;

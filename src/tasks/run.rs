@@ -4,6 +4,7 @@ use super::Cx;
 use crate::error::{Error, ErrorKind};
 use crate::raw::{self, Failure};
 use crate::runtime::{Runtime, RuntimeHandle, conclude_job};
+use std::sync::Arc;
 
 impl Runtime {
     /// Runs the future that `root` makes, and blocks until it and every task under it are gone.
@@ -27,7 +28,7 @@ impl Runtime {
     where
         F: Future<Output: Send + 'env> + Send + 'env,
     {
-        match self.try_run(root) {
+        match conclude_job(block_on(self.handle.scheduler(), Box::new(root))) {
             Ok(value) => value,
             Err(error) => raise(&error),
         }
@@ -55,7 +56,7 @@ impl Runtime {
     where
         F: Future<Output: Send + 'env> + Send + 'env,
     {
-        conclude_job(raw::block_on_root(self.handle.scheduler(), |region| root(Cx::new(region))))
+        conclude_job(block_on(self.handle.scheduler(), Box::new(root)))
     }
 }
 
@@ -79,13 +80,25 @@ where
     F: Future<Output: Send + 'env> + Send + 'env,
 {
     let scheduler = RuntimeHandle::current().scheduler();
-    match conclude_job(raw::block_on_root(scheduler, |region| root(Cx::new(region)))) {
+    match conclude_job(block_on(scheduler, Box::new(root))) {
         Ok(value) => value,
         Err(error) => raise(&error),
     }
 }
 
 /// A shutdown is about to cancel the task that called `run`, if a task did, so it is no failure of that task's.
+/// `root` is boxed because it may have captured a large future, which a debug build would copy at every call.
+#[track_caller]
+fn block_on<'env, F>(
+    scheduler: Arc<dyn raw::Scheduler>,
+    root: Box<impl FnOnce(Cx<'env>) -> F>,
+) -> raw::Outcome<F::Output>
+where
+    F: Future<Output: Send + 'env> + Send + 'env,
+{
+    raw::block_on_root(scheduler, |region| root(Cx::new(region)))
+}
+
 #[cold]
 #[track_caller]
 fn raise(error: &Error) -> ! {

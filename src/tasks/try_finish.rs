@@ -1,6 +1,7 @@
 //! Finishes whose tasks return errors.
 
 use super::Held;
+use super::off_stack::off_stack;
 use super::{Failures, Panic};
 use super::{Search, finish, finish_search};
 use crate::primitives::Mutex;
@@ -46,6 +47,7 @@ pub async fn try_finish<T, E, F>(body: impl FnOnce(Errors<E>) -> F) -> Result<T,
 where
     F: Future<Output = Result<T, E>>,
 {
+    let body = off_stack(body);
     let owner = Owner::new(None);
     let errors = &owner.0;
     let mut value = Held(None);
@@ -92,6 +94,7 @@ pub async fn try_finish_all<T, E, F>(body: impl FnOnce(Errors<E>) -> F) -> Resul
 where
     F: Future<Output = Result<T, E>>,
 {
+    let body = off_stack(body);
     let collector = &Collector::new();
     let owner = Owner::new(Some(collector.clone()));
     let errors = &owner.0;

@@ -18,6 +18,7 @@ mod escapes;
 mod failures;
 mod fairness;
 mod greed;
+mod large;
 mod map_async;
 mod misuse;
 mod nesting;
