@@ -88,6 +88,7 @@ pub mod loops;
 pub mod manual;
 #[cfg(all(feature = "loom", any(loom, serrano_loom)))]
 mod model;
+pub mod par;
 pub mod phaser;
 mod primitives;
 #[allow(unsafe_code)]

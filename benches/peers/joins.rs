@@ -6,7 +6,7 @@ mod sort;
 #[path = "../../examples/uts/tree.rs"]
 mod uts;
 
-use crate::common::row::{goal, target};
+use crate::common::row::target;
 use crate::common::time;
 use crate::common::trees::{FIB, FIB_JOINS, FIB_VALUE, fib, fib_serial};
 use crate::pools::Pools;
@@ -31,7 +31,7 @@ fn fibonacci(pools: &Pools<'_>) {
         .contender("rayon", || pools.rayon.install(|| fib_rayon(n)))
         .contender("chili", || fib_chili(&mut pools.chili.scope(), n))
         .contender("serial", || fib_serial(n))
-        .report(&[target("rayon", [0.9, 0.9]), goal("rayon", [0.7, 0.7])]);
+        .report(&[target("rayon", [0.55, 0.55])]);
     static DEPTH: serrano::TaskLocal<u32> = serrano::TaskLocal::new();
     pools
         .row("fib-task-local", FIB_VALUE)
@@ -45,21 +45,7 @@ fn fibonacci(pools: &Pools<'_>) {
         .contender("serrano", || pools.serrano.run(|_| fib_future(n)))
         .contender("rayon", || pools.rayon.install(|| fib_rayon(n)))
         .contender("serial", || fib_serial(n))
-        .report(&[goal("rayon", [1.5, 1.5])]);
-    pools
-        .row("fib-sync", FIB_VALUE)
-        .per(FIB_JOINS, "join")
-        .contender("serrano", || pools.serrano.run(|_| async { fib_sync(n) }))
-        .contender("rayon", || pools.rayon.install(|| fib_rayon(n)))
-        .report(&[target("rayon", [1.0, 1.0])]);
-}
-
-fn fib_sync(n: u32) -> u64 {
-    if n < 2 {
-        return n.into();
-    }
-    let (a, b) = serrano::sync::join(|| fib_sync(n - 1), || fib_sync(n - 2));
-    a + b
+        .report(&[target("rayon", [1.3, 1.3])]);
 }
 
 #[serrano::task]
@@ -71,7 +57,7 @@ async fn fib_future(n: u32) -> u64 {
     fib_future(n - 1).await + smaller.await
 }
 
-fn fib_rayon(n: u32) -> u64 {
+pub fn fib_rayon(n: u32) -> u64 {
     if n < 2 {
         return n.into();
     }
@@ -79,7 +65,7 @@ fn fib_rayon(n: u32) -> u64 {
     a + b
 }
 
-fn fib_chili(scope: &mut chili::Scope<'_>, n: u32) -> u64 {
+pub fn fib_chili(scope: &mut chili::Scope<'_>, n: u32) -> u64 {
     if n < 2 {
         return n.into();
     }

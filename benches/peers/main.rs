@@ -5,6 +5,7 @@ mod common;
 mod coordination;
 mod dataflow;
 mod footprint;
+mod held;
 mod joins;
 mod loops;
 mod pools;
@@ -24,11 +25,13 @@ fn main() {
         responsiveness::report(&settings, workers);
         let pools = Pools::new(&settings, workers);
         joins::report(&pools);
+        held::report(&pools);
         scopes::report(&pools);
         coordination::report(&pools);
         loops::report(&pools);
         dataflow::report(&pools);
     }
     responsiveness::trickle(&settings);
+    held::sleeping_leaves(&settings);
     footprint::report(&settings);
 }

@@ -8,6 +8,7 @@ use crate::common::row::{Target, goal, target};
 use crate::common::trees::{self, TREE, TREE_LEAVES, TREE_TASKS};
 use crate::pools::{Pools, Spawner};
 use queens::Board;
+use rayon::prelude::*;
 use serrano::{Cx, finish, future};
 use std::array::from_fn;
 use std::hint::black_box;
@@ -28,6 +29,7 @@ fn tree(pools: &Pools<'_>) {
         .per(TREE_TASKS, "task")
         .contender("serrano", || hits::count(|| pools.serrano.run(|_| trees::tree_of_spawns(TREE))))
         .contender("rayon", rayon)
+        .contender("rayon-join", || hits::count(|| pools.rayon.install(|| tree_rayon_join(TREE))))
         .contender("tokio", || hits::count(|| pools.on_tokio(|on| tree_of_handles(on, TREE))))
         .contender("async-executor", || hits::count(|| pools.on_executor(|on| tree_of_handles(on, TREE))))
         .contender("chili", || hits::count(|| tree_chili(&mut pools.chili.scope(), TREE)))
@@ -49,6 +51,13 @@ async fn tree_of_handles(on: impl Spawner, n: u32) {
     let (a, b) = (on.start(tree_of_handles(on, n - 1)), on.start(tree_of_handles(on, n - 2)));
     a.await;
     b.await;
+}
+
+fn tree_rayon_join(n: u32) {
+    if n < 2 {
+        return hit();
+    }
+    rayon::join(|| tree_rayon_join(n - 1), || tree_rayon_join(n - 2));
 }
 
 fn tree_chili(scope: &mut chili::Scope<'_>, n: u32) {
@@ -81,6 +90,7 @@ fn twelve_queens(pools: &Pools<'_>) {
         .per(PLACEMENTS, "task")
         .contender("serrano", || solutions(&|found| pools.serrano.run(|cx| nested(cx, board, found))))
         .contender("rayon", || solutions(&|found| pools.rayon.install(|| nested_rayon(board, found))))
+        .contender("rayon-join", || pools.rayon.install(|| queens_rayon_join(board)))
         .contender("serial", || queens::count_serially(board))
         .report(&[target("rayon", [0.8, 0.6]), goal("rayon", [0.5, 0.4])]);
     pools
@@ -105,6 +115,18 @@ fn nested_rayon(board: Board, found: &AtomicU64) {
         found.fetch_add(1, Relaxed);
     }
     rayon::scope(|scope| board.placements().for_each(|next| scope.spawn(move |_| nested_rayon(next, found))));
+}
+
+/// Joins the first placement with the others, which needs neither an allocation nor a shared count.
+fn queens_rayon_join(board: Board) -> u64 {
+    fn each(first: Option<Board>, mut others: impl Iterator<Item = Board> + Send) -> u64 {
+        let Some(first) = first else { return 0 };
+        let Some(second) = others.next() else { return queens_rayon_join(first) };
+        let (a, b) = rayon::join(|| queens_rayon_join(first), || each(Some(second), others));
+        a + b
+    }
+    let mut placements = board.placements();
+    u64::from(board.is_full()) + each(placements.next(), placements)
 }
 
 fn one_scope_rayon<'s>(scope: &rayon::Scope<'s>, board: Board, found: &'s AtomicU64) {
@@ -135,6 +157,7 @@ fn skynet(pools: &Pools<'_>) {
         .per(1_111_110, "task")
         .contender("serrano", || pools.serrano.run(|_| skynet_futures(all)))
         .contender("rayon", || pools.rayon.install(|| skynet_rayon(all)))
+        .contender("rayon-iter", || pools.rayon.install(|| skynet_rayon_iter(all)))
         .contender("tokio", || pools.on_tokio(|on| skynet_handles(on, all)))
         .contender("async-executor", || pools.on_executor(|on| skynet_handles(on, all)))
         .contender("serial", || skynet_serial(all))
@@ -176,6 +199,13 @@ fn skynet_rayon(span: Span) -> u64 {
         }
     });
     parts.iter().sum()
+}
+
+fn skynet_rayon_iter(span: Span) -> u64 {
+    if span.length == 1 {
+        return span.first;
+    }
+    (0..10).into_par_iter().map(|index| skynet_rayon_iter(black_box(span.tenth(index)))).sum()
 }
 
 fn skynet_serial(span: Span) -> u64 {

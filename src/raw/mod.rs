@@ -27,8 +27,8 @@ pub(crate) use ops::{
     Boxed, InOrder, InPlace, Lent, RawFinish, RawFork, RawJoin, RawLend, Root, UntilError, block_on_root,
 };
 pub(crate) use scope::{
-    Collector, Failure, JobId, Outcome, Region, ScopeRef, Stop, contain, drop_each, is_cancelled, is_doomed,
-    track_panic_order,
+    Collector, Failure, JobId, Outcome, Region, ScopeRef, Stop, catch_poll, contain, drop_each, is_cancelled,
+    is_doomed, is_still_raising, track_panic_order,
 };
 pub(crate) use task::{Joinable, RawHandle, Runnable, TaskId, Unstarted};
 pub(crate) use ticks::{note_tick, ticks};
@@ -70,6 +70,11 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
     fn retire(&self, key: usize);
 
     fn places(&self) -> usize;
+
+    /// The size of each worker's stack, if it is known.
+    fn stack_size(&self) -> Option<usize> {
+        None
+    }
 
     /// Whether a task is waiting at `place` that is in no worker's own queue.
     fn has_shared_tasks(&self, _place: usize) -> bool {

@@ -306,6 +306,10 @@ impl Scheduler for Pool {
         self.config.observer.as_deref()
     }
 
+    fn stack_size(&self) -> Option<usize> {
+        Some(self.config.stack_size)
+    }
+
     fn places(&self) -> usize {
         self.places.len()
     }

@@ -10,6 +10,7 @@ mod data_driven;
 #[cfg(not(miri))]
 mod examples;
 mod loops;
+mod par_joins;
 mod phased;
 mod places;
 mod reductions;

@@ -34,7 +34,7 @@ fn replace_raised(failure: Option<Failure>) -> Option<Failure> {
 
 /// Like `catch`, around a poll. After a failure the future is still there, and must be dropped.
 #[inline(always)]
-pub(in crate::raw) fn catch_poll<T>(
+pub(crate) fn catch_poll<T>(
     poll: impl FnOnce() -> T,
     is_pending: impl FnOnce(&T) -> bool,
 ) -> Result<T, Failure> {
@@ -53,7 +53,7 @@ pub(in crate::raw) fn catch_poll<T>(
 /// Whether a consequence is on its way to a `catch_poll`. A combinator may poll the future that raised it again
 /// meanwhile, which must then return `Pending` and not complain that it is spent.
 #[inline(always)]
-pub(in crate::raw) fn is_still_raising(waker: &Waker) -> bool {
+pub(crate) fn is_still_raising(waker: &Waker) -> bool {
     let earlier = if CAN_UNWIND { None } else { replace_raised(None) };
     earlier.map(|earlier| leave_with_thread(earlier, waker)).is_some()
 }

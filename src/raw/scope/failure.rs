@@ -147,7 +147,7 @@ impl Failure {
     }
 
     /// The one of two failures to raise. A tie goes to `a`, and the other is dropped.
-    pub(in crate::raw) fn first_of(a: Failure, b: Failure) -> Failure {
+    pub(crate) fn first_of(a: Failure, b: Failure) -> Failure {
         if b.outranks(&a) { b } else { a }
     }
 

@@ -23,7 +23,7 @@ pub(crate) use failure::{Failure, Outcome, Stop, contain, drop_each, track_panic
 pub(crate) use region::{JobId, Region};
 
 // For the rest of the core.
-pub(super) use consequence::{catch_poll, is_still_raising};
+pub(crate) use consequence::{catch_poll, is_still_raising};
 pub(super) use count::{ScopePtr, UnitGuard};
 pub(super) use enter::EnteredScope;
 pub(super) use failure::{catch, note_unwinding};

@@ -48,20 +48,34 @@ where
 {
     let current = Current::get();
     match current.local_for_closures() {
-        Some(local) if !tracing::has_moved_for_join(local) => {
-            on_worker(local, current.hook_set.get(), after_panic, a, b)
-        }
+        Some(local) if !tracing::has_moved_for_join(local) => on_worker(
+            local,
+            current.hook_set.get(),
+            after_panic,
+            a,
+            |_| (),
+            |is_stolen| b(is_stolen && has_migrated()),
+        ),
         _ => erased::<P, _, _>(after_panic, a, b),
     }
 }
 
-/// `hooks` is the current hook set if that is passive, and else `None`.
+/// For a closure that was stolen: whether by another worker. One can steal from itself, in `run_queued_closure`.
+fn has_migrated() -> bool {
+    // SAFETY: this thread is counted in the call that it is helping with (C1).
+    let owner = |local: Local<'_>| unsafe { local.helped_call().as_ref() }.map(|call| call.remote);
+    Current::get().local().and_then(owner) != Some(Current::get().remote.get())
+}
+
+/// `hooks` is the current hook set if that is passive, and else `None`. `b` is told whether it was stolen. If it was,
+/// `before_waiting` gets the result of `a`.
 #[inline(always)]
-fn on_worker<B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
+pub(super) fn on_worker<B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
     local: Local<'_>,
     hooks: Option<NonNull<Hooks>>,
     after_panic: AfterPanic,
     a: impl FnOnce(bool) -> RA,
+    before_waiting: impl FnOnce(&RA),
     b: B,
 ) -> (RA, RB) {
     let offer = Offer { header: MaybeUninit::uninit(), scope: Current::get().scope.get(), hooks };
@@ -82,6 +96,7 @@ fn on_worker<B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
         };
         // The joins inside `a` have withdrawn their offers, so ours is the newest, unless it was stolen.
         if !local.withdraw(index) {
+            contain(|| before_waiting(&first));
             return with_second(first, || {
                 Record::wait_for_thief(record).unwrap_or_else(|failure| failure.raise())
             });
@@ -112,10 +127,7 @@ impl<B: FnOnce(bool) -> R, R> Record<B, R> {
     unsafe fn consume(closure: ClosurePtr, _is_wanted: bool) {
         let record = closure.0.cast::<Self>().as_ptr();
         // SAFETY: the owner leaves the record alone until its call is done.
-        unsafe {
-            let has_migrated = closure.call().as_ref().remote != Current::get().remote.get();
-            (*record).result.write(ManuallyDrop::take(&mut (*record).closure)(has_migrated));
-        }
+        unsafe { (*record).result.write(ManuallyDrop::take(&mut (*record).closure)(true)) };
     }
 
     /// # Safety
@@ -140,12 +152,18 @@ impl<B: FnOnce(bool) -> R, R> Record<B, R> {
         let second = unsafe {
             if Current::get().local().is_some_and(|local| local.withdraw(index)) {
                 let b = ManuallyDrop::take(&mut (*record).closure);
-                catch(|| (after_panic == AfterPanic::RunTheRest).then(|| b(false)))
+                match after_panic {
+                    AfterPanic::RunTheRest => catch(|| b(false)).map(Some),
+                    AfterPanic::DropTheRest => {
+                        contain(|| drop(b));
+                        Ok(None)
+                    }
+                }
             } else {
                 Record::wait_for_thief(record).map(Some)
             }
         };
-        let second = second.and_then(|value| catch(|| drop(value)));
+        let second = second.map(|value| contain(|| drop(value)));
         first_of(first, second.err(), after_panic).raise()
     }
 }
@@ -153,8 +171,10 @@ impl<B: FnOnce(bool) -> R, R> Record<B, R> {
 /// The failure to raise when the first closure has panicked. rayon promises that it is that one.
 #[cold]
 fn first_of(first: Failure, second: Option<Failure>, after_panic: AfterPanic) -> Failure {
-    let wins = |second: &Failure| after_panic == AfterPanic::DropTheRest && second.outranks(&first);
-    second.filter(wins).unwrap_or(first)
+    match second.filter(|_| after_panic == AfterPanic::DropTheRest) {
+        Some(second) => Failure::first_of(first, second),
+        None => first,
+    }
 }
 
 /// Makes the call for a join that is being stolen from `victim`, and counts the thief in it. False if the join is in
@@ -227,7 +247,9 @@ fn erased<P: Elsewhere, RA: Send, RB: Send>(
     match (ended, first, second) {
         (Ok(()), Some(first), Some(second)) => (first, second),
         (ended, first, second) => {
-            _ = [catch(|| drop(b)), catch(|| drop(first)), catch(|| drop(second))];
+            contain(|| drop(b));
+            contain(|| drop(first));
+            contain(|| drop(second));
             ended.expect_err("a join that has not failed has run both closures").raise()
         }
     }
@@ -243,7 +265,18 @@ fn in_general(
     let current = Current::get();
     if let Some(local) = current.local_for_closures() {
         // Only the span has moved.
-        let both = || catch(|| _ = on_worker(local, current.hook_set.get(), after_panic, a, b));
+        let both = || {
+            catch(|| {
+                _ = on_worker(
+                    local,
+                    current.hook_set.get(),
+                    after_panic,
+                    a,
+                    |_| (),
+                    |is_stolen| b(is_stolen && has_migrated()),
+                )
+            })
+        };
         return HookSet::overlay_thread_span(both);
     }
     let _observed = FinishWatch::if_outside(default_pool);
@@ -256,7 +289,7 @@ fn in_general(
     let mut split = || {
         let (a, b) = (|_| as_child(&hook_sets[0], a), |_| as_child(&hook_sets[1], b));
         match Current::get().local() {
-            Some(local) => _ = on_worker(local, None, after_panic, a, b),
+            Some(local) => _ = on_worker(local, None, after_panic, a, |_| (), b),
             None => beside_the_pool(after_panic, a, b),
         }
     };

@@ -11,13 +11,14 @@
 //!
 //! `call.rs` has what the closures of one call share, `help.rs` the side of a worker that takes some, and `wait.rs`
 //! that of the owner meanwhile. `job.rs` makes such a call of a `run` on a worker, and `detached.rs` has work that
-//! nobody waits for. The safety comments cite two rules.
+//! nobody waits for. `bell.rs` and `stacks.rs` are what `par::join` needs. The safety comments cite two rules.
 //!
 //! - C1: an owner returns only when it has drained its own deque and its call's `pending` count is zero. Each posted
 //!   closure has a count, and so has each helper. A thief adds its count under the lock of the deque that it steals
 //!   from, and that deque's worker takes the same lock when it finds the closure gone.
 //! - C2: before a helper gives its count back, it has run or posted every closure that it queued meanwhile.
 
+mod bell;
 mod call;
 mod detached;
 mod help;
@@ -25,10 +26,12 @@ mod job;
 mod join;
 mod posted;
 mod scope;
+mod stacks;
 mod wait;
 mod with_data;
 
 // For the rest of the crate.
+pub(crate) use bell::{Arming, Bell, can_join_with_bell, join_with_bell, scope_with_bell};
 pub(crate) use call::AfterPanic;
 pub use detached::Inherited;
 pub(crate) use detached::{
@@ -38,6 +41,7 @@ pub(crate) use join::{Elsewhere, Erased, join};
 pub(crate) use posted::Posted;
 pub use scope::Scope;
 pub(crate) use scope::{install, scope, scope_on};
+pub(crate) use stacks::{StackSlot, is_in_a_finish, on_new_stack, spare_stack};
 pub(crate) use wait::{Reach, run_queued_closure};
 pub use with_data::ScopeWith;
 

@@ -13,7 +13,7 @@ use crate::primitives::{Parker, explorer};
 use crate::raw::hooks::{HookSet, Start, tracing};
 use crate::raw::observe::{self, FinishWatch};
 use crate::raw::ops::{AbortOnUnwind, block_until};
-use crate::raw::scope::{EnteredScope, Failure, ScopeOwner, ScopePtr, Stop, catch};
+use crate::raw::scope::{EnteredScope, Failure, ScopeOwner, ScopePtr, Stop, catch, contain};
 use crate::raw::worker::{Current, Local};
 use crate::raw::{DefaultPool, PoolId, Scheduler, alloc};
 use std::marker::PhantomData;
@@ -71,6 +71,12 @@ impl<'scope> Scope<'scope> {
     pub(super) fn spawn_unobserved(&self, closure: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
         // SAFETY: the closure is new.
         unsafe { self.queue(self.make_frame(closure)) }
+    }
+
+    /// Like `spawn_unobserved`, for a call whose owner may not be going to drain its deque.
+    pub(super) fn post_unobserved(&self, closure: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
+        // SAFETY: the closure is new, and our borrow of the scope keeps its call from ending.
+        unsafe { post(self.make_frame(closure)) }
     }
 
     /// The scope through which this thread waits for a held job. `own_parker` and `finish` must outlive it.
@@ -220,7 +226,7 @@ impl<'scope> Scope<'scope> {
         match (value, self.drain(local, posts)) {
             (Some(value), None) => Ok(value),
             (value, failure) => {
-                _ = catch(|| drop(value));
+                contain(|| drop(value));
                 Err(failure.expect("a body that gave no value has failed the scope"))
             }
         }
@@ -326,7 +332,7 @@ fn conclude<R>(ended: Result<(), Failure>, value: Option<R>) -> Result<R, Failur
     match ended {
         Ok(()) => Ok(value.expect("a call that has not failed has given its value")),
         Err(failure) => {
-            _ = catch(|| drop(value));
+            contain(|| drop(value));
             Err(failure)
         }
     }
