@@ -90,6 +90,7 @@ pub mod manual;
 mod model;
 pub mod par;
 pub mod phaser;
+pub mod prelude;
 mod primitives;
 #[allow(unsafe_code)]
 mod raw;

@@ -12,7 +12,7 @@ mod drive;
 pub(crate) mod early_exit;
 pub(crate) mod engine;
 mod forall;
-mod held;
+pub(crate) mod held;
 mod pace;
 mod phased;
 mod pieces;
@@ -22,6 +22,8 @@ pub(crate) mod sinks;
 pub mod space;
 pub(crate) mod stages;
 pub(crate) mod time_slice;
+
+pub(crate) use pace::{now, offset};
 
 pub use body::{Iteration, TryIteration};
 pub use forall::{forall, forall_with, forasync, map, map_reduce, try_forall, try_map};

@@ -45,7 +45,7 @@ const BURST: u32 = 16;
 
 /// `None` in a model, and on the target without threads, which has no clock either.
 #[inline]
-pub(super) fn now() -> Option<Instant> {
+pub(crate) fn now() -> Option<Instant> {
     (HAS_THREADS && !CORE_LOOM && !explorer::is_exploring()).then(Instant::now)
 }
 
@@ -153,7 +153,7 @@ fn is_in_burst() -> bool {
 
 /// `at % size`, without a division in the common cases.
 #[inline(always)]
-pub(super) fn offset(at: u64, size: usize) -> usize {
+pub(crate) fn offset(at: u64, size: usize) -> usize {
     match size as u64 {
         size if at < size => at as usize,
         size if size.is_power_of_two() => (at & (size - 1)) as usize,

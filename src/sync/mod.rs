@@ -9,7 +9,7 @@
 
 mod fork_join;
 mod loops;
-mod sort;
+pub(crate) mod sort;
 
 pub use fork_join::{Scope, join, scope};
 pub use loops::{forall, forall_with, map, map_reduce, try_forall, try_map};

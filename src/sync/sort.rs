@@ -6,7 +6,7 @@ use crate::raw::demand;
 use std::cmp::Ordering;
 
 /// A part this short is not worth dividing.
-const SHORTEST_PART: usize = if cfg!(miri) { 16 } else { 4096 };
+pub(crate) const SHORTEST_PART: usize = if cfg!(miri) { 16 } else { 4096 };
 
 /// How many elements a pivot is the median of.
 const PIVOT_SAMPLE: usize = if cfg!(miri) { 3 } else { 255 };
@@ -90,20 +90,35 @@ fn merge_sort<T: Send>(items: &mut [T], part: usize, compare: &(impl Fn(&T, &T) 
     merge(items, middle, part, compare);
 }
 
-/// Merges the sorted runs on either side of `middle`. One rotation makes two independent merges of it.
+/// Merges the sorted runs on either side of `middle`.
 fn merge<T: Send>(
     items: &mut [T],
     middle: usize,
     part: usize,
     compare: &(impl Fn(&T, &T) -> Ordering + Sync),
 ) {
+    if let Some((at, middles)) = divide_merge(items, middle, part, compare) {
+        let (low, high) = items.split_at_mut(at);
+        join(|| merge(low, middles[0], part, compare), || merge(high, middles[1], part, compare));
+    }
+}
+
+/// Does a merge of at most `part` elements. One rotation makes two independent merges of a longer one, and then it
+/// returns where they meet and the middle of each.
+pub(crate) fn divide_merge<T>(
+    items: &mut [T],
+    middle: usize,
+    part: usize,
+    compare: &impl Fn(&T, &T) -> Ordering,
+) -> Option<(usize, [usize; 2])> {
     let (left, right) = items.split_at(middle);
     if left.last().zip(right.first()).is_none_or(|(last, first)| compare(last, first).is_le()) {
-        return;
+        return None;
     }
     if items.len() <= part {
         // It finds the two runs, and merges them through a buffer.
-        return items.sort_by(compare);
+        items.sort_by(compare);
+        return None;
     }
     let (low_left, low_right) = if left.len() >= right.len() {
         let pivot = left.len() / 2;
@@ -113,19 +128,32 @@ fn merge<T: Send>(
         (left.partition_point(|item| compare(item, &right[pivot]).is_le()), pivot)
     };
     items[low_left..middle + low_right].rotate_right(low_right);
-    let (low, high) = items.split_at_mut(low_left + low_right);
-    join(|| merge(low, low_left, part, compare), || merge(high, middle - low_left, part, compare));
+    Some((low_left + low_right, [low_left, middle - low_left]))
 }
 
 fn quicksort<T: Send>(items: &mut [T], part: usize, compare: &(impl Fn(&T, &T) -> Ordering + Sync)) {
+    if let Some(pivot) = divide(items, part, compare) {
+        let (low, high) = items.split_at_mut(pivot);
+        join(|| quicksort(low, part, compare), || quicksort(&mut high[1..], part, compare));
+    }
+}
+
+/// Sorts at most `part` elements. Of more, it puts one in its place and returns that, with the two sides left to sort.
+pub(crate) fn divide<T>(
+    items: &mut [T],
+    part: usize,
+    compare: &impl Fn(&T, &T) -> Ordering,
+) -> Option<usize> {
     if items.len() <= part {
-        return items.sort_unstable_by(compare);
+        items.sort_unstable_by(compare);
+        return None;
     }
     if items.is_sorted_by(|a, b| compare(a, b).is_le()) {
-        return;
+        return None;
     }
     if items.is_sorted_by(|a, b| compare(a, b).is_ge()) {
-        return items.reverse();
+        items.reverse();
+        return None;
     }
     let (mut pivot, length) = (partition(items, compare), items.len());
     // Many equal elements, or an unlucky sample: the true median keeps the recursion shallow.
@@ -133,8 +161,7 @@ fn quicksort<T: Send>(items: &mut [T], part: usize, compare: &(impl Fn(&T, &T) -
         pivot = length / 2;
         items.select_nth_unstable_by(pivot, compare);
     }
-    let (low, high) = items.split_at_mut(pivot);
-    join(|| quicksort(low, part, compare), || quicksort(&mut high[1..], part, compare));
+    Some(pivot)
 }
 
 /// Puts the median of a sample in its place, with all lesser elements before it, and returns that place.

@@ -19,12 +19,15 @@
 //! assert_eq!(identity, [1, 0, 0, 0, 1, 0, 0, 0, 1]);
 //! ```
 
+mod combined;
 mod ranges;
 mod slices;
 
 pub use slices::{chunks, chunks_mut};
 
+pub(crate) use combined::{Grained, Zip};
 pub(crate) use sealed::{Divisible, Split};
+pub(crate) use slices::{Chunks, Elements, Slice};
 
 /// The iterations of a loop, in order. The [module](self) lists the spaces; no other type can be one.
 #[must_use = "a space does nothing until it is given to a loop"]
@@ -145,57 +148,4 @@ pub fn enumerate<S: Space>(space: S) -> impl Space<Item = (usize, S::Item)> + Se
 pub fn grain<S: Space>(space: S, size: usize) -> impl Space<Item = S::Item> + Send {
     assert!(size > 0, "`grain` was given a size of 0; a chunk needs at least 1 iteration");
     Opened(Grained { items: open(space), size })
-}
-
-struct Zip<A, B>(A, B);
-
-impl<A: Divisible, B: Divisible> Divisible for Zip<A, B> {
-    fn count(&self) -> usize {
-        self.0.count()
-    }
-
-    fn split_off(&mut self, at: usize) -> Self {
-        Zip(self.0.split_off(at), self.1.split_off(at))
-    }
-
-    fn grain(&self) -> Option<usize> {
-        self.0.grain().max(self.1.grain())
-    }
-}
-
-impl<A: Split, B: Split> Split for Zip<A, B> {
-    type Item = (A::Item, B::Item);
-
-    #[inline(always)]
-    fn take_front(&mut self, count: usize) -> impl Iterator<Item = Self::Item> {
-        self.0.take_front(count).zip(self.1.take_front(count))
-    }
-}
-
-struct Grained<P> {
-    items: P,
-    size: usize,
-}
-
-impl<P: Divisible> Divisible for Grained<P> {
-    fn count(&self) -> usize {
-        self.items.count()
-    }
-
-    fn split_off(&mut self, at: usize) -> Self {
-        Grained { items: self.items.split_off(at), size: self.size }
-    }
-
-    fn grain(&self) -> Option<usize> {
-        Some(self.size)
-    }
-}
-
-impl<P: Split> Split for Grained<P> {
-    type Item = P::Item;
-
-    #[inline(always)]
-    fn take_front(&mut self, count: usize) -> impl Iterator<Item = P::Item> {
-        self.items.take_front(count)
-    }
 }

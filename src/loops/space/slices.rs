@@ -6,12 +6,12 @@ use crate::raw::Filled;
 use std::{mem, slice};
 
 /// A shared or a mutable slice.
-pub trait Slice: IntoIterator + Default + Send {
+pub trait Slice: IntoIterator<IntoIter: DoubleEndedIterator> + Default + Send {
     fn length(&self) -> usize;
 
     fn halves(self, at: usize) -> (Self, Self);
 
-    fn pieces(self, size: usize) -> impl Iterator<Item = Self>;
+    fn pieces(self, size: usize) -> impl DoubleEndedIterator<Item = Self>;
 }
 
 impl<T: Sync> Slice for &[T] {
@@ -24,7 +24,7 @@ impl<T: Sync> Slice for &[T] {
         self.split_at(at)
     }
 
-    fn pieces(self, size: usize) -> impl Iterator<Item = Self> {
+    fn pieces(self, size: usize) -> impl DoubleEndedIterator<Item = Self> {
         self.chunks(size)
     }
 }
@@ -39,14 +39,14 @@ impl<T: Send> Slice for &mut [T] {
         self.split_at_mut(at)
     }
 
-    fn pieces(self, size: usize) -> impl Iterator<Item = Self> {
+    fn pieces(self, size: usize) -> impl DoubleEndedIterator<Item = Self> {
         self.chunks_mut(size)
     }
 }
 
 /// The elements of a slice, one by one.
 #[derive(Debug)]
-pub struct Elements<S>(S);
+pub struct Elements<S>(pub(crate) S);
 
 impl<S: Slice> Elements<S> {
     #[inline(always)]
@@ -139,14 +139,15 @@ pub fn chunks_mut<T: Send>(slice: &mut [T], size: usize) -> impl Space<Item = &m
     Opened(Chunks::new(slice, size))
 }
 
-struct Chunks<S> {
-    elements: Elements<S>,
-    size: usize,
+#[derive(Debug)]
+pub struct Chunks<S> {
+    pub(crate) elements: Elements<S>,
+    pub(crate) size: usize,
 }
 
 impl<S: Slice> Chunks<S> {
     #[track_caller]
-    fn new(slice: S, size: usize) -> Self {
+    pub(crate) fn new(slice: S, size: usize) -> Self {
         assert!(size > 0, "a slice was cut into chunks of size 0; a chunk needs at least 1 element");
         Chunks { elements: Elements(slice), size }
     }
