@@ -165,3 +165,32 @@ fn worker_against_an_outside_owner_of_a_scope() {
         });
     });
 }
+
+/// A thread wakes a branch of a `par::join` just as the other branch ends. It is served in that poll or in the next.
+#[test]
+fn wake_against_the_end_of_a_poll() {
+    check(2, &["in the first poll", "in a later poll"], || {
+        let runtime = asleep(workers(1));
+        let (promise, value) = serrano::promise::<()>();
+        let (polls, written) = (&Tally::default(), &Plain::default());
+        runtime.run(async move |_| {
+            let waits = async {
+                value.get().await;
+                written.bump();
+                saw(if polls.get() == 1 { "in the first poll" } else { "in a later poll" });
+            };
+            let starts_the_waker = async {
+                loom::explore();
+                loom::thread::spawn(move || promise.put(()));
+            };
+            let mut both = std::pin::pin!(serrano::par::join(waits, starts_the_waker));
+            std::future::poll_fn(|cx| {
+                polls.bump();
+                both.as_mut().poll(cx)
+            })
+            .await;
+            loom::skip_branch();
+            assert_eq!(written.get(), 1);
+        });
+    });
+}
