@@ -128,6 +128,11 @@ impl Pool {
         }
     }
 
+    /// Whether this thread [stands by](Vacancy::stand_by) for this pool, outside any call of it.
+    pub fn is_served_by_caller(&self) -> bool {
+        self.0.own_worker().is_none() && self.worker_index().is_some()
+    }
+
     /// Runs `closure` on one of the workers, and holds this thread meanwhile.
     pub fn install<R: Send>(&self, closure: impl FnOnce() -> R + Send) -> R {
         // Without its type, so that the rest is compiled only once.

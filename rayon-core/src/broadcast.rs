@@ -1,5 +1,6 @@
 //! One closure, once on every worker.
 
+use crate::Yield;
 use crate::support::{self, Pool};
 use crate::thread::report_panic_of;
 use std::fmt;
@@ -70,6 +71,8 @@ where
 }
 
 pub(crate) fn awaited<R: Send>(pool: &Pool, op: impl Fn(BroadcastContext<'_>) -> R + Sync) -> Vec<R> {
+    // Such a thread has no loop in which it would get to its own spawns first.
+    while pool.is_served_by_caller() && crate::yield_local() == Some(Yield::Executed) {}
     let (op, workers) = (&op, pool.workers());
     let mut results: Vec<Option<R>> = (0..workers).map(|_| None).collect();
     pool.scope(|scope| {

@@ -2,6 +2,7 @@
 //!
 //! `native` is what ships. `loom` has the same items on loom, and only the `loom-tests` crate selects it.
 
+mod crowding;
 pub(crate) mod explorer;
 pub(crate) mod fork;
 #[cfg(serrano_core_model)]
@@ -13,6 +14,7 @@ mod wakers;
 
 #[cfg(serrano_core_model)]
 pub(crate) use self::loom::*;
+pub(crate) use crowding::yield_unless_crowded;
 #[cfg(not(serrano_core_model))]
 pub(crate) use native::*;
 pub(crate) use stack::stack_pointer;

@@ -4,7 +4,7 @@
 
 use super::pool::{Place, Pool};
 use crate::primitives::atomic::Ordering::Acquire;
-use crate::primitives::{CORE_LOOM, Parker};
+use crate::primitives::{CORE_LOOM, Parker, yield_unless_crowded};
 use crate::raw::{ATTEMPTS_PER_FORCE, Runnable, Runner};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,11 +24,6 @@ const SEARCHERS_AT_FULL_PACE: usize = 4;
 /// after the worker fell asleep, as it does when a caller starts one job after another.
 const SHORT_SLEEP: Duration = Duration::from_micros(200);
 
-/// A yield this slow has given a whole time slice to a busy thread. Work that arrives meanwhile must wait that
-/// out, whereas it would wake a sleeper at once. So for a while the worker sleeps early, and does not yield.
-const SLOW_YIELD: Duration = Duration::from_micros(500);
-const CROWDED_FOR: Duration = Duration::from_millis(100);
-
 /// A worker that has slept this long gives back its free frames.
 const KEEPS_MEMORY_FOR: Duration = Duration::from_millis(250);
 
@@ -40,7 +35,6 @@ pub(super) struct Searcher<'a> {
     /// Rounds of stealing since the last success.
     attempts: u64,
     last_sleep_was_short: bool,
-    crowded_until: Option<Instant>,
 }
 
 impl<'a> Searcher<'a> {
@@ -52,7 +46,6 @@ impl<'a> Searcher<'a> {
             next_victim: index,
             attempts: 0,
             last_sleep_was_short: false,
-            crowded_until: None,
         }
     }
 
@@ -112,7 +105,7 @@ impl<'a> Searcher<'a> {
             let slowdown = idle.searchers().div_ceil(SEARCHERS_AT_FULL_PACE);
             rounds += slowdown;
             let may_pay = self.last_sleep_was_short || idle.has_busy_workers();
-            if !(rounds < SEARCH_ROUNDS && may_pay && self.pause(rounds, slowdown)) {
+            if !(rounds < SEARCH_ROUNDS && may_pay && Searcher::pause(rounds, slowdown)) {
                 return None;
             }
         }
@@ -120,18 +113,9 @@ impl<'a> Searcher<'a> {
 
     /// Keeps a thief off its victims' cache lines, and after a few rounds off a core that another thread needs.
     /// Says whether to go on searching.
-    fn pause(&mut self, rounds: usize, slowdown: usize) -> bool {
+    fn pause(rounds: usize, slowdown: usize) -> bool {
         (0..PAUSE * slowdown).for_each(|_| std::hint::spin_loop());
-        if rounds <= 2 {
-            return true;
-        }
-        let start = Instant::now();
-        if self.crowded_until.is_some_and(|end| start < end) {
-            return rounds <= ATTEMPTS_PER_FORCE as usize;
-        }
-        std::thread::yield_now();
-        self.crowded_until = (start.elapsed() > SLOW_YIELD).then(|| Instant::now() + CROWDED_FOR);
-        true
+        rounds <= 2 || yield_unless_crowded() || rounds <= ATTEMPTS_PER_FORCE as usize
     }
 
     /// For one that has stopped searching. The last also makes sure that work which comes later wakes somebody.

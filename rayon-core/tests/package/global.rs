@@ -75,6 +75,9 @@ fn the_main_thread_may_be_its_only_worker() {
         rayon::spawn(move || sender.send(rayon::current_thread_index()).unwrap());
         assert_eq!(rayon::yield_local(), Some(rayon::Yield::Executed));
         assert_eq!(receiver.try_recv(), Ok(Some(0)));
+        let (sender, receiver) = mpsc::channel();
+        rayon::spawn(move || sender.send(()).unwrap());
         assert_eq!(rayon::broadcast(|_| thread::current().id()), [here]);
+        assert_eq!(receiver.try_recv(), Ok(()));
     });
 }

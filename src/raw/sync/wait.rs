@@ -9,8 +9,8 @@
 use super::call::Call;
 use super::help::Claim;
 use super::within;
-use crate::primitives::CORE_LOOM;
 use crate::primitives::atomic::{Ordering::*, fence};
+use crate::primitives::{CORE_LOOM, yield_unless_crowded};
 use crate::raw::ops::AbortOnUnwind;
 use crate::raw::worker::{ATTEMPTS_PER_FORCE, Current, Local, Remote};
 use std::time::Duration;
@@ -61,7 +61,9 @@ pub(super) fn wait_for(call: &Call, posts: Posts) {
         if has_helped {
             (round, nap) = (0, FIRST_NAP);
         } else if !is_sleepy {
-            pause(round);
+            if !pause(round) {
+                round = WORKER_ROUNDS;
+            }
         } else if local.is_some() && !CORE_LOOM {
             call.parker().park_for(nap);
             nap = LONGEST_NAP.min(2 * nap);
@@ -74,17 +76,16 @@ pub(super) fn wait_for(call: &Call, posts: Posts) {
 
 /// For an owner that is no worker: returns once `call` is done, or after about `limit`. It runs nothing meanwhile.
 pub(super) fn wait_a_while(call: &Call, limit: Duration) {
-    (1..=OUTSIDER_ROUNDS).take_while(|_| !call.is_done()).for_each(pause);
+    (1..=OUTSIDER_ROUNDS).all(|round| !call.is_done() && pause(round));
     if call.prepare_to_sleep() {
         call.parker().park_for(limit);
     }
 }
 
-fn pause(round: u64) {
+/// Says whether to go on looking, or to sleep.
+fn pause(round: u64) -> bool {
     (0..16).for_each(|_| std::hint::spin_loop());
-    if round > 2 {
-        std::thread::yield_now();
-    }
+    round <= 2 || yield_unless_crowded()
 }
 
 /// For an owner that is no worker: takes a closure of its call back, and runs it.
