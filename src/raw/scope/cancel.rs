@@ -136,13 +136,6 @@ impl ScopeRef {
         }
     }
 
-    /// Fails the scope, if it is still open.
-    pub(crate) fn fail(&self, failure: Failure) {
-        if let Some(open) = self.try_hold() {
-            open.scope().fail(failure);
-        }
-    }
-
     /// Fails each scope that is still open. None closes before all have failed, or one might end with a consequence
     /// of another's cancellation.
     pub(crate) fn fail_together(scopes: &[ScopeRef], failure: impl Fn() -> Failure) {
