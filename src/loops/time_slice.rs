@@ -26,7 +26,7 @@ const RUNNING_PER_NEEDLESS_WAIT: u32 = 100;
 const FREE_WAIT: Duration = Duration::from_millis(3);
 
 /// While a task keeps waking itself, tokio looks at its timers and sockets only once in 61 polls. So after a slice on
-/// another executor's thread, a future passes that many polls without working.
+/// another executor's thread, our futures there pass that many polls without working.
 const IDLE_POLLS: u32 = 61;
 
 /// Idle polls take some microseconds in all. If they take longer than this, the executor is doing other things anyway.
@@ -36,13 +36,15 @@ thread_local! {
     /// On another executor's thread: how long polls have worked since one of them gave way, and when that was.
     static WORKED: Cell<Duration> = const { Cell::new(Duration::ZERO) };
     static GAVE_WAY: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// The idle polls that are left since then, and how many slices have ended on this thread.
+    static IDLE_LEFT: Cell<u32> = const { Cell::new(0) };
+    static ENDED: Cell<u32> = const { Cell::new(0) };
 }
 
 /// What a future keeps from one poll to the next.
 #[derive(Default)]
 pub(crate) struct Slices {
     ended: u32,
-    idle_polls: u32,
     /// How long the last slice waited for its slowest leaf.
     last_wait: Duration,
     /// The running that earlier waits have not been earned by yet.
@@ -75,12 +77,11 @@ impl Slices {
     fn begin_outside<'a>(&'a mut self, waker: &'a Waker) -> Poll<Slice<'a>> {
         let began = now();
         let is_idle_time = GAVE_WAY.get().zip(began).is_some_and(|(then, now)| now < then + IDLE_TIME);
-        if self.idle_polls > 0 && is_idle_time {
-            self.idle_polls -= 1;
+        if self.ended > 0 && IDLE_LEFT.get() > 0 && is_idle_time {
+            IDLE_LEFT.set(IDLE_LEFT.get() - 1);
             waker.wake_by_ref();
             return Poll::Pending;
         }
-        self.idle_polls = 0;
         let slice = Slice { slices: self, waker, is_on_worker: false, began };
         // Many short loops in a row give way like one long one. The last of them does so only once, to be sure to run.
         if slice.slices.ended == 0 && WORKED.get() >= SLICE {
@@ -144,7 +145,10 @@ impl Slice<'_> {
         if self.is_on_worker {
             return raw::wake_behind_others(self.waker);
         }
-        (self.slices.idle_polls, self.began) = (IDLE_POLLS, None);
+        // Futures that share a thread pass the idle polls in turn. With a fixed number, the same one could always be next.
+        ENDED.set(ENDED.get().wrapping_add(1));
+        IDLE_LEFT.set(IDLE_POLLS + (ENDED.get().wrapping_mul(0x9e37_79b9) >> 28));
+        self.began = None;
         WORKED.set(Duration::ZERO);
         GAVE_WAY.set(now());
         self.waker.wake_by_ref();
