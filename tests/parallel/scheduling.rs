@@ -171,3 +171,51 @@ fn a_short_loop_on_a_lone_worker_gives_way_and_then_goes_on_where_it_stopped() {
         });
     });
 }
+
+/// Each slow iteration lingers until a second worker has had one.
+#[test]
+#[cfg_attr(miri, ignore = "too long")]
+fn a_run_of_slow_iterations_among_cheap_ones_is_shared() {
+    Setup::new(4, Policy::Adaptive).check(|runtime| {
+        for (count, slow) in [(100_000, 33_333..33_397), (100_000, 99_930..100_000), (16, 1..16)] {
+            for is_held in [false, true] {
+                let seen = &AtomicUsize::new(0);
+                let body = |i| {
+                    if slow.contains(&i) {
+                        let me = 1 << worker_index().unwrap();
+                        if seen.fetch_or(me, Relaxed) | me == me {
+                            std::thread::sleep(std::time::Duration::from_millis(20));
+                        }
+                    }
+                };
+                runtime.run(async |cx| {
+                    if is_held {
+                        serrano::sync::forall(0..count, body)
+                    } else {
+                        cx.forall(0..count, body).await
+                    }
+                });
+                assert!(seen.load(Relaxed).count_ones() > 1, "{slow:?} of {count}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_cancelled_loop_stops_within_a_chunk_of_its_grain() {
+    each_policy(1, |runtime| {
+        for size in [1, 10] {
+            let (stop_at, ran) = (sized(3000, 30), &AtomicUsize::new(0));
+            runtime.run(|cx| {
+                cancellable(move |canceller| {
+                    cx.forall(grain(0..usize::MAX, size), move |_| {
+                        if ran.fetch_add(1, Relaxed) == stop_at {
+                            canceller.cancel();
+                        }
+                    })
+                })
+            });
+            assert!(ran.load(Relaxed) <= stop_at + size, "{ran:?} with a grain of {size}");
+        }
+    });
+}

@@ -64,3 +64,25 @@ fn a_mutex_held_across_a_loop_does_not_deadlock() {
         assert_eq!(*numbers.lock().unwrap(), vec![16; count]);
     });
 }
+
+#[test]
+fn the_helpers_of_an_endless_loop_leave_it_for_other_jobs_and_calls() {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    watched("the default pool", || {
+        let (is_served, began) = (AtomicBool::new(false), Gate::new());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                sync::try_forall(0..usize::MAX, |_| {
+                    serrano::worker_index().inspect(|_| began.open());
+                    if is_served.load(Relaxed) { Err(()) } else { Ok(()) }
+                })
+            });
+            began.block();
+            for n in 0..20 {
+                assert_eq!(serrano::run(|_| async { n }), n);
+                assert_eq!(sync::map(0..4, |n| n), [0, 1, 2, 3]);
+            }
+            is_served.store(true, Relaxed);
+        });
+    });
+}
