@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::launcher::Launcher;
 use super::settings::Settings;
 use super::transport::{Shuffled, Transport};
 use super::{Error, Mode, Rank, Routing, launch};
@@ -27,12 +28,13 @@ impl Cluster {
         Self::default()
     }
 
-    /// Whether an MPI launcher started this process.
+    /// Whether an MPI launcher or `srun` started this process. `SERRANO_LAUNCHER=mpi` or `none` overrides the answer.
     pub fn is_launched() -> bool {
-        launch::launcher().is_some()
+        Launcher::detect().is_ok_and(|launcher| launcher.is_some())
     }
 
-    /// How many ranks to start in this process (default 1). Under a launcher, it must match the launcher's count.
+    /// How many ranks to start in this process (default 1). Under a launcher that starts several processes, it must
+    /// match their count.
     pub fn ranks(mut self, ranks: usize) -> Self {
         self.0.ranks = Some(ranks);
         self
@@ -146,6 +148,22 @@ impl Cluster {
         self
     }
 
+    /// How long an epoch or a collective call may stand still before a line on standard error names the rank that it
+    /// is waiting for. The line comes again each time that the wait has doubled. The default is `SERRANO_WATCHDOG`
+    /// seconds, or else a minute. `Duration::MAX` turns it off.
+    pub fn watchdog(mut self, patience: Duration) -> Self {
+        self.0.watchdog = Some(patience);
+        self
+    }
+
+    /// How long a rank that others are waiting for may give no sign of life, before the run fails with an error that
+    /// names it. A busy rank still answers; a stopped process, or one behind a cut link, does not. The default is
+    /// `SERRANO_MAX_SILENCE` seconds, or else ten minutes. `Duration::MAX` turns it off, as for a debugger.
+    pub fn max_silence(mut self, silence: Duration) -> Self {
+        self.0.max_silence = Some(silence);
+        self
+    }
+
     /// For tests: delays and reorders the buffers of any transport. Half of them pass at once, and the rest wait for
     /// up to 2 ms, short waits being the most likely. The seed fixes the delays, though not the scheduling of threads.
     pub fn shuffle(mut self, seed: u64) -> Self {
@@ -168,23 +186,20 @@ impl Cluster {
         T: Send,
         Fut: Future<Output = Result<T, Error>> + Send,
     {
-        self.0.check()?;
-        let Some((variable, ranks)) = launch::launcher() else {
+        // A launcher that has started one process has left the ranks to it.
+        let Some(launcher) = Launcher::detect()?.filter(|launcher| launcher.ranks != Some(1)) else {
+            self.0.check()?;
             return launch::in_process(&self.0, |end| self.run_on(end, &program));
         };
         #[cfg(feature = "mpi")]
         {
-            let _ = (variable, ranks);
+            let _ = launcher;
             self.run_on(super::transport::Mpi::init()?, &program).map(|result| vec![result])
         }
         #[cfg(not(feature = "mpi"))]
         {
-            let cause = format!("started by an MPI launcher ({variable}={ranks}), but built without MPI");
-            Err(Error::new(
-                super::ErrorKind::Launcher,
-                None,
-                format!("{cause}; turn on serrano's feature `mpi`"),
-            ))
+            let cause = format!("started by an MPI launcher ({launcher}), but built without MPI");
+            Err(launcher.refusal(format!("{cause}; turn on serrano's feature `mpi`")))
         }
     }
 

@@ -18,10 +18,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// let error = outcome.unwrap_err();
 /// assert_eq!((error.kind(), error.rank()), (ErrorKind::Program, Some(1)));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Error(Arc<Details>);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 struct Details {
     kind: ErrorKind,
     rank: Option<usize>,
@@ -36,7 +36,7 @@ pub enum ErrorKind {
     Config,
     /// The process was started by a launcher that does not match how it was built.
     Launcher,
-    /// The transport failed.
+    /// The transport failed, or a rank has stopped answering.
     Transport,
     /// A buffer was truncated or could not be decoded.
     Corrupt,
@@ -58,11 +58,13 @@ pub enum ErrorKind {
     Allocation,
     /// The program's own failure, from [`Error::program`].
     Program,
+    /// A file could not be read, or has a bad line.
+    Input,
 }
 
 impl ErrorKind {
     /// The position of a kind here is its code on the wire.
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Config,
         Self::Launcher,
         Self::Transport,
@@ -76,6 +78,7 @@ impl ErrorKind {
         Self::Freed,
         Self::Allocation,
         Self::Program,
+        Self::Input,
     ];
 }
 
@@ -127,6 +130,13 @@ impl fmt::Display for Error {
             write!(f, "rank {rank}: ")?;
         }
         f.write_str(&self.0.message)
+    }
+}
+
+/// The same sentence, because this is what an error returned from `main` prints.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -26,8 +26,32 @@ pub struct Handler<T> {
 
 handle_traits!(Handler<T>, id.index);
 
+impl<T> Handler<T> {
+    /// Says that `rank` will send no more of these. Once all ranks have said so, the next epoch or barrier drops the
+    /// handler's code and all that it holds. Sending such a message after that panics.
+    ///
+    /// ```
+    /// # serrano::dist::Cluster::new().ranks(2).run(async |rank| {
+    /// let table = std::sync::Arc::new(vec![0_u8; 1000]);
+    /// let (look_up, held) = (rank.plain_handler::<u32>("look up"), table.clone());
+    /// rank.on(look_up, move |_, index| assert_eq!(held[index as usize], 0));
+    /// look_up.release(&rank);
+    /// rank.barrier().await;
+    /// assert_eq!(std::sync::Arc::strong_count(&table), 1);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn release(self, rank: &Rank) {
+        rank.node.release(self.id);
+    }
+}
+
 impl Rank {
     /// Declares messages of any type that serde can encode. They travel as postcard.
+    ///
+    /// A message that would arrive changed fails its epoch, with the name of its type and the reason. That happens
+    /// with a skipped variant before others, with fields that are skipped in one direction or only sometimes, and
+    /// with `untagged`, `tag` and `flatten`. A field marked `#[serde(skip)]` arrives as its default. The same
+    /// holds for the values of procedures, loops, containers and collective calls.
     ///
     /// # Panics
     /// During an epoch.
@@ -129,7 +153,7 @@ impl Rank {
     /// During an epoch, or if `handler` has a reduction already.
     #[track_caller]
     pub fn dedup<T: Hash + Eq + Send + 'static>(&self, handler: Handler<T>) {
-        self.reduce(handler, |message| message, None);
+        self.add_reduction(handler, |message| message, None);
     }
 
     /// Lets the runtime `merge` two messages that have the same `key` and the same destination, at the sender and
@@ -151,11 +175,11 @@ impl Rank {
         key: impl Fn(&T) -> &K + Copy + Send + Sync + 'static,
         merge: impl Fn(T, T) -> T + Send + Sync + 'static,
     ) {
-        self.reduce(handler, key, Some(Box::new(merge)));
+        self.add_reduction(handler, key, Some(Box::new(merge)));
     }
 
     #[track_caller]
-    fn reduce<T: Send + 'static, K: Hash + Eq + ?Sized>(
+    fn add_reduction<T: Send + 'static, K: Hash + Eq + ?Sized>(
         &self,
         handler: Handler<T>,
         key: impl Fn(&T) -> &K + Copy + Send + Sync + 'static,

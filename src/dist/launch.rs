@@ -6,25 +6,15 @@ use std::sync::{Arc, Barrier, OnceLock};
 use std::task::Waker;
 use std::{env, fmt, io, thread};
 
-use super::engine::collective::{self, Purpose};
+use super::engine::collective::{self, Collectives, Purpose};
 use super::engine::comm_thread;
-use super::engine::node::Node;
+use super::engine::node::{ABORT, Node, notice};
 use super::routing::Routes;
 use super::settings::Settings;
 use super::transport::{Idle, Loopback, Transport};
 use super::{Error, ErrorKind, Rank, global};
 use crate::Runtime;
 use crate::primitives::affinity;
-
-/// The variable by which an MPI launcher has announced itself, and its count of ranks.
-pub(super) fn launcher() -> Option<(&'static str, usize)> {
-    let count = |variable| env::var(variable).ok()?.parse().ok();
-    let named = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].into_iter().find_map(|name| Some((name, count(name)?)));
-    // Slurm's PMIx plug-in sets neither.
-    named.or_else(|| {
-        env::var_os("PMIX_RANK").and(count("SLURM_STEP_NUM_TASKS")).map(|n| ("SLURM_STEP_NUM_TASKS", n))
-    })
-}
 
 /// Gives each end of a new loopback group a thread.
 pub(super) fn in_process<T: Send>(
@@ -63,8 +53,7 @@ where
     Fut: Future<Output = Result<T, Error>> + Send,
 {
     let id = transport.rank();
-    let (node, threads) =
-        start(settings, transport).inspect_err(|cause| drop(transport.close(Some(cause))))?;
+    let (node, threads) = start(settings, transport).inspect_err(|cause| withdraw(transport, cause))?;
     let outcome = thread::scope(|scope| {
         let main = || {
             let outcome =
@@ -102,6 +91,18 @@ where
     }
 }
 
+/// Tells the other ranks that this one cannot start. Its neighbours pass the news on.
+fn withdraw(transport: &mut dyn Transport, cause: &Error) {
+    let (id, ranks) = (transport.rank(), transport.ranks());
+    // The first failure is the one to report, and the transport may be what failed.
+    if id < ranks {
+        for neighbour in Collectives::new(id, ranks).neighbours() {
+            let _ = transport.send(neighbour, notice(ABORT, &cause.clone().or_on(id)));
+        }
+    }
+    let _ = transport.close(Some(cause));
+}
+
 async fn run_program<T, Fut>(node: &Arc<Node>, program: impl FnOnce(Rank) -> Fut) -> Option<T>
 where
     Fut: Future<Output = Result<T, Error>>,
@@ -126,6 +127,7 @@ struct Threads {
 
 fn start(settings: &Settings, transport: &mut dyn Transport) -> Result<(Arc<Node>, Threads), Error> {
     let (id, ranks) = (transport.rank(), transport.ranks());
+    let settings = &settings.clone().with_variables()?;
     settings.check()?;
     if id >= ranks || settings.ranks.is_some_and(|asked| asked != ranks) {
         let asked = settings.ranks.unwrap_or(id + 1);

@@ -32,6 +32,8 @@
 //! ```
 
 mod cluster;
+mod collectives;
+mod containers;
 mod distribution;
 mod engine;
 mod epoch;
@@ -39,6 +41,8 @@ mod error;
 mod global;
 mod handler;
 mod launch;
+mod launcher;
+mod lines;
 mod procedure;
 mod rank;
 mod routing;
@@ -48,11 +52,13 @@ mod stats;
 pub mod transport;
 
 pub use cluster::Cluster;
+pub use containers::{Bag, CountingSet, DisjointSet, Map, Visitor};
 pub use distribution::{Distribution, To};
 pub use epoch::Epoch;
 pub use error::{Error, ErrorKind};
-pub use global::{Array, Counter, Loop, Map, Number, Op, OpFuture, Placement, Update};
+pub use global::{Array, Counter, Loop, Number, Op, OpFuture, Placement, Update};
 pub use handler::Handler;
+pub use lines::Lines;
 pub use procedure::Procedure;
 pub use rank::Rank;
 pub use routing::Routing;
@@ -61,7 +67,7 @@ pub use stats::Stats;
 
 /// Implements `Clone`, `Copy` and `Debug` for a handle, without the bounds that a derive would put on its types.
 macro_rules! handle_traits {
-    ($name:ident<$($param:ident),*>, $($field:ident).+) => {
+    ($name:ident<$($param:ident),*>, $($field:tt).+) => {
         impl<$($param),*> Clone for $name<$($param),*> {
             fn clone(&self) -> Self {
                 *self

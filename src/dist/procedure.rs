@@ -1,15 +1,15 @@
 //! Running code on another rank, with the result as a future.
 
 use std::any::type_name;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::engine::coalesce::Duties;
-use super::engine::codec;
+use super::engine::codec::{self, Encode};
 use super::engine::dispatch::{Delivery, start_task};
+use super::engine::faithful;
 use super::engine::replies::{Reply, Token, unanswered};
 use super::engine::table::{ChannelId, Class};
 use super::engine::wire::{Block, Reader};
@@ -31,10 +31,18 @@ use super::{Epoch, Error, Rank, To, handle_traits};
 /// ```
 pub struct Procedure<A, R> {
     id: ChannelId,
-    types: PhantomData<fn(A) -> (A, R)>,
+    argument: Encode<A>,
+    result: Encode<R>,
 }
 
 handle_traits!(Procedure<A, R>, id.index);
+
+impl<A, R> Procedure<A, R> {
+    /// As for [`Handler::release`](super::Handler::release).
+    pub fn release(self, rank: &Rank) {
+        rank.node.release(self.id);
+    }
+}
 
 impl Rank {
     /// Declares a procedure. [`on_request`](Self::on_request) gives it its code, which can therefore call it again.
@@ -48,7 +56,11 @@ impl Rank {
         R: Serialize + DeserializeOwned + Send + 'static,
     {
         let what = format!("procedure<{}, {}>", type_name::<A>(), type_name::<R>());
-        Procedure { id: self.declare(name, &what, Class::Awaited), types: PhantomData }
+        Procedure {
+            id: self.declare(name, &what, Class::Awaited),
+            argument: faithful::encode,
+            result: faithful::encode,
+        }
     }
 
     /// Gives `procedure` its code. Each request is a task, whose sends wait for credit if its caller's would.
@@ -79,7 +91,9 @@ impl Rank {
             start_task(&delivery.epoch.state, async move {
                 for (token, epoch, argument) in requests {
                     let result = code(epoch.clone(), argument);
-                    crate::spawn(async move { epoch.answer(channel, token, &result.await) });
+                    crate::spawn(
+                        async move { epoch.answer(channel, token, procedure.result, &result.await) },
+                    );
                 }
             });
             Ok(())
@@ -149,7 +163,7 @@ impl Epoch {
         let reply = state.replies.expect(lane);
         let (token, patient) = (reply.token.0.to_le_bytes(), [u8::from(self.patient)]);
         let write = |bytes: &[u8]| state.write_parts(lane, target, [&token, &patient, bytes]);
-        let duties = state.with_encoded(codec::encode, argument, write);
+        let duties = state.with_encoded(procedure.argument, argument, write);
         state.discharge(duties);
         self.decode_reply(destination, duties, reply)
     }
@@ -167,9 +181,9 @@ impl Epoch {
         std::future::pending().await
     }
 
-    fn answer<R: Serialize>(&self, channel: usize, token: Token, result: &R) {
+    fn answer<R>(&self, channel: usize, token: Token, encode: Encode<R>, result: &R) {
         let state = &*self.state;
-        state.discharge(state.with_encoded(codec::encode, result, |bytes| {
+        state.discharge(state.with_encoded(encode, result, |bytes| {
             if state.fits(channel, bytes.len()) {
                 state.reply(self.lane(), token, bytes)
             } else {

@@ -8,13 +8,14 @@ use serde::de::DeserializeOwned;
 
 use super::distribution::Rule;
 use super::engine::node::Node;
-use super::engine::{collective, termination};
+use super::engine::table::{Released, by_both};
+use super::engine::termination;
 use super::{Distribution, Epoch, Error, Stats, To};
 
 /// One process of a run, as its own program sees it. Clones are cheap and refer to the same rank.
 ///
 /// All ranks must register the same things in the same order, between epochs, and make the same *collective*
-/// calls (epochs, barriers, all-reduces, collective allocation) in the same order, one at a time. A run in which
+/// calls (epochs, barriers, reductions, gathers, collective allocation) in the same order, one at a time. A run in which
 /// they do not ends with an error that says where they differ.
 #[derive(Clone)]
 pub struct Rank {
@@ -35,6 +36,11 @@ impl Rank {
     /// How many worker threads this rank has.
     pub fn workers(&self) -> usize {
         self.node.workers
+    }
+
+    /// Whether this rank is in an [`epoch`](Self::epoch), so that handlers may be running.
+    pub fn in_epoch(&self) -> bool {
+        self.node.in_epoch()
     }
 
     /// This rank's counters.
@@ -202,9 +208,7 @@ impl Rank {
         value: T,
         combine: impl FnMut(T, T) -> T,
     ) -> T {
-        let total = collective::call(&self.node, value, combine).await;
-        crate::checkpoint().await;
-        total
+        self.all_reduce_named("an all-reduce", value, combine).await
     }
 
     /// Waits until every rank has come this far. It does not wait for messages; [`Epoch::quiet`] does.
@@ -215,7 +219,14 @@ impl Rank {
     /// # Panics
     /// If another collective call is under way on this rank.
     pub async fn barrier(&self) {
-        self.all_reduce((), |(), ()| ()).await;
+        // Between epochs no message is under way, so ranks whose tables are equal can drop what all have released.
+        let released = if self.in_epoch() { Released::new() } else { self.node.released() };
+        let agree = |(table, left), (other, right)| {
+            (table, if table == other { by_both(left, &right) } else { Released::new() })
+        };
+        let own = (self.node.table().fingerprint, released);
+        let (_, released) = self.all_reduce_named("a barrier", own, agree).await;
+        self.node.remove_channels(&released);
     }
 }
 

@@ -1,8 +1,8 @@
 //! The settings of a run, their defaults and their bounds.
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
+use std::{env, fmt};
 
 use super::routing::choose;
 use super::{Error, ErrorKind, Routing};
@@ -63,6 +63,8 @@ pub(super) struct Settings {
     pub max_array_bytes: usize,
     pub max_loop_tasks: usize,
     pub shuffle: Option<u64>,
+    pub watchdog: Option<Duration>,
+    pub max_silence: Option<Duration>,
 }
 
 impl Default for Settings {
@@ -86,11 +88,39 @@ impl Default for Settings {
             max_array_bytes: usize::MAX,
             max_loop_tasks: 4096,
             shuffle: None,
+            watchdog: None,
+            max_silence: None,
         }
     }
 }
 
+/// The seconds in a variable. `off` is for ever.
+fn seconds_in(variable: &str) -> Result<Option<Duration>, Error> {
+    let Some(text) = env::var_os(variable).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let seconds = text.to_str().and_then(|text| text.trim().parse().ok()).filter(|&seconds| seconds > 0.0);
+    let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.or((text == "off").then_some(Duration::MAX)).map(Some).ok_or_else(|| {
+        let cause = format!("`{variable}` is {text:?}; it must be a number of seconds above 0, or `off`");
+        Error::new(ErrorKind::Config, None, cause)
+    })
+}
+
 impl Settings {
+    /// Fills in from the environment what the program has not set.
+    pub fn with_variables(mut self) -> Result<Self, Error> {
+        self.watchdog = self.watchdog.or(seconds_in("SERRANO_WATCHDOG")?);
+        self.max_silence = self.max_silence.or(seconds_in("SERRANO_MAX_SILENCE")?);
+        Ok(self)
+    }
+
+    pub fn watchdog(&self) -> Duration {
+        self.watchdog.unwrap_or(Duration::from_secs(60))
+    }
+
+    pub fn max_silence(&self) -> Duration {
+        self.max_silence.unwrap_or(Duration::from_secs(600))
+    }
+
     /// The settings that must be equal on all ranks.
     pub fn shared_part(&self) -> String {
         format!("mode {}, routing {} and a window of {} bytes", self.mode, self.routing, self.window_bytes)

@@ -40,6 +40,9 @@ async fn every_future(rank: Rank) -> Outcome {
     rank.free(freed).await?;
     each_suspends! {
         rank.barrier(),
+        rank.gather(0, 1),
+        map.len(),
+        rank.lines([""; 0]),
         rank.all_reduce(1, |a, b| a + b),
         rank.allocate::<u8>("empty", 0, Distribution::cyclic()),
         rank.free(freed),
@@ -62,6 +65,8 @@ async fn every_future(rank: Rank) -> Outcome {
             map.insert(&epoch, 1, 1),
             map.update(&epoch, 1, 1),
             map.get(&epoch, 1),
+            map.get_many(&epoch, []),
+            map.remove(&epoch, 1),
             array.get(&epoch, 0).into_future(),
             array.get(&epoch, 99).into_future(),
             array.get_range(&epoch, 0..0).into_future(),

@@ -151,3 +151,27 @@ impl<T> Clone for Log<T> {
         Self(self.0.clone())
     }
 }
+
+/// A file that is removed when this is dropped.
+pub struct Scratch(std::path::PathBuf);
+
+impl Scratch {
+    pub fn new(contents: impl AsRef<[u8]>) -> Self {
+        let name = format!("dist-{}-{:x}", std::process::id(), fastrand::u64(..));
+        let path = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        std::fs::write(&path, contents).unwrap();
+        Self(path)
+    }
+}
+
+impl AsRef<std::path::Path> for Scratch {
+    fn as_ref(&self) -> &std::path::Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(&self.0);
+    }
+}

@@ -14,13 +14,17 @@ mod checkpoints;
 mod cluster;
 #[path = "../../examples/common/mod.rs"]
 mod common;
+mod containers;
 mod faults;
 mod graphs;
 mod late;
+#[cfg(not(miri))]
+mod lines;
 mod loops;
 mod messages;
 mod optimisations;
 mod pressure;
 #[path = "../../examples/bfs/search.rs"]
 mod search;
+mod silence;
 mod threads;

@@ -14,8 +14,11 @@ pub(crate) struct Codec<T> {
 
 pub(crate) enum Encoder<T> {
     Plain(fn(&[T]) -> &[u8]),
-    Serde(fn(&T, &mut Vec<u8>) -> postcard::Result<()>),
+    Serde(Encode<T>),
 }
+
+/// Appends a value, or gives the reason why it cannot travel.
+pub(crate) type Encode<T> = fn(&T, &mut Vec<u8>) -> Result<(), String>;
 
 impl<T> Codec<T> {
     pub fn plain() -> Self
@@ -30,7 +33,7 @@ impl<T> Codec<T> {
     where
         T: Serialize + DeserializeOwned,
     {
-        Self { encoder: Encoder::Serde(encode), decode: decode_serde }
+        Self { encoder: Encoder::Serde(super::faithful::encode), decode: decode_serde }
     }
 }
 
@@ -44,7 +47,19 @@ fn decode_plain<T: Pod>(bytes: &[u8], count: usize) -> Result<Vec<T>, String> {
     })
 }
 
-/// Appends `value`. An empty encoding becomes one byte, so that a block's length bounds its count.
+pub(crate) fn reason(cause: postcard::Error) -> String {
+    match cause {
+        postcard::Error::WontImplement | postcard::Error::SerializeSeqLengthUnknown => {
+            "it needs a format that describes itself, as `untagged`, `tag`, `flatten` and JSON values do, or has a \
+             sequence of unknown length; use plain structs and enums"
+                .into()
+        }
+        cause => cause.to_string(),
+    }
+}
+
+/// Appends `value`, unchecked: users' types go through `faithful`. An empty encoding becomes one byte, so that a
+/// block's length bounds its count.
 pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> postcard::Result<()> {
     let start = out.len();
     *out = postcard::to_extend(value, std::mem::take(out))?;
@@ -56,7 +71,7 @@ pub(crate) fn encode<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> pos
 
 /// Decodes one value and steps over it.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T, String> {
-    let undecodable = |cause| format!("cannot decode a `{}`: {cause}", std::any::type_name::<T>());
+    let undecodable = |cause| format!("cannot decode a `{}`: {}", std::any::type_name::<T>(), reason(cause));
     let (value, rest) = postcard::take_from_bytes(bytes).map_err(undecodable)?;
     *bytes = if rest.len() == bytes.len() { rest.get(1..).ok_or("a message is missing")? } else { rest };
     Ok(value)

@@ -7,6 +7,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::node::Node;
+use super::watchdog::{GRACE, Watchdog, say};
 use super::wire::{self, Header, Kind};
 use crate::dist::Error;
 use crate::dist::transport::{Idle, Transport};
@@ -18,10 +19,8 @@ const EXPECTANT: Duration = Duration::from_micros(12);
 const SMALL_FRAMES: std::ops::Range<usize> = wire::HEADER_BYTES + 1..256;
 /// Naps grow with the time since the last traffic, within these bounds.
 const NAPS: (Duration, Duration) = (Duration::from_micros(20), Duration::from_millis(1));
-/// How often an open epoch is checked for stalled links.
+/// How often an open epoch is checked for stalled links, and the watchdog ticks.
 const STALL_CHECK: Duration = Duration::from_millis(250);
-/// How long a program has to stop after the run has failed, before the transport may kill it.
-const GRACE: Duration = Duration::from_secs(3);
 /// Frames taken in before the outgoing ones get another turn.
 const BURST: usize = 64;
 
@@ -45,12 +44,14 @@ struct CommThread<'a> {
     node: &'a Node,
     transport: &'a mut dyn Transport,
     links: BTreeMap<usize, Link>,
+    watchdog: Watchdog,
 }
 
 /// Serves `node` until its program has ended.
 pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
     let waker = Waker::from(Arc::new(Unparker(thread::current())));
-    let mut comm_thread = CommThread { node, transport, links: BTreeMap::new() };
+    let mut comm_thread =
+        CommThread { node, transport, links: BTreeMap::new(), watchdog: Watchdog::default() };
     let mut last_traffic = Instant::now();
     let mut expectant = false;
     let mut stall_check = last_traffic + STALL_CHECK;
@@ -75,6 +76,7 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
             continue;
         }
         if now >= stall_check {
+            comm_thread.watch(now - stall_check + STALL_CHECK);
             stall_check = now + STALL_CHECK;
             node.current_epoch().inspect(|epoch| epoch.lend_to_stalled_links(now));
         }
@@ -99,6 +101,12 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
 }
 
 impl CommThread<'_> {
+    fn watch(&mut self, passed: Duration) {
+        if let Some(cause) = self.watchdog.tick(self.node, passed, self.links.keys().copied()) {
+            self.transport.abort(&cause);
+        }
+    }
+
     fn send(&mut self, frames: Vec<(usize, Vec<u8>)>) -> Result<(), Error> {
         for (to, mut frame) in frames {
             let link = self.links.entry(to).or_default();
@@ -120,6 +128,7 @@ impl CommThread<'_> {
             if from >= node.ranks || from == node.id {
                 return Err(corrupt("no other rank has that number"));
             }
+            self.watchdog.hear(node, from, header);
             let link = self.links.entry(from).or_default();
             // The frames before an abort may never come.
             if sequence == link.delivered || header.kind == Kind::Abort {
@@ -154,7 +163,10 @@ impl CommThread<'_> {
             }
             if !aborted && Instant::now() >= deadline {
                 aborted = true;
-                self.node.stop.cause().inspect(|cause| self.transport.abort(cause));
+                if let Some(cause) = self.node.stop.cause() {
+                    say(&format!("the run has failed ({cause}), and rank {} has not stopped", self.node.id));
+                    self.transport.abort(cause);
+                }
             }
             thread::park_timeout(STALL_CHECK);
         }

@@ -9,7 +9,7 @@ use super::codec;
 use super::collective::{self, Collectives};
 use super::state::EpochState;
 use super::stop::Stop;
-use super::table::Table;
+use super::table::{ChannelId, Released, Table};
 use super::wire::{HEADER_BYTES, Header, Kind};
 use crate::RuntimeHandle;
 use crate::dist::global::Memory;
@@ -21,6 +21,15 @@ use crate::primitives::Mutex;
 
 /// Used buffers are kept for reuse, up to this many, so that steady traffic stays out of the allocator.
 const MOST_SPARES: usize = 32;
+
+pub(crate) const ABORT: Header = Header { kind: Kind::Abort, epoch: 0, step: 0, value: 0 };
+
+/// A frame that tells of a failure.
+pub(crate) fn notice(header: Header, cause: &Error) -> Vec<u8> {
+    let mut body = Vec::new();
+    codec::encode(cause, &mut body).expect("an error is numbers and text");
+    header.frame(&body)
+}
 
 pub(crate) struct Node {
     pub id: usize,
@@ -47,6 +56,8 @@ pub(crate) struct Node {
 #[derive(Default)]
 struct Phase {
     table: Arc<Table>,
+    /// Channels that this rank has released, and some other may not have.
+    released: Released,
     /// How many epochs have ended.
     past: u64,
     in_epoch: bool,
@@ -119,6 +130,27 @@ impl Node {
         change(Arc::make_mut(&mut phase.table))
     }
 
+    pub fn release(&self, channel: ChannelId) {
+        self.phase.lock().released.insert((channel.index, channel.signature));
+    }
+
+    pub fn released(&self) -> Released {
+        self.phase.lock().released.clone()
+    }
+
+    /// Drops the channels that all ranks have `released`. No message may be under way.
+    pub fn remove_channels(&self, released: &Released) {
+        if released.is_empty() {
+            return;
+        }
+        let mut phase = self.phase.lock();
+        phase.released.retain(|channel| !released.contains(channel));
+        let removed = Arc::make_mut(&mut phase.table).remove(released);
+        // What they hold may release more as it is dropped.
+        drop(phase);
+        drop(removed);
+    }
+
     /// Gives `None` if an epoch is open already.
     pub fn open_epoch(self: &Arc<Self>) -> Option<Arc<EpochState>> {
         let mut phase = self.phase.lock();
@@ -156,6 +188,7 @@ impl Node {
         match header.kind {
             Kind::Collective => self.collectives.receive(from, header, frame),
             Kind::Goodbye => self.collectives.note_goodbye(self, from, header.value),
+            Kind::Ping | Kind::Pong => {}
             Kind::Abort => self.abort(
                 codec::decode(&mut &frame[HEADER_BYTES..])
                     .unwrap_or_else(|cause| Error::corrupt(self.id, from, cause)),
@@ -202,10 +235,8 @@ impl Node {
 
     /// Tells this rank's neighbours in the tree of a failure. Each passes it on when it first hears of it.
     pub fn flood(&self, header: Header, cause: &Error) {
-        let mut body = Vec::new();
-        codec::encode(cause, &mut body).expect("an error is numbers and text");
         for neighbour in self.collectives.neighbours() {
-            self.send(neighbour, header.frame(&body));
+            self.send(neighbour, notice(header, cause));
         }
     }
 
@@ -248,8 +279,7 @@ impl Node {
 
     /// Fails the whole run: every rank's program is cancelled.
     pub fn abort(&self, cause: Error) {
-        let notice = Header { kind: Kind::Abort, epoch: 0, step: 0, value: 0 };
-        if self.stop.raise(cause, |cause| self.flood(notice, cause)) {
+        if self.stop.raise(cause, |cause| self.flood(ABORT, cause)) {
             self.stop.cancel();
             self.comm_thread.unpark();
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::{any, slice};
 
 use super::coalesce::{Buffer, Coalescer, Duties, Outlet, Sizes, Target};
-use super::codec::{self, Codec, Encoder};
+use super::codec::{self, Codec, Encode, Encoder};
 use super::credit::Credits;
 use super::inbox::{Inbox, Pool};
 use super::ledger::Ledger;
@@ -34,6 +34,8 @@ pub(crate) struct EpochState {
     pub inbox: Inbox,
     pub replies: Replies,
     pub stop: Stop,
+    /// Set when the body, the handlers and their tasks have all stopped on this rank.
+    pub stopped: OnceLock<()>,
     /// Set when the epoch has ended, in any way.
     pub ended: OnceLock<()>,
     /// Set when the body has dropped a collective call, which fails the epoch once the body ends.
@@ -71,6 +73,7 @@ impl EpochState {
             inbox: Inbox::new(receivers),
             replies: Replies::new(node.id, lanes),
             stop: Stop::default(),
+            stopped: OnceLock::new(),
             ended: OnceLock::new(),
             dropped_call: OnceLock::new(),
             credits: Mutex::new(Credits::new(settings.window_bytes)),
@@ -97,9 +100,9 @@ impl EpochState {
     }
 
     /// Serialises `message` for `write`, or fails the epoch.
-    pub fn with_encoded<T: ?Sized>(
+    pub fn with_encoded<T>(
         &self,
-        encode: fn(&T, &mut Vec<u8>) -> postcard::Result<()>,
+        encode: Encode<T>,
         message: &T,
         write: impl FnOnce(&[u8]) -> Duties,
     ) -> Duties {

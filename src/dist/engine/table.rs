@@ -1,5 +1,6 @@
 //! Everything that a rank has registered. It must be the same on all ranks, and an epoch works from a snapshot.
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -14,6 +15,9 @@ use crate::dist::global::{Tally, UpdateFn};
 /// The channels that every table starts with.
 pub(crate) const REPLY: usize = 0;
 pub(crate) const FENCE: usize = 1;
+
+/// The signature of a place whose channel has been released. Those of handles are odd.
+const VACANT: u32 = 0;
 
 /// Decodes a block and handles its messages, or says why it cannot be decoded.
 pub(crate) type Receiver = Arc<dyn Fn(&Delivery<'_>, Block<'_>) -> Result<(), String> + Send + Sync>;
@@ -39,18 +43,29 @@ pub(crate) struct Channel {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ChannelId {
     pub index: u32,
-    signature: u32,
+    pub signature: u32,
+}
+
+/// The index and the signature of each channel that a rank, or every rank of a group, has released.
+pub(crate) type Released = BTreeSet<(u32, u32)>;
+
+/// What both have released.
+pub(crate) fn by_both(mut left: Released, right: &Released) -> Released {
+    left.retain(|channel| right.contains(channel));
+    left
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Table {
     pub channels: Vec<Channel>,
+    /// The places in `channels` that are free for reuse.
+    vacant: Vec<usize>,
     pub distributions: Vec<OwnerFn>,
     pub updates: Vec<UpdateFn>,
     pub counters: Vec<Arc<Tally>>,
-    /// A line for each registration, in order.
+    /// A line for each registration, in order, since the ranks last released something together.
     pub entries: Vec<String>,
-    /// A hash of `entries`.
+    /// A hash of all registrations.
     pub fingerprint: u64,
 }
 
@@ -73,10 +88,34 @@ impl Table {
 
     pub fn declare(&mut self, name: &str, what: &str, class: Class) -> ChannelId {
         self.record(format!("{what} `{name}`"));
-        let id = ChannelId { index: self.channels.len() as u32, signature: self.fingerprint as u32 };
+        let index = self.vacant.pop().unwrap_or(self.channels.len());
+        let id = ChannelId { index: index as u32, signature: self.fingerprint as u32 | 1 };
         let name = name.to_owned();
-        self.channels.push(Channel { name, class, signature: id.signature, receiver: None, reduction: None });
+        let channel = Channel { name, class, signature: id.signature, receiver: None, reduction: None };
+        match self.channels.get_mut(index) {
+            Some(vacancy) => *vacancy = channel,
+            None => self.channels.push(channel),
+        }
         id
+    }
+
+    /// Takes out channels, which the caller drops. Every rank does this at the same point, with an equal table.
+    pub fn remove(&mut self, released: &Released) -> Vec<Channel> {
+        self.entries.clear();
+        let remove = |&(index, signature): &(u32, u32)| {
+            let channel =
+                self.channels.get_mut(index as usize).filter(|known| known.signature == signature)?;
+            self.vacant.push(index as usize);
+            let vacancy = Channel {
+                name: String::new(),
+                signature: VACANT,
+                receiver: None,
+                reduction: None,
+                ..*channel
+            };
+            Some(std::mem::replace(channel, vacancy))
+        };
+        released.iter().filter_map(remove).collect()
     }
 
     #[inline]
@@ -84,12 +123,15 @@ impl Table {
     pub fn channel(&self, id: ChannelId) -> &Channel {
         let channel =
             self.channels.get(id.index as usize).filter(|channel| channel.signature == id.signature);
-        channel.expect("this handle was registered on another cluster; register it on this rank")
+        channel
+            .expect("this handle has been released, or was registered on another cluster; register a new one")
     }
 
     /// The first channel of the user's that has been given no code to run.
     pub fn unbound(&self) -> Option<&str> {
         let mut channels = self.channels.iter().skip(FENCE + 1);
-        channels.find(|channel| channel.receiver.is_none()).map(|channel| &*channel.name)
+        channels
+            .find(|channel| channel.receiver.is_none() && channel.signature != VACANT)
+            .map(|channel| &*channel.name)
     }
 }

@@ -17,10 +17,12 @@ use super::inbox::Pool;
 use super::ledger::{Buffers, Lull};
 use super::node::Node;
 use super::state::{EpochState, tables_differ};
+use super::table::{Released, by_both};
 use crate::dist::{Epoch, Error, ErrorKind};
 
-/// Buffers sent and received, whether any are held for a superstep, the table's fingerprint, and a failure.
-type Report = (u64, u64, bool, u64, Option<Error>);
+/// Buffers sent and received, whether any are held for a superstep, the table's fingerprint, the channels that have
+/// been released, and a failure.
+type Report = (u64, u64, bool, u64, Released, Option<Error>);
 
 pub(crate) async fn run_epoch<T, Fut>(node: &Arc<Node>, body: impl FnOnce(Epoch) -> Fut) -> Result<T, Error>
 where
@@ -29,7 +31,7 @@ where
     let state =
         node.open_epoch().expect("an epoch was opened inside another; a rank has one epoch at a time");
     let mut open = OpenEpoch { state: &state, finished: false };
-    node.collectives.begin(node);
+    node.collectives.begin(node, "an epoch");
     let (value, verdict) = join(work(&state, body), waves(&state)).await;
     // A rank that has failed reports only now, so that no collective call of its tasks can follow the last wave.
     let verdict = match verdict {
@@ -60,6 +62,7 @@ impl Drop for OpenEpoch<'_> {
         } else {
             node.abandon_epoch(self.state.clone());
         }
+        node.collectives.end();
         node.close_epoch(self.state);
     }
 }
@@ -88,6 +91,7 @@ where
     if let Some(helping) = helping {
         helping.await.expect("a rank's helpers outlive its program");
     }
+    let _ = state.stopped.set(());
     value.flatten()
 }
 
@@ -103,13 +107,14 @@ async fn until_failure<T>(state: &EpochState, tasks: impl Future<Output = T>) ->
 async fn waves(state: &EpochState) -> Option<Result<(), Error>> {
     let mut previous = Buffers::default();
     loop {
-        let (total, held) = match wave(state, settle(state).await?).await {
+        let (total, held, released) = match wave(state, settle(state).await?).await {
             Ok(sums) => sums,
             Err(cause) => return Some(Err(cause)),
         };
         if total.sent == total.received && previous == total {
             if !held {
                 state.inbox.stop();
+                state.guard(|| state.node.remove_channels(&released));
                 return Some(Ok(()));
             }
             state.node.gauges.supersteps.add(1);
@@ -119,13 +124,16 @@ async fn waves(state: &EpochState) -> Option<Result<(), Error>> {
     }
 }
 
-/// The buffers of all ranks and whether any are held, or the first rank's failure.
-async fn wave(state: &EpochState, Buffers { sent, received }: Buffers) -> Result<(Buffers, bool), Error> {
-    let report =
-        (sent, received, state.inbox.holds_any(), state.table.fingerprint, state.stop.cause().cloned());
+/// The buffers of all ranks, whether any are held, and what all have released, or the first rank's failure.
+async fn wave(
+    state: &EpochState,
+    Buffers { sent, received }: Buffers,
+) -> Result<(Buffers, bool, Released), Error> {
+    let (held, failure) = (state.inbox.holds_any(), state.stop.cause().cloned());
+    let report = (sent, received, held, state.table.fingerprint, state.node.released(), failure);
     state.node.gauges.waves.add(1);
     match collective::all_reduce(&state.node, Purpose::Wave, report, sum).await {
-        (sent, received, held, _, None) => Ok((Buffers { sent, received }, held)),
+        (sent, received, held, _, released, None) => Ok((Buffers { sent, received }, held, released)),
         (.., Some(cause)) => {
             state.fail(cause.clone());
             Err(cause)
@@ -152,8 +160,15 @@ async fn settle(state: &EpochState) -> Option<Buffers> {
 }
 
 fn sum(left: Report, right: Report) -> Report {
-    let failure = left.4.or(right.4).or_else(|| (left.3 != right.3).then(tables_differ));
-    (left.0.wrapping_add(right.0), left.1.wrapping_add(right.1), left.2 || right.2, left.3, failure)
+    let failure = left.5.or(right.5).or_else(|| (left.3 != right.3).then(tables_differ));
+    (
+        left.0.wrapping_add(right.0),
+        left.1.wrapping_add(right.1),
+        left.2 || right.2,
+        left.3,
+        by_both(left.4, &right.4),
+        failure,
+    )
 }
 
 async fn name_the_difference(state: &EpochState) -> Error {

@@ -4,7 +4,7 @@
 //! messages of one channel for one final destination. All integers are little-endian.
 
 /// Changes whenever the meaning of any byte between ranks does.
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 
 pub(crate) const HEADER_BYTES: usize = 40;
 const BLOCK_HEADER_BYTES: usize = 16;
@@ -23,6 +23,10 @@ pub(crate) enum Kind {
     Goodbye,
     /// The run has failed with the error in the body.
     Abort,
+    /// Asks for a `Pong`.
+    Ping,
+    /// The sender is alive. `value` is whether it is waiting for another rank in a collective call.
+    Pong,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +65,8 @@ impl Header {
         if length != frame.len() as u64 {
             return Err(format!("truncated or padded: {length} bytes were sent and {} arrived", frame.len()));
         }
-        let kinds = [Kind::Data, Kind::Credit, Kind::Fail, Kind::Collective, Kind::Goodbye, Kind::Abort];
+        use Kind::*;
+        let kinds = [Data, Credit, Fail, Collective, Goodbye, Abort, Ping, Pong];
         let kind = kinds.into_iter().find(|&kind| kind as u16 == (tag >> 16) as u16).ok_or("unknown kind")?;
         Ok((Self { kind, epoch, step: (tag >> 32) as u32, value }, sequence))
     }

@@ -39,7 +39,9 @@ impl Rank {
         let node = &*self.node;
         let own = Shape::of::<T>(node.memory.new_id(node.id), len, distribution);
         let request = format!("`{name}` of {len} {} as {distribution:?}", type_name::<T>());
-        let first = self.all_reduce((own.id, request.clone()), |first, _| first).await;
+        let first = self
+            .all_reduce_named("the allocation of an array", (own.id, request.clone()), |first, _| first)
+            .await;
         let shape = Shape { id: first.0, ..own };
         let outcome = if request == first.1 {
             allocate(node, shape, name)
@@ -47,7 +49,7 @@ impl Rank {
             Err(node
                 .error(ErrorKind::Mismatch, format!("it allocates array {request}, and rank 0 {}", first.1)))
         };
-        let outcome = self.all_reduce(outcome, Result::and).await;
+        let outcome = self.all_reduce_named("the allocation of an array", outcome, Result::and).await;
         outcome.map(|()| Array::new(shape)).inspect_err(|_| _ = node.memory.remove(shape.id))
     }
 
@@ -62,7 +64,7 @@ impl Rank {
     /// # Panics
     /// If another collective call is under way on this rank.
     pub async fn free<T>(&self, array: Array<T>) -> Result<(), Error> {
-        self.barrier().await;
+        self.all_reduce_named(&array.call_name(self, "free"), (), |(), ()| ()).await;
         obey(&self.node, (array.shape, None))
     }
 }

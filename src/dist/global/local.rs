@@ -50,8 +50,61 @@ impl<T: Pod> Array<T> {
         Ok((0..layout.len()).map(move |offset| layout.index(offset)))
     }
 
+    /// Sets every element to `value`, with no message. Collective, between epochs.
+    ///
+    /// ```
+    /// # use serrano::dist::{Cluster, Distribution};
+    /// # Cluster::new().ranks(3).run(async |rank| {
+    /// let weights = rank.allocate::<f64>("weights", 8, Distribution::cyclic()).await?;
+    /// weights.fill(&rank, 0.125).await?;
+    /// assert_eq!(weights.reduce(&rank, |a, b| a + b).await?, Some(1.0));
+    /// # Ok(()) }).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    /// If the array has been freed.
+    ///
+    /// # Cancel safety
+    /// As for [`Rank::all_reduce`].
+    ///
+    /// # Panics
+    /// As for [`with_local`](Self::with_local).
+    pub async fn fill(self, rank: &Rank, value: T) -> Result<(), Error> {
+        let filled = self.with_local(rank, |own| own.fill(value));
+        rank.all_reduce_named(&self.call_name(rank, "fill"), filled, Result::and).await
+    }
+
+    /// Combines all elements, and gives every rank the result, or `None` if there are none. `combine` must be
+    /// associative, and unless the distribution is by blocks also commutative. Collective, between epochs.
+    ///
+    /// # Errors
+    /// If the array has been freed.
+    ///
+    /// # Cancel safety
+    /// As for [`Rank::all_reduce`].
+    ///
+    /// # Panics
+    /// As for [`with_local`](Self::with_local).
+    pub async fn reduce(self, rank: &Rank, mut combine: impl FnMut(T, T) -> T) -> Result<Option<T>, Error> {
+        // Elements need not be serde's, so they travel as bytes, with none for no element.
+        let write = |total: Option<T>| bytemuck::cast_slice::<T, u8>(total.as_slice()).to_vec();
+        let read = |bytes: Vec<u8>| bytemuck::try_pod_read_unaligned::<T>(&bytes).ok();
+        let own = self.with_local(rank, |own| write(own.iter().copied().reduce(&mut combine)));
+        let both = |left: Result<_, Error>, right: Result<_, Error>| {
+            Ok(write(read(left?).into_iter().chain(read(right?)).reduce(&mut combine)))
+        };
+        rank.all_reduce_named(&self.call_name(rank, "reduce"), own, both).await.map(read)
+    }
+
     fn part(self, rank: &Rank) -> Result<Arc<Part>, Error> {
         rank.node.memory.part(self.shape.id).ok_or_else(|| freed(&rank.node, self.shape.id, rank.id()))
+    }
+}
+
+impl<T> Array<T> {
+    /// The name of a collective call, which tells this array from any other of the same name.
+    pub(super) fn call_name(self, rank: &Rank, method: &str) -> String {
+        format!("`{method}` of {} (id {})", rank.node.memory.describe(self.shape.id), self.shape.id)
     }
 }
 

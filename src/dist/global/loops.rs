@@ -37,6 +37,13 @@ pub struct Loop<A> {
 
 handle_traits!(Loop<A>, procedure);
 
+impl<A> Loop<A> {
+    /// As for [`Handler::release`](crate::dist::Handler::release).
+    pub fn release(self, rank: &Rank) {
+        self.procedure.release(rank);
+    }
+}
+
 /// Where the iterations of a loop run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -1,4 +1,4 @@
-//! The global address space: arrays, loops and a map that span all ranks.
+//! The global address space: arrays and loops that span all ranks.
 //!
 //! An operation (`op`) is cut into one `record` for each owner (`plan`, `issue`). Records travel in the same blocks as messages, and
 //! the owner applies them to its `part` of the array (`serve`).
@@ -10,7 +10,6 @@ mod issue;
 mod layout;
 mod local;
 mod loops;
-mod map;
 mod memory;
 mod number;
 mod op;
@@ -26,7 +25,6 @@ pub use array::Array;
 pub use counter::Counter;
 pub(super) use counter::Tally;
 pub use loops::{Loop, Placement};
-pub use map::Map;
 pub(super) use memory::{Memory, install};
 pub use number::Number;
 pub use op::Op;

@@ -97,7 +97,7 @@ pub trait Transport {
         self.host(rank) == self.host(self.rank())
     }
 
-    /// The run has failed, and seconds later this rank's program has still not stopped. A transport that can
+    /// The run or an epoch has failed, and seconds later some rank has still not stopped. A transport that can
     /// kill the run should do so.
     fn abort(&mut self, cause: &Error) {
         let _ = cause;

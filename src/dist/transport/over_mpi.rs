@@ -28,7 +28,7 @@ use outline::*;
 use rustc_hash::FxBuildHasher;
 
 use super::Transport;
-use crate::dist::launch::launcher;
+use crate::dist::launcher::Launcher;
 use crate::dist::{Error, ErrorKind};
 
 /// Lets docs.rs show `Mpi` with no MPI library. Rustdoc checks no bodies, so it needs only the names in signatures.
@@ -270,13 +270,13 @@ fn check_environment() -> Result<(), Error> {
         _ => {}
     }
     // Another library's launcher starts its processes as so many worlds of one rank.
-    match launcher() {
-        Some((variable, ranks)) if ranks > 1 && SimpleCommunicator::world().size() == 1 => {
+    match Launcher::detect()? {
+        Some(launcher) if launcher.expects_company() && SimpleCommunicator::world().size() == 1 => {
             let library = environment::library_version().unwrap_or_default();
             let library = library.split([',', '\n', '\0']).next().unwrap_or_default();
             let cause =
-                format!("wrong launcher: it started {ranks} ranks ({variable}), but MPI sees only one");
-            Err(Error::new(ErrorKind::Launcher, None, format!("{cause}; use the launcher of {library}")))
+                format!("wrong launcher: one started this process ({launcher}), but MPI sees no other");
+            Err(launcher.refusal(format!("{cause}; use the launcher of {library}")))
         }
         _ => Ok(()),
     }
