@@ -1,7 +1,17 @@
-//! Async/finish parallelism in which every task and every finish scope is a future.
+//! Parallelism that you `.await`: iterators and joins that borrow anything, on any executor.
 //!
-//! A wait of any kind suspends a task, never a thread, so a fixed pool of workers runs any program to its end,
-//! on one worker if need be.
+//! ```
+//! use serrano::prelude::*;
+//!
+//! async fn longest(words: &[&str]) -> Option<usize> {
+//!     words.par().map(|word| word.len()).max().await
+//! }
+//!
+//! assert_eq!(futures::executor::block_on(longest(&["async", "finish"])), Some(6));
+//! ```
+//!
+//! The same pool runs async/finish, in which every task and every finish scope is a future. A wait of any kind suspends
+//! a task, never a thread, so a fixed pool of workers runs any program to its end, on one worker if need be.
 //!
 //! ```
 //! #[serrano::task]
@@ -20,6 +30,8 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | run an iterator in parallel | [`par`], through the [`prelude`] |
+//! | run futures that borrow in parallel | [`par::join`], [`par::join_all`] |
 //! | enter from plain code, and lend it borrows | [`run`], [`Runtime::run`] |
 //! | enter from another executor | [`finish`], [`Runtime::submit`] |
 //! | start a task | [`Cx::spawn`], [`Cx::fork`], [`Cx::future`] |
@@ -36,8 +48,8 @@
 //! | make a blocking call | [`unblock`] |
 //! | use plain closures that borrow anything | [`sync`] |
 //!
-//! Each of these is documented in the module of its topic, and can also be named from the root: `serrano::spawn` is
-//! [`tasks::spawn`].
+//! Each of these is documented in the module of its topic. Apart from those of `par` and `sync`, it can also be named
+//! from the root: `serrano::spawn` is [`tasks::spawn`].
 //!
 //! Dropping a finish, a join or a loop cancels its tasks. Dropping a [`Handle`] does not.
 //!

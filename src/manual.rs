@@ -2,7 +2,9 @@
 //!
 //! | Page | Topic |
 //! |---|---|
-//! | [`guide`] | tasks, borrowing, cancellation, panics, settings |
+//! | [`guide`] | which way to choose, tasks, borrowing, cancellation, panics, settings |
+//! | [`iterators`] | chains, sorts and joins that borrow anything |
+//! | [`borrowing`] | what the compiler says of a task, and the fix |
 //! | [`schedulers`] | the policies, blocking waits, the `seq` clause |
 //! | [`parallel`] | loops, reductions, accumulators, data-driven tasks, early exit |
 //! | [`coordination`] | phasers, isolation, actors |
@@ -34,10 +36,12 @@ pages! {
     analysis: "analysis.md" if feature = "analysis";
     architecture: "architecture.md";
     back_pressure: "back-pressure.md";
+    borrowing: "borrowing.md";
     coordination: "coordination.md";
     distributed: "distributed.md" if feature = "dist";
     errors: "errors.md";
     guide: "guide.md";
+    iterators: "iterators.md";
     migrating: "migrating.md";
     // `loom-tests/downstream` tests this page, under the cfg that it needs.
     model_checking: "model-checking.md" if any();
