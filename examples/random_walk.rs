@@ -6,8 +6,8 @@ mod cluster;
 #[path = "common/mod.rs"]
 mod common;
 
-use cluster::Report;
 use cluster::graph::{Graph, Input};
+use cluster::{Origin, Report};
 use serrano::dist::{Array, Distribution, Epoch, Error, Placement, Rank};
 use std::cmp::Reverse;
 use std::process::ExitCode;
@@ -25,16 +25,20 @@ rate goes to standard error.
 type Arrays = (Array<[u64; 2]>, Array<u32>, Array<u64>);
 
 fn main() -> ExitCode {
-    common::main(&[HELP, cluster::GRAPH_OPTIONS, cluster::OPTIONS], |mut args, out| {
-        let ranks = cluster::from_args(&mut args)?;
-        let walkers = args.option::<u32>("--walkers")?.unwrap_or(10_000);
-        let steps = args.option("--steps")?.unwrap_or(100);
-        let input = cluster::graph_input(args, None)?;
-        cluster::run(&ranks, out, |rank| random_walk(rank, &input, walkers.into(), steps))
-    })
+    common::main(
+        &[HELP, cluster::GRAPH_OPTIONS, cluster::COLUMNS_OPTION, cluster::OPTIONS],
+        |mut args, out| {
+            let ranks = cluster::from_args(&mut args)?;
+            let walkers = args.option::<u32>("--walkers")?.unwrap_or(10_000);
+            let steps = args.option("--steps")?.unwrap_or(100);
+            let origin = cluster::graph_input(args, false)?;
+            cluster::run(&ranks, out, |rank| random_walk(rank, &origin, walkers.into(), steps))
+        },
+    )
 }
 
-async fn random_walk(rank: Rank, input: &Input, walkers: u64, steps: u32) -> Result<Report, Error> {
+async fn random_walk(rank: Rank, origin: &Origin, walkers: u64, steps: u32) -> Result<Report, Error> {
+    let input = &origin.load(&rank, None).await?;
     if input.vertices() == 0 {
         return Err(Error::program("the graph has no edges to walk"));
     }
@@ -55,10 +59,8 @@ async fn random_walk(rank: Rank, input: &Input, walkers: u64, steps: u32) -> Res
         common::note(format_args!("steps per second: {:.0}", total as f64 / seconds));
     }
     let errors = total.abs_diff(walkers * u64::from(steps));
-    let text = format!(
-        "steps: {total}\nmost visited: {} ({times} times)\nerrors: {errors}",
-        input.id(vertex as u32)
-    );
+    let id = input.ids(&rank, &[vertex as u32]).await[0];
+    let text = format!("steps: {total}\nmost visited: {id} ({times} times)\nerrors: {errors}");
     Ok(Report { text, errors })
 }
 
@@ -83,8 +85,8 @@ async fn walk(
 
 async fn store(rank: &Rank, input: &Input) -> Result<Arrays, Error> {
     let graph = Graph::build(rank, input).await?;
-    let sizes = rank.all_reduce(vec![graph.targets.len() as u64], |some, more| [some, more].concat()).await;
-    let (before, ends) = (sizes[..rank.id()].iter().sum::<u64>(), sizes.iter().sum());
+    let own = graph.targets.len() as u64;
+    let (before, ends) = (rank.prefix_sum(own).await, cluster::sum(rank, own).await);
     let spans = rank.allocate("spans", input.vertices().into(), Distribution::cyclic()).await?;
     spans.with_local(rank, |spans| {
         for (span, bounds) in spans.iter_mut().zip(graph.starts.windows(2)) {

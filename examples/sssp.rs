@@ -5,9 +5,8 @@ mod cluster;
 #[path = "common/mod.rs"]
 mod common;
 
-use cluster::Report;
 use cluster::graph::{Graph, Input, owner};
-use common::Failure;
+use cluster::{Origin, Report};
 use serrano::dist::{Error, Rank};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -23,22 +22,21 @@ weight has length 1. For a Kronecker graph it validates the result, and prints t
   --no-reduce      turn the combiner off";
 
 fn main() -> ExitCode {
-    common::main(&[HELP, cluster::GRAPH_OPTIONS, cluster::OPTIONS], |mut args, out| {
-        let ranks = cluster::from_args(&mut args)?
-            .reductions(!args.flag("--no-reduce"))
-            .max_backlog_bytes(usize::MAX);
-        let (input, source) = cluster::search_input(args)?;
-        if let Input::File { negative_weight: Some(line), .. } = input {
-            return Err(Failure::Run(
-                format!("line {line}: with a negative weight, no path is the shortest").into(),
-            ));
-        }
-        cluster::run(&ranks, out, |rank| sssp(rank, &input, source))
-    })
+    common::main(
+        &[HELP, cluster::GRAPH_OPTIONS, cluster::COLUMNS_OPTION, cluster::OPTIONS],
+        |mut args, out| {
+            let ranks = cluster::from_args(&mut args)?
+                .reductions(!args.flag("--no-reduce"))
+                .max_backlog_bytes(usize::MAX);
+            let (origin, source) = cluster::search_input(args, true)?;
+            cluster::run(&ranks, out, |rank| sssp(rank, &origin, source))
+        },
+    )
 }
 
-async fn sssp(rank: Rank, input: &Input, source: u32) -> Result<Report, Error> {
-    let graph = Graph::build(&rank, input).await?;
+async fn sssp(rank: Rank, origin: &Origin, source: u64) -> Result<Report, Error> {
+    let (input, source) = origin.load_search(&rank, source).await?;
+    let graph = Graph::build(&rank, &input).await?;
     // Distances are kept as bits, which for floats from zero up have the same order.
     let best: Arc<[AtomicU64]> = graph.own().map(|_| f64::INFINITY.to_bits().into()).collect();
     let relax = rank.plain_handler::<[u64; 2]>("vertex and distance");
@@ -69,10 +67,10 @@ async fn sssp(rank: Rank, input: &Input, source: u32) -> Result<Report, Error> {
     if let Input::Kronecker { .. } = input {
         return report.validated(&rank, &graph, source, distances, |weight| weight, seconds).await;
     }
-    let mut all = rank.all_reduce(reached, |some, more| [some, more].concat()).await;
+    let mut all = rank.all_gather(reached).await.concat();
     all.sort_unstable_by_key(|&(vertex, _)| vertex);
-    report
-        .text
-        .extend(all.into_iter().map(|(vertex, distance)| format!("\n{} {distance}", input.id(vertex))));
+    let (vertices, distances): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+    let ids = input.ids(&rank, &vertices).await;
+    report.text.extend(ids.iter().zip(distances).map(|(id, distance)| format!("\n{id} {distance}")));
     Ok(report)
 }

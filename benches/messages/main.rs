@@ -13,8 +13,11 @@ mod graph;
 mod histogram;
 mod job;
 mod latency;
-#[path = "../../examples/cluster/reader.rs"]
-#[allow(dead_code, reason = "the examples use the rest")]
+#[path = "../../examples/cluster/numbering.rs"]
+#[allow(dead_code, reason = "the examples use it")]
+mod numbering;
+#[path = "../../examples/cluster/reader/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "the examples use the rest")]
 mod reader;
 mod scale;
 #[path = "../../examples/bfs/search.rs"]

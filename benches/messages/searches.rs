@@ -2,7 +2,7 @@
 
 use crate::common::median;
 use crate::common::settings::Settings;
-use crate::graph::{Graph, Input};
+use crate::graph::{Graph, Input, first_connected};
 use crate::job::{Job, timed};
 use crate::search::Search;
 use serrano::dist::{Cluster, Mode, Routing};
@@ -15,7 +15,7 @@ pub fn run(job: &Job) {
     }
     let say = |line: String| (job.id() == 0).then(|| println!("{line}"));
     let input = Input::Kronecker { scale: SCALE };
-    let source = input.first_connected();
+    let source = first_connected(SCALE);
     let graph = job.serrano(Cluster::new(), async |rank| Graph::build(&rank, &input).await);
     say(format!(
         "\n{:36} {:>12} {:>12} {:>10}",

@@ -6,8 +6,8 @@ mod cluster;
 mod common;
 mod search;
 
-use cluster::Report;
 use cluster::graph::{Graph, Input};
+use cluster::{Origin, Report};
 use search::Search;
 use serrano::dist::{Error, Rank};
 use std::process::ExitCode;
@@ -22,17 +22,22 @@ result, and prints the edges searched per second.
   --reduce         drop duplicate messages on their way";
 
 fn main() -> ExitCode {
-    common::main(&[HELP, cluster::GRAPH_OPTIONS, cluster::OPTIONS], |mut args, out| {
-        // A level of a large graph is a backlog of its own size.
-        let ranks =
-            cluster::from_args(&mut args)?.reductions(args.flag("--reduce")).max_backlog_bytes(usize::MAX);
-        let (input, source) = cluster::search_input(args)?;
-        cluster::run(&ranks, out, |rank| bfs(rank, &input, source))
-    })
+    common::main(
+        &[HELP, cluster::GRAPH_OPTIONS, cluster::COLUMNS_OPTION, cluster::OPTIONS],
+        |mut args, out| {
+            // A level of a large graph is a backlog of its own size.
+            let ranks = cluster::from_args(&mut args)?
+                .reductions(args.flag("--reduce"))
+                .max_backlog_bytes(usize::MAX);
+            let (origin, source) = cluster::search_input(args, false)?;
+            cluster::run(&ranks, out, |rank| bfs(rank, &origin, source))
+        },
+    )
 }
 
-async fn bfs(rank: Rank, input: &Input, source: u32) -> Result<Report, Error> {
-    let graph = Graph::build(&rank, input).await?;
+async fn bfs(rank: Rank, origin: &Origin, source: u64) -> Result<Report, Error> {
+    let (input, source) = origin.load_search(&rank, source).await?;
+    let graph = Graph::build(&rank, &input).await?;
     let search = Search::new(&rank, &graph);
     let (seconds, ()) = cluster::timed(&rank, search.run(&rank, source)).await?;
     let sizes: Vec<_> = search.level_sizes(&rank).await.iter().map(u64::to_string).collect();

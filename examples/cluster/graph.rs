@@ -1,6 +1,7 @@
-//! An undirected graph whose vertices are dealt out to the ranks in turn.
+//! A graph whose vertices are dealt out to the ranks in turn.
 
-use super::reader::EdgeList;
+use super::numbering::Numbering;
+use super::reader::GraphFile;
 use bytemuck::{Pod, Zeroable};
 use serrano::dist::{Distribution, Error, Rank, To};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -17,78 +18,79 @@ pub struct Edge {
     pub weight: f64,
 }
 
-/// A list of edges between the vertices `0..n`, any of which a rank can look at.
+/// A list of edges between the vertices `0..n`, of which each rank takes a share.
 pub enum Input {
-    /// `ids` is sorted, and holds each vertex's id in the file.
-    File {
-        ids: Vec<u64>,
-        edges: Vec<Edge>,
-        negative_weight: Option<usize>,
-    },
-    Kronecker {
-        scale: u32,
-    },
+    File { own: Vec<Edge>, numbering: Numbering, is_directed: bool },
+    Kronecker { scale: u32 },
 }
 
 impl Input {
-    /// Only vertices with edges are kept, and `also` if the file declares it.
-    pub fn from_file(list: EdgeList, also: Option<u64>) -> Result<Self, String> {
+    /// Collective. Only vertices with edges are kept, and `also` if the file declares it. The text says what was read.
+    pub async fn read(rank: &Rank, file: &GraphFile, also: Option<u64>) -> Result<(Self, String), Error> {
+        let list = file.read(rank).await?;
         let ends = list.edges.iter().flat_map(|&(from, to, _)| [from, to]);
         let mut ids: Vec<_> = ends.chain(also.filter(|id| (1..=list.declared).contains(id))).collect();
         ids.sort_unstable();
         ids.dedup();
-        u32::try_from(ids.len()).map_err(|_| "it has 2^32 vertices or more")?;
-        let vertex = |id| ids.partition_point(|&other| other < id) as u32;
-        let edge = |&(from, to, weight)| Edge { from: vertex(from), to: vertex(to), weight };
-        Ok(Self::File {
-            edges: list.edges.iter().map(edge).collect(),
-            ids,
-            negative_weight: list.negative_weight,
-        })
+        ids.shrink_to_fit();
+        let (numbering, numbers) = Numbering::new(rank, &ids).await?;
+        let vertex = |id| numbers[ids.partition_point(|&other| other < id)];
+        let edge = |(from, to, weight)| Edge { from: vertex(from), to: vertex(to), weight };
+        let summary =
+            format!("read {} vertices and {}", list.declared.max(numbering.vertices.into()), list.summary);
+        let own = list.edges.into_iter().map(edge).collect();
+        Ok((Self::File { own, numbering, is_directed: list.is_directed }, summary))
     }
 
     pub fn vertices(&self) -> u32 {
         match self {
-            Self::File { ids, .. } => ids.len() as u32,
+            Self::File { numbering, .. } => numbering.vertices,
             Self::Kronecker { scale } => 1 << scale,
         }
     }
 
-    /// The vertex that the user knows as `id`.
-    pub fn vertex(&self, id: u64) -> Option<u32> {
+    /// The vertex that the user knows as `id`. Collective.
+    pub async fn vertex(&self, rank: &Rank, id: u64) -> Option<u32> {
         match self {
-            Self::File { ids, .. } => ids.binary_search(&id).ok().map(|vertex| vertex as u32),
+            Self::File { numbering, .. } => numbering.vertex(rank, id).await,
             Self::Kronecker { .. } => id.try_into().ok().filter(|&vertex| vertex < self.vertices()),
         }
     }
 
-    pub fn id(&self, vertex: u32) -> u64 {
+    /// As for [`Numbering::ids`].
+    pub async fn ids(&self, rank: &Rank, vertices: &[u32]) -> Vec<u64> {
         match self {
-            Self::File { ids, .. } => ids[vertex as usize],
-            Self::Kronecker { .. } => vertex.into(),
+            Self::File { numbering, .. } => numbering.ids(rank, vertices).await,
+            Self::Kronecker { .. } => vertices.iter().map(|&vertex| vertex.into()).collect(),
         }
     }
 
-    pub fn first_connected(&self) -> u32 {
-        (0..self.edges())
-            .map(|index| self.edge(index))
-            .find(|edge| edge.from != edge.to)
-            .map_or(0, |edge| edge.from)
-    }
-
-    fn edges(&self) -> u64 {
+    /// How many edges are this rank's to send.
+    fn own_edges(&self, rank: &Rank) -> u64 {
         match self {
-            Self::File { edges, .. } => edges.len() as u64,
-            Self::Kronecker { scale } => 16 << scale,
+            Self::File { own, .. } => own.len() as u64,
+            Self::Kronecker { scale } => {
+                (16_u64 << scale).saturating_sub(rank.id() as u64).div_ceil(rank.ranks() as u64)
+            }
         }
     }
 
-    fn edge(&self, index: u64) -> Edge {
+    fn own_edge(&self, rank: &Rank, index: u64) -> Edge {
         match self {
-            Self::File { edges, .. } => edges[index as usize],
-            Self::Kronecker { scale } => kronecker_edge(*scale, index),
+            Self::File { own, .. } => own[index as usize],
+            Self::Kronecker { scale } => {
+                kronecker_edge(*scale, index * rank.ranks() as u64 + rank.id() as u64)
+            }
         }
     }
+}
+
+/// A vertex of a Kronecker graph that has a neighbour.
+pub fn first_connected(scale: u32) -> u32 {
+    (0..16 << scale)
+        .map(|index| kronecker_edge(scale, index))
+        .find(|edge| edge.from != edge.to)
+        .map_or(0, |edge| edge.from)
 }
 
 /// Picks a quadrant of the adjacency matrix for each bit, with Graph500's odds of 57, 19, 19 and 5 in a hundred.
@@ -123,18 +125,19 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Each rank takes a share of the edges, and sends each to the owners of its two ends.
+    /// Each rank takes a share of the edges, and sends each to the owner of each end that it leads from.
     pub async fn build(rank: &Rank, input: &Input) -> Result<Arc<Self>, Error> {
         let received = Arc::new(Mutex::new(Vec::new()));
         let (add, inbox) = (rank.plain_handler::<Edge>("edge"), received.clone());
         rank.on_batch(add, move |_, edges| inbox.lock().unwrap().extend(edges));
         let (id, ranks) = (rank.id() as u64, rank.ranks());
-        let round = EDGES_PER_EPOCH * ranks as u64;
-        for start in (0..input.edges()).step_by(round as usize) {
-            let share =
-                (start + id..input.edges().min(start + round)).step_by(ranks).map(|index| input.edge(index));
-            let both_ways = |edge: Edge| [edge, Edge { from: edge.to, to: edge.from, ..edge }];
-            let edges = share.filter(|edge| edge.from != edge.to).flat_map(both_ways);
+        let (count, ways) =
+            (input.own_edges(rank), if let Input::File { is_directed: true, .. } = input { 1 } else { 2 });
+        for start in (0..rank.all_reduce(count, u64::max).await).step_by(EDGES_PER_EPOCH as usize) {
+            let share = (start..count.min(start + EDGES_PER_EPOCH)).map(|index| input.own_edge(rank, index));
+            let each_way =
+                |edge: Edge| [edge, Edge { from: edge.to, to: edge.from, ..edge }].into_iter().take(ways);
+            let edges = share.filter(|edge| edge.from != edge.to).flat_map(each_way);
             rank.epoch(async |epoch| {
                 epoch.send_all(add, edges.map(|edge| (owner(edge.from), edge))).await;
                 Ok(())

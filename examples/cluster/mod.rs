@@ -3,14 +3,15 @@
 #![allow(dead_code, reason = "each example uses a part of this module")]
 
 pub mod graph;
+mod numbering;
 pub mod reader;
 
 use crate::common::{self, Args, Failure};
 use graph::{Graph, Input};
+use reader::GraphFile;
 use serrano::dist::{Cluster, Error, Rank};
 use std::io::Write;
 use std::ops::RangeInclusive;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -20,12 +21,17 @@ pub const OPTIONS: &str = "\
   --workers N      worker threads for each rank (default: its share of the cores)
   --helpers N      threads for each rank that only handle messages (default: 0)
   --mode NAME      async or bsp (default: async)
-  --routing NAME   direct, grid, hypercube or host (default: direct)";
+  --routing NAME   direct, grid, hypercube or host (default: direct)
+  --no-coalescing  send each message in a buffer of its own";
 
 /// The help for the options that [`graph_input`] reads.
 pub const GRAPH_OPTIONS: &str = "\
-  FILE             a Matrix Market file or an edge list, read as an undirected graph
+  FILE             a Matrix Market file or an edge list. The graph is undirected, unless the matrix is `general`
   --kronecker S    instead, a Graph500-style graph of 2^S vertices and 16 times as many edges";
+
+pub const COLUMNS_OPTION: &str = "\
+  --columns A,B,W  the columns of the file, from 1, that hold an edge's two ids and perhaps its weight
+                   (default: those that its header names, or else the first)";
 
 pub fn from_args(args: &mut Args) -> common::Result<Cluster> {
     let mut cluster = Cluster::new();
@@ -33,6 +39,9 @@ pub fn from_args(args: &mut Args) -> common::Result<Cluster> {
     cluster = args.option("--workers")?.into_iter().fold(cluster, Cluster::workers);
     cluster = args.option("--helpers")?.into_iter().fold(cluster, Cluster::helpers);
     cluster = args.option("--mode")?.into_iter().fold(cluster, Cluster::mode);
+    if args.flag("--no-coalescing") {
+        cluster = cluster.block_bytes(0).buffer_bytes(0);
+    }
     Ok(args.option("--routing")?.into_iter().fold(cluster, Cluster::routing))
 }
 
@@ -50,34 +59,59 @@ pub fn scale(
     }
 }
 
-/// The graph that the rest of the command line names. It has the vertex `source`, if a file may.
-pub fn graph_input(mut args: Args, source: Option<u64>) -> common::Result<Input> {
-    match (scale(&mut args, "--kronecker", 1..=31)?, args.operand()?) {
-        (Some(scale), None) => Ok(Input::Kronecker { scale }),
-        (None, Some(path)) => {
-            let read =
-                || Input::from_file(reader::read(&std::fs::read(&path).map_err(|e| e.to_string())?)?, source);
-            read().map_err(|cause| Failure::Run(format!("{}: {cause}", Path::new(&path).display()).into()))
+/// Where the graph comes from.
+pub enum Origin {
+    File(GraphFile),
+    Kronecker { scale: u32 },
+}
+
+impl Origin {
+    /// Collective. The graph has the vertex `also`, if a file may.
+    pub async fn load(&self, rank: &Rank, also: Option<u64>) -> Result<Input, Error> {
+        match *self {
+            Self::Kronecker { scale } => Ok(Input::Kronecker { scale }),
+            Self::File(ref file) => {
+                let (input, summary) = Input::read(rank, file, also).await?;
+                note(rank, summary);
+                Ok(input)
+            }
         }
+    }
+
+    /// The graph, and its vertex that the user knows as `source`. Collective.
+    pub async fn load_search(&self, rank: &Rank, source: u64) -> Result<(Input, u32), Error> {
+        let input = self.load(rank, Some(source)).await?;
+        let vertex = input.vertex(rank, source).await;
+        Ok((input, vertex.ok_or_else(|| Error::program(format!("the graph has no vertex {source}")))?))
+    }
+}
+
+/// The graph that the rest of the command line names.
+pub fn graph_input(mut args: Args, has_lengths: bool) -> common::Result<Origin> {
+    let columns = args.option("--columns")?;
+    match (scale(&mut args, "--kronecker", 1..=31)?, args.operand()?) {
+        (Some(scale), None) => Ok(Origin::Kronecker { scale }),
+        (None, Some(path)) => Ok(Origin::File(GraphFile { path: path.into(), columns, has_lengths })),
         _ => Err(Failure::Usage("give either a FILE or --kronecker SCALE".into())),
     }
 }
 
-/// The graph and the `--source` vertex of a search.
-pub fn search_input(mut args: Args) -> common::Result<(Input, u32)> {
+/// The graph and the `--source` id of a search.
+pub fn search_input(mut args: Args, has_lengths: bool) -> common::Result<(Origin, u64)> {
     let source = args.option::<String>("--source")?;
     let source = source.map(|text| reader::vertex_id(&text)).transpose().map_err(Failure::Usage)?;
-    let input = graph_input(args, source)?;
-    let vertex = match (source, &input) {
-        (Some(id), _) => {
-            input.vertex(id).ok_or_else(|| Failure::Run(format!("the graph has no vertex {id}").into()))?
-        }
-        (None, Input::Kronecker { .. }) => input.first_connected(),
-        (None, Input::File { .. }) => {
-            return Err(Failure::Usage("say where to start, with --source V".into()));
-        }
-    };
-    Ok((input, vertex))
+    match (graph_input(args, has_lengths)?, source) {
+        (origin, Some(id)) => Ok((origin, id)),
+        (origin @ Origin::Kronecker { scale }, None) => Ok((origin, graph::first_connected(scale).into())),
+        (Origin::File(_), None) => Err(Failure::Usage("say where to start, with --source V".into())),
+    }
+}
+
+/// Writes rank 0's line to standard error.
+pub fn note(rank: &Rank, line: String) {
+    if rank.id() == 0 {
+        common::note(line);
+    }
 }
 
 /// What a program has to say. Only rank 0's is printed.

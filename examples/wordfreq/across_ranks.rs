@@ -5,7 +5,7 @@ use crate::count::Counts;
 use crate::tally::Tally;
 use crate::walk::{self, Visitor};
 use serrano::Cx;
-use serrano::dist::{Cluster, Error, Map, Rank, To};
+use serrano::dist::{Cluster, CountingSet, Error, Rank, To};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -23,7 +23,7 @@ pub fn wordfreq(mut args: Args, ranks: Option<usize>, top: usize, out: &mut dyn 
 
 struct Summary {
     total: u64,
-    /// The most frequent words of each rank, which include the most frequent of all.
+    /// The most frequent words.
     leaders: Counts,
     unreadable: usize,
 }
@@ -40,7 +40,7 @@ async fn count(rank: Rank, root: PathBuf, top: usize) -> Result<Option<Summary>,
     let files = tally.files_read();
     let read = tally.into_counts().await;
 
-    let words = Map::<String, u64>::new(&rank, "words", |count, more| *count += more);
+    let words = CountingSet::counting(&rank, "words");
     rank.epoch(async |epoch| {
         for (count, word) in read.iter() {
             words.update(&epoch, word.to_owned(), count).await;
@@ -49,10 +49,8 @@ async fn count(rank: Rank, root: PathBuf, top: usize) -> Result<Option<Summary>,
     })
     .await?;
 
-    let owned = collect(words.take_local());
-    let leaders: Vec<_> = owned.top(top).into_iter().map(|(count, word)| (word.to_owned(), count)).collect();
-    let leaders = collect(rank.all_reduce(leaders, |some, more| [some, more].concat()).await);
-    let own = (owned.total(), files, unreadable.load(Relaxed));
+    let leaders = collect(words.top(top).await);
+    let own = (read.total(), files, unreadable.load(Relaxed));
     let (total, files, unreadable) = rank.all_reduce(own, |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2)).await;
     Ok((rank.id() == 0).then(|| {
         common::note(format_args!("files read: {files}\nranks: {}", rank.ranks()));

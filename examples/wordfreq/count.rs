@@ -3,6 +3,8 @@
 use foldhash::HashMap;
 use std::cmp::Reverse;
 use std::io::{self, Read};
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
 /// How many bytes are read at a time.
 const BLOCK: usize = 64 << 10;
@@ -87,7 +89,7 @@ impl Counts {
     /// Counts the words that surely end within `block`, and returns how many bytes it is done with.
     fn add_block(&mut self, block: &[u8], is_last: bool) -> usize {
         // A character that starts after this may be cut off.
-        let sure = if is_last { block.len() } else { block.len().saturating_sub(char::MAX_LEN_UTF8) };
+        let sure = if is_last { block.len() } else { block.len().saturating_sub(char::MAX.len_utf8()) };
         let mut at = 0;
         while at < sure {
             if is_break(block[at]) {
@@ -97,7 +99,7 @@ impl Counts {
                 at += length + 1;
             } else {
                 let start = at;
-                while let Some(width) = letter_width(&block[at..]) {
+                while let Some(width) = letter_width(&block[at..], at > start) {
                     at += width;
                 }
                 if at > sure {
@@ -105,7 +107,8 @@ impl Counts {
                 } else if at == start {
                     at += 1;
                 } else {
-                    self.add(&String::from_utf8_lossy(&block[start..at]).to_lowercase(), 1);
+                    let word = String::from_utf8_lossy(&block[start..at]).to_lowercase();
+                    self.add(&word.nfc().collect::<String>(), 1);
                 }
             }
         }
@@ -129,13 +132,14 @@ fn short_ascii_word(text: &[u8]) -> Option<(ShortWord, usize)> {
     bytes.get(length)?.is_ascii().then(|| ((lower & ((1 << (8 * length)) - 1)).to_le_bytes(), length))
 }
 
-/// The width of the character that `text` starts with, if that is valid UTF-8 and alphabetic.
-fn letter_width(text: &[u8]) -> Option<usize> {
+/// The width of the character that `text` starts with, if that is valid UTF-8 and alphabetic, or is a combining mark
+/// `in_word`.
+fn letter_width(text: &[u8], in_word: bool) -> Option<usize> {
     let first = *text.first()?;
     if first.is_ascii() {
         return first.is_ascii_alphabetic().then_some(1);
     }
     let width = first.leading_ones() as usize;
     let character = str::from_utf8(text.get(..width)?).ok()?;
-    character.starts_with(char::is_alphabetic).then_some(width)
+    character.starts_with(|c: char| c.is_alphabetic() || in_word && is_combining_mark(c)).then_some(width)
 }

@@ -19,8 +19,8 @@ const HELP: &str = "\
 Usage: wordfreq [PATH] [--workers N] [--policy NAME] [--top K]
 
 Counts the words in the file or directory tree PATH (default: the current directory). A word is a run of
-alphabetic characters, lower-cased. Symbolic links and special files within the tree are skipped. The exit
-status is 1 if anything could not be read.
+alphabetic characters with their combining marks, lower-cased and composed (NFC). Symbolic links and special
+files within the tree are skipped. The exit status is 1 if anything could not be read.
 
   --top K          list the K most frequent words (default: 10)
   --ranks N        share the files among N ranks, or those of mpirun (needs feature `dist`, or `mpi`)";

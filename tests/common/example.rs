@@ -60,6 +60,7 @@ pub fn example(name: &str) -> Command {
         ]);
         cargo.arg(if profile == "debug" { "dev".as_ref() } else { profile });
         cargo.args(cfg!(feature = "analysis").then_some("--features=analysis"));
+        cargo.args(cfg!(feature = "dist").then_some("--features=dist"));
         assert!(cargo.status().unwrap().success(), "cannot build the example {name}");
     }
     let mut command = Command::new(program);

@@ -1,4 +1,4 @@
-//! The output and the exit status of the core's examples.
+//! The output and the exit status of the examples.
 
 // Miri starts no process.
 #![cfg(not(miri))]
@@ -6,4 +6,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod computing;
+#[cfg(feature = "dist")]
+mod distributed;
 mod wordfreq;

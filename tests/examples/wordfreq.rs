@@ -64,6 +64,13 @@ fn assert_counts(scratch: &Scratch, text: &[u8]) {
 }
 
 #[test]
+fn combining_marks_stay_in_their_words() {
+    let scratch = Scratch::new("marks");
+    scratch.write("text", "cafe\u{301}s CAF\u{c9}S nai\u{308}ve \u{301} हिन्दी");
+    scratch.wordfreq("").assert_prints("words: 4\n2 caf\u{e9}s\n1 na\u{ef}ve\n1 हिन्दी\n");
+}
+
+#[test]
 fn words_are_ranked_by_count_and_then_by_spelling() {
     let scratch = Scratch::new("ranks");
     scratch.write("a.txt", "The cat's hat, the CAT_2 and\r\nthe end");

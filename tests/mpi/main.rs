@@ -17,6 +17,8 @@ mod array_faults;
 mod arrays;
 #[path = "../dist/cascade.rs"]
 mod cascade;
+#[path = "../dist/containers.rs"]
+mod containers;
 #[path = "../dist/loops.rs"]
 mod loops;
 #[path = "../dist/messages.rs"]
@@ -24,8 +26,8 @@ mod messages;
 
 use kit::{Outcome, assert_error};
 use mpi::traits::{Communicator, CommunicatorCollectives, Destination, Source};
-use serrano::dist::transport::{Mpi, mpi};
-use serrano::dist::{Cluster, Error, ErrorKind, Rank};
+use serrano::dist::transport::{Mpi, Transport, mpi};
+use serrano::dist::{Cluster, Distribution, Error, ErrorKind, Rank, Routing};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
@@ -36,6 +38,9 @@ fn main() -> ExitCode {
     let outcome = match &*case {
         "scenarios" => scenarios(),
         "twice" => twice(),
+        "hosts" => hosts(),
+        "unable" => unable(),
+        "endless" => Cluster::new().run(endless).map(drop),
         "defaults" => Cluster::new().run(async |rank| Ok(println!("workers: {}", rank.workers()))).map(drop),
         _ => Cluster::new().run(|rank| fault(rank, &case)).map(drop),
     };
@@ -50,7 +55,14 @@ fn scenarios() -> Outcome {
     // A message of the application's, with our tag, that stays unreceived throughout.
     world.process_at_rank((id + 1) % size).send_with_tag(&id, 0);
 
-    let all = [messages::SCENARIOS, arrays::SCENARIOS, array_faults::SCENARIOS, loops::SCENARIOS].concat();
+    let all = [
+        messages::SCENARIOS,
+        arrays::SCENARIOS,
+        array_faults::SCENARIOS,
+        loops::SCENARIOS,
+        containers::SCENARIOS,
+    ]
+    .concat();
     let variety = kit::variety();
     for (index, &(name, scenario)) in all.iter().enumerate() {
         for cluster in [&Cluster::new(), &variety[index % variety.len()]] {
@@ -88,6 +100,46 @@ fn scenarios() -> Outcome {
     Ok(())
 }
 
+/// Rank 1 cannot start, on a communicator whose owner carries on and so kills nobody.
+fn unable() -> Outcome {
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
+    let world = universe.world();
+    let cluster = Cluster::new().workers(usize::from(world.rank() != 1));
+    let outcome = cluster.run_on(Mpi::from_communicator(&world)?, async |rank| Ok(rank.barrier().await));
+    assert_error(outcome, ErrorKind::Config, &["rank 1", "`workers` is 0"]);
+    world.barrier();
+    Ok(println!("all ranks were told"))
+}
+
+/// Every rank keeps sending to every other, until something outside interferes.
+async fn endless(rank: Rank) -> Outcome {
+    let hello = rank.handler::<()>("hello");
+    rank.on(hello, |_, ()| {});
+    for round in 0_u64.. {
+        rank.epoch(async |epoch| Ok(epoch.broadcast(hello, ()).await)).await?;
+        if (round, rank.id()) == (0, 0) {
+            println!("running");
+        }
+    }
+    Ok(())
+}
+
+/// Two ranks on each of several hosts, with the routes that make use of that.
+fn hosts() -> Outcome {
+    let transport = Mpi::init()?;
+    let hosts =
+        std::collections::BTreeSet::from_iter((0..transport.ranks()).map(|rank| transport.host(rank))).len();
+    Cluster::new().routing(Routing::Host).run_on(transport, async |rank| {
+        for (_, scenario) in containers::SCENARIOS {
+            scenario(rank.clone()).await?;
+        }
+        // One link to its neighbour, and one to each other host.
+        let stats = rank.stats();
+        assert!(stats.forwarded > 0 && stats.peak_links <= hosts as u64, "{stats:?}");
+        Ok(println!("routes cross {hosts} hosts"))
+    })
+}
+
 fn twice() -> Outcome {
     let run = || Cluster::new().run(async |rank| Ok(rank.ranks()));
     assert_eq!(run()?.len(), 1);
@@ -99,7 +151,7 @@ fn twice() -> Outcome {
 async fn fault(rank: Rank, case: &str) -> Outcome {
     let explode = rank.handler::<()>("explode");
     rank.on(explode, |_, ()| panic!("too hot"));
-    rank.barrier().await;
+    let (flag, stuck) = (rank.allocate::<u8>("flag", 1, Distribution::on(1)).await?, rank.counter("stuck"));
     match (case, rank.id()) {
         ("return", 1) => return Ok(()),
         ("exit", 1) => std::process::exit(0),
@@ -109,11 +161,24 @@ async fn fault(rank: Rank, case: &str) -> Outcome {
         ("stuck", _) => loop {
             std::thread::park();
         },
+        ("stopped", 1) => {
+            std::process::Command::new("sh").args(["-c", "kill -STOP $PPID"]).status().unwrap();
+        }
         _ => {}
     }
     rank.epoch(async |epoch| {
         if case == "handler" {
             epoch.send(explode, 1, ()).await;
+        }
+        if case == "stuck-epoch" {
+            if rank.id() == 1 {
+                stuck.reaches(&rank, 1).get().await;
+                return Err(Error::program("no shard"));
+            }
+            flag.put(&epoch, 0, 1).signal(stuck).post()?;
+            loop {
+                std::thread::park();
+            }
         }
         std::future::pending().await
     })
