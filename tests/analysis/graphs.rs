@@ -42,6 +42,18 @@ fn a_finish_joins_its_tasks_at_any_depth() {
 }
 
 #[test]
+fn a_nested_run_joins_its_tasks() {
+    assert_metrics!(14, 13, EdgeKind::Join, async |_| {
+        work(1);
+        run(async |cx| {
+            cx.spawn(async move { cx.spawn(units(10)) });
+            work(1);
+        });
+        work(2);
+    });
+}
+
+#[test]
 fn a_join_waits_for_its_branches_but_not_for_their_children() {
     assert_metrics!(29, 20, EdgeKind::Join, async |cx| {
         cx.join(async move { (cx.spawn(units(20)), work(3)) }, units(5)).await;
