@@ -203,6 +203,7 @@ fn a_nested_run_stays_at_its_callers_place() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it panics")]
 fn a_shutdown_ends_the_runs_that_its_tasks_wait_for() {
     for is_elsewhere in [false, true] {
         Setup::new(1, Policy::Adaptive).check_owned(|runtime| {
