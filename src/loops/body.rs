@@ -7,7 +7,9 @@ use super::stages::Each;
 use super::{Site, drive};
 use crate::tasks::{Cx, Search};
 use std::panic::Location;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 /// What the body of a [`forall`](Cx::forall) returns: `()`, or a `Send` future of `()`.
 ///
@@ -157,14 +159,32 @@ impl<E, R: Future<Output = Result<(), E>> + Send> TryLaunch<E, Async> for R {
         F: Fn(P::Item) -> R + Send + Sync + 'env,
     {
         Launch::<Async>::launch(from, items, move |item| {
-            let iteration = (!errors.is_found()).then(|| (body(item), errors.clone()));
-            async move {
-                if let Some((iteration, errors)) = iteration
-                    && let Err(error) = iteration.await
-                {
-                    errors.put(error);
-                }
-            }
+            let errors = (!errors.is_found()).then(|| errors.clone());
+            Attempt { iteration: errors.is_some().then(|| body(item)), errors }
         })
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// An iteration that reports its error, or nothing if one has been reported already. An `async` block would have
+    /// room for the iteration three times.
+    struct Attempt<R, E> {
+        #[pin]
+        iteration: Option<R>,
+        errors: Option<Search<E>>,
+    }
+}
+
+impl<E, R: Future<Output = Result<(), E>>> Future for Attempt<R, E> {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        if let Some((iteration, errors)) = this.iteration.as_pin_mut().zip(this.errors.as_ref())
+            && let Err(error) = ready!(iteration.poll(context))
+        {
+            errors.put(error);
+        }
+        Poll::Ready(())
     }
 }

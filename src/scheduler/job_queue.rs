@@ -29,17 +29,15 @@ impl JobQueue {
         self.arrivals.push(task);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&self) -> Option<Runnable> {
-        self.pop_sorted(None).or_else(|| self.arrivals.pop())
+        let sorted = if self.sorted_len.load(Relaxed) > 0 { self.pop_sorted(None) } else { None };
+        sorted.or_else(|| self.arrivals.pop())
     }
 
     /// Takes a sorted task, of the job whose turn it is. It passes over the job `except`.
-    #[inline]
+    #[cold]
     pub(super) fn pop_sorted(&self, except: Option<JobId>) -> Option<Runnable> {
-        if self.sorted_len.load(Relaxed) == 0 {
-            return None;
-        }
         let mut sorted = self.sorted.lock();
         let task = sorted.pop(except);
         self.sorted_len.store(sorted.len(), Relaxed);

@@ -5,7 +5,8 @@ use std::task::Poll;
 
 /// Lets other tasks run. The caller goes behind those that its worker has queued, and an idle worker may take it.
 ///
-/// If that queue does not shrink for a few milliseconds, the caller goes on regardless.
+/// If that queue does not shrink for a few milliseconds, the caller goes on regardless. Nor does it wait longer than
+/// that for another job's tasks.
 ///
 /// It is also a point at which a cancelled task is destroyed. It works on any executor.
 ///

@@ -14,8 +14,12 @@ fn take(bin: &Bin) -> Vec<NonNull<u8>> {
 }
 
 fn release(frames: impl IntoIterator<Item = NonNull<u8>>) {
+    let mut list: Next = None;
     // SAFETY: the models release each frame that they took, once.
-    unsafe { chunk::release(frames.into_iter()) };
+    unsafe {
+        frames.into_iter().for_each(|frame| frame.cast::<Next>().write(list.replace(frame)));
+        chunk::release(&mut list, usize::MAX);
+    }
 }
 
 #[test]

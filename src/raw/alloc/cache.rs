@@ -27,9 +27,9 @@ thread_local!(static FREED_CHUNKS: Cell<usize> = const { Cell::new(0) });
 
 /// # Safety
 /// As for `chunk::release`.
-unsafe fn release(frames: impl Iterator<Item = NonNull<u8>>) {
+unsafe fn release(list: &mut Next, most: usize) {
     // SAFETY: passed on.
-    let freed = unsafe { chunk::release(frames) };
+    let freed = unsafe { chunk::release(list, most) };
     FREED_CHUNKS.set(FREED_CHUNKS.get().saturating_add(freed));
 }
 
@@ -104,8 +104,10 @@ impl FreeList {
 
     /// Releases the newest `count` frames, or all that there are.
     fn release(&self, count: usize) {
-        // SAFETY: the list owned them, and `pop` has finished with each.
-        unsafe { release((0..count).map_while(|_| self.pop())) };
+        let mut list = self.head.take();
+        // SAFETY: the list owns its frames.
+        unsafe { release(&mut list, count) };
+        self.head.set(list);
     }
 
     /// Releases all but `KEPT` frames, and every one that another thread cut: that would share a cache line with
@@ -126,20 +128,18 @@ impl FreeList {
             std::iter::successors(self.head.get(), |&frame| unsafe { FreeList::next(frame) }).count();
         self.release(length.saturating_sub(KEPT));
 
-        let mut link: *mut Next = self.head.as_ptr();
-        // SAFETY: `link` is the head, or is in a frame that stays on the list. A frame is unlinked before it is
-        // released.
+        let (mut link, mut foreign): (*mut Next, Next) = (self.head.as_ptr(), None);
+        // SAFETY: `link` is the head, or is in a frame that stays on the list. A frame is unlinked before it goes on
+        // the other.
         unsafe {
-            release(std::iter::from_fn(|| {
-                loop {
-                    let frame = (*link)?;
-                    if !bin.has_cut(frame) {
-                        *link = FreeList::next(frame);
-                        return Some(frame);
-                    }
+            while let Some(frame) = *link {
+                if bin.has_cut(frame) {
                     link = frame.cast().as_ptr();
+                } else {
+                    *link = frame.cast::<Next>().replace(foreign.replace(frame));
                 }
-            }));
+            }
+            release(&mut foreign, usize::MAX);
         }
     }
 }

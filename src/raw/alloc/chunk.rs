@@ -171,20 +171,23 @@ fn chunk_of(frame: NonNull<u8>) -> *mut Chunk {
     frame.as_ptr().map_addr(|address| address & !(SPAN - 1)).cast()
 }
 
-/// Gives frames back to their chunks, and says how many chunks that freed. Neighbours in one chunk take its bin's
-/// lock once.
+/// Takes up to `most` frames off `list` and gives them back to their chunks. Says how many chunks that freed.
+/// Neighbours in one chunk take its bin's lock once.
 ///
 /// # Safety
-/// Each came from a bin and is the caller's, and is not used again once `frames` has given it.
-pub(super) unsafe fn release(frames: impl Iterator<Item = NonNull<u8>>) -> usize {
-    let (mut frames, mut freed) = (frames.peekable(), 0);
-    while let Some(last) = frames.next() {
-        let (chunk, mut first, mut count) = (chunk_of(last), last, 1);
-        while let Some(frame) = frames.next_if(|&frame| chunk_of(frame) == chunk) {
-            // SAFETY: the frame is ours, and at least a grain in size and alignment.
-            unsafe { frame.cast::<Next>().write(Some(first)) };
-            (first, count) = (frame, count + 1);
-        }
+/// The frames on `list` came from bins, and are the caller's.
+pub(super) unsafe fn release(list: &mut Next, mut most: usize) -> usize {
+    let mut freed = 0;
+    while let Some(first) = list.filter(|_| most > 0) {
+        let (chunk, mut last, mut count) = (chunk_of(first), first, 1);
+        *list = loop {
+            // SAFETY: `last` is on the list.
+            match unsafe { last.cast::<Next>().read() } {
+                Some(frame) if count < most && chunk_of(frame) == chunk => (last, count) = (frame, count + 1),
+                rest => break rest,
+            }
+        };
+        most -= count;
         // SAFETY: our frames keep the chunk allocated until we hold the lock, which guards its fields. It also puts
         // every use of every frame before the last release, whose thread alone frees the chunk.
         unsafe {

@@ -21,6 +21,11 @@ const EVERYWHERE: u64 = 0;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct JobId(u64);
 
+impl JobId {
+    /// That of no job.
+    pub(in crate::raw) const NONE: JobId = JobId(u64::MAX);
+}
+
 /// What the scopes of one region have in common. The scope that began the region owns it.
 pub(in crate::raw) struct RegionData {
     /// Never reused, so a token that outlives its region is harmless.

@@ -47,7 +47,13 @@ pub(in crate::raw) unsafe fn adopt(branch: Task) -> Runnable {
     // borrowed by the stack on which the join still is.
     unsafe {
         let (vtable, scope) = ((*header).vtable, (*header).scope);
-        scope.add_units(1);
+        // Every worker in a scope reads the line that its count is on, and each tick spills all their branches.
+        let current = Current::get();
+        if current.scope.get() == Some(scope) {
+            current.take_unit(scope)
+        } else {
+            scope.add_units(1)
+        }
         let hook_set = if vtable.shares_hook_set { (*(*header).hook_set.get()).clone() } else { None };
         branch.init(Snapshot::JOINABLE, vtable, scope, hook_set);
         Runnable::new(branch)

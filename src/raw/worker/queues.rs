@@ -24,7 +24,7 @@ pub(crate) struct Worker {
     /// Tasks that this worker woke, oldest first. Apart from the fresh ones, so that inline work cannot bury them.
     pub(in crate::raw) woken: Deque<Runnable>,
     /// The job of the last of them, and whether one has followed another job's since the scheduler last asked.
-    last_woken_job: Cell<Option<JobId>>,
+    last_woken_job: Cell<JobId>,
     pub(super) woke_several_jobs: Cell<bool>,
     pub(in crate::raw) remote: Arc<Remote>,
     routing: Routing,
@@ -56,7 +56,7 @@ impl Worker {
         Worker {
             remote: Arc::new(Remote::new(index, woken.stealer(), self_fence)),
             woken,
-            last_woken_job: Cell::new(None),
+            last_woken_job: Cell::new(JobId::NONE),
             woke_several_jobs: Cell::new(false),
             routing,
             fork_rule,
@@ -123,11 +123,12 @@ impl Worker {
         }
     }
 
+    #[inline(always)]
     pub(in crate::raw) fn push_woken(&self, task: Runnable, urgent: bool) {
         if self.routing.keeps_woken && !task.is_held() {
-            if self.last_woken_job.get() != Some(task.job()) {
-                self.woke_several_jobs.set(self.woke_several_jobs.get() || self.woken.len() > 0);
-                self.last_woken_job.set(Some(task.job()));
+            let job = task.job();
+            if self.last_woken_job.replace(job) != job && self.woken.len() > 0 {
+                self.woke_several_jobs.set(true);
             }
             self.woken.push(task);
             self.local().announce();

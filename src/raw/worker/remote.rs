@@ -198,7 +198,7 @@ impl Remote {
     }
 
     /// Clears a request to hear of work, and returns whether there was one. An owner that has been told to fence
-    /// for itself does so first, since the sleeper could not do it from outside.
+    /// for itself does so first, since a thief could not do it from outside.
     ///
     /// # Safety
     /// This thread has the worker.
