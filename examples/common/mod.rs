@@ -127,14 +127,19 @@ impl Args {
     }
 
     /// Like [`Self::runtime`], with `builder` for the defaults.
-    pub fn runtime_from(&mut self, mut builder: Builder) -> Result<Runtime> {
+    pub fn runtime_from(&mut self, builder: Builder) -> Result<Runtime> {
+        Ok(self.configure(builder)?.build()?)
+    }
+
+    /// Gives `builder` what `--workers` and `--policy` say.
+    pub fn configure(&mut self, mut builder: Builder) -> Result<Builder> {
         if let Some(workers) = self.option::<std::num::NonZeroUsize>("--workers")? {
             builder = builder.workers(workers.get());
         }
         if let Some(policy) = self.option::<Policy>("--policy")? {
             builder = builder.policy(policy);
         }
-        Ok(builder.build()?)
+        Ok(builder)
     }
 
     /// The one argument that is no option, if there is one.

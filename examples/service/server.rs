@@ -1,4 +1,4 @@
-//! An axum server on loopback whose handler fans out over serrano under a time limit. The handler is in
+//! An axum server on loopback whose handler awaits a parallel iterator under a time limit. The handler is in
 //! `src/lib.rs`.
 
 #[path = "../common/mod.rs"]
@@ -28,16 +28,16 @@ fn main() -> ExitCode {
 fn serve(mut args: Args, out: &mut dyn Write) -> common::Result {
     let port: u16 = args.option("--port")?.unwrap_or(3000);
     let time_limit = Duration::from_millis(args.option("--time-limit")?.map_or(2000, NonZeroU64::get));
-    let pool = args.runtime()?;
+    args.configure(serrano::Runtime::builder())?.build_global()?;
     args.end()?;
 
-    // One thread is plenty for the I/O, since no computation ever holds it.
+    // One thread is plenty for the I/O, since no computation holds it for more than a millisecond or so.
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .await
             .map_err(|cause| Failure::Run(format!("cannot listen on port {port}: {cause}").into()))?;
         writeln!(out, "listening on http://{}", listener.local_addr()?)?;
         out.flush()?;
-        Ok(axum::serve(listener, serrano_service::router(pool.handle(), time_limit)).await?)
+        Ok(axum::serve(listener, serrano_service::router(time_limit)).await?)
     })
 }

@@ -6,6 +6,7 @@ use crate::common::*;
 use futures::executor::block_on;
 use futures::future::{BoxFuture, select};
 use futures::{FutureExt, StreamExt, poll, stream};
+use serrano::prelude::*;
 use serrano::*;
 use std::future::{pending, ready};
 use std::prelude::v1::test;
@@ -107,6 +108,9 @@ loops! {
     select_of_two: { let value = filled(); } => select(wait_all(&value), wait_all(&value)),
 
     forall: => forall(0..1, |_| {}),
+    iterator: => (0..1).into_par().count(),
+    iterator_of_none: => (0..0).into_par().count(),
+    sort: => [2, 1].par_mut().sort(),
     forall_of_none: => forall(0..0, |_| {}),
     forall_async: => forall(0..1, |_| ready(())),
     try_forall: => try_forall(0..0, |_| OK),

@@ -1,4 +1,4 @@
-//! The latency of light requests beside heavy ones, over HTTP on loopback, with three ways to compute.
+//! The latency of light requests beside heavy ones, over HTTP on loopback, with four ways to compute.
 //!
 //! Every request goes to the contender's pool. Heavy clients ask again as soon as they have an answer, which
 //! keeps it full. Light ones keep to a schedule, so a slow reply cannot hide the requests behind it.
@@ -11,7 +11,9 @@ use axum::Router;
 use axum::extract::Path;
 use axum::routing::get;
 use common::settings::Settings;
-use common::{median, percentile, rayon_pool, serrano_pool, verdict};
+use common::{median, percentile, rayon_pool, verdict};
+use rayon::prelude::*;
+use serrano::RuntimeHandle;
 use serrano_service::client::Client;
 use serrano_service::{primes, router};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -24,7 +26,7 @@ use std::time::{Duration, Instant};
 type Request = (u32, usize);
 
 const LIGHT: Request = (2_000, 303);
-const HEAVY: Request = (500_000, 41_538);
+const HEAVY: Request = (1_000_000, 78_498);
 
 const LIGHT_CLIENTS: u64 = 16;
 /// Between one light client's requests, in microseconds.
@@ -48,17 +50,21 @@ fn main() {
     // A pool smaller than the machine leaves a core free, which only `spawn_blocking` would use.
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let chosen = std::env::var_os("BENCH_WORKERS").is_some_and(|counts| !counts.is_empty());
-    for workers in if chosen { settings.worker_counts.clone() } else { vec![cores] } {
-        compare(&settings, workers);
-    }
+    // The service uses the default pool, of which a process has one.
+    assert!(
+        !chosen || settings.worker_counts.len() == 1,
+        "BENCH_WORKERS must have one count for this benchmark"
+    );
+    compare(&settings, if chosen { settings.worker_counts[0] } else { cores });
 }
 
 fn compare(settings: &Settings, workers: usize) {
-    let pool = serrano_pool(workers, serrano::Policy::Adaptive);
+    serrano::Runtime::builder().workers(workers).build_global().expect("our pool starts");
     let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let tokio = tokio.expect("tokio starts");
     let routers = [
-        ("serrano", router(pool.handle(), TIME_LIMIT)),
+        ("serrano", router(TIME_LIMIT)),
+        ("submit", with_submit()),
         ("spawn_blocking", with_spawn_blocking()),
         ("rayon", with_rayon(workers)),
     ];
@@ -80,28 +86,35 @@ fn compare(settings: &Settings, workers: usize) {
     report(workers, &mut contenders);
 }
 
+/// The same iterator, polled by one of our workers instead of tokio's thread.
+fn with_submit() -> Router {
+    peer(async |below| {
+        RuntimeHandle::current().submit(primes::count(below)).await.expect("the pool is running")
+    })
+}
+
 /// One call for each request, with no limit on threads, so that the system's scheduler lets a light one in.
 /// The semaphore that tokio suggests for CPU work would queue it behind the heavy ones.
 fn with_spawn_blocking() -> Router {
     peer(async |below| {
-        let call = tokio::task::spawn_blocking(move || primes::count_sequentially(0..below));
+        let call = tokio::task::spawn_blocking(move || {
+            let divisors = primes::divisors(below);
+            (0..below).filter(|&n| primes::is_prime(n, &divisors)).count()
+        });
         call.await.expect("the count does not panic")
     })
 }
 
 /// `spawn` and a oneshot channel, as tokio's documentation advises.
 fn with_rayon(workers: usize) -> Router {
-    fn count(numbers: Range<u32>) -> usize {
-        let Some((lower, upper)) = primes::halves(&numbers) else {
-            return primes::count_sequentially(numbers);
-        };
-        let (lower, upper) = rayon::join(|| count(lower), || count(upper));
-        lower + upper
+    fn count(below: u32) -> usize {
+        let divisors = primes::divisors(below);
+        (0..below).into_par_iter().filter(|&n| primes::is_prime(n, &divisors)).count()
     }
     let pool = Arc::new(rayon_pool(workers));
     peer(move |below| {
         let (sender, receiver) = tokio::sync::oneshot::channel();
-        pool.spawn(move || _ = sender.send(count(0..below)));
+        pool.spawn(move || _ = sender.send(count(below)));
         async { receiver.await.expect("the count does not panic") }
     })
 }
@@ -182,7 +195,7 @@ fn report(workers: usize, contenders: &mut [Contender]) {
         println!("  {name:16} {:8} {middle:9.3} {tail:9.3} {longest:9.3} {heavy:9.2}", light.len());
     }
     let [ours @ Contender { name: "serrano", .. }, peers @ ..] = contenders else { return };
-    for peer in peers {
+    for peer in peers.iter_mut().filter(|peer| peer.name != "submit") {
         let tail =
             percentile(&mut ours.light_milliseconds, 0.99) / percentile(&mut peer.light_milliseconds, 0.99);
         let rounds = peer.heavy_per_second.iter().zip(&ours.heavy_per_second);

@@ -1,33 +1,26 @@
 //! The work behind a request: counting primes by trial division.
 
-use std::ops::Range;
+use serrano::prelude::*;
 
-/// The most numbers that one task tests. Other requests and cancellations get their turn between tasks.
-const LEAF: usize = 256;
-
-/// Counts in parallel.
-#[serrano::task]
-pub async fn count(numbers: Range<u32>) -> usize {
-    let Some((lower, upper)) = halves(&numbers) else { return count_sequentially(numbers) };
-    let (lower, upper) = serrano::join(count(lower), count(upper)).await;
-    lower + upper
+/// How many primes lie below `limit`. The workers borrow `divisors`, a local of this request.
+pub async fn count(limit: u32) -> usize {
+    let divisors = divisors(limit);
+    (0..limit).into_par().filter(|&n| is_prime(n, &divisors)).count().await
 }
 
-/// Splits a range that is too long for one task.
-pub fn halves(numbers: &Range<u32>) -> Option<(Range<u32>, Range<u32>)> {
-    let middle = numbers.start.midpoint(numbers.end);
-    (numbers.len() > LEAF).then_some((numbers.start..middle, middle..numbers.end))
+/// The primes that can be the least factor of a composite number below `limit`.
+pub fn divisors(limit: u32) -> Vec<u32> {
+    let mut primes = Vec::new();
+    for n in 2..=limit.isqrt() {
+        if is_prime(n, &primes) {
+            primes.push(n);
+        }
+    }
+    primes
 }
 
 /// Not inlined, so that every contender in the benchmark runs the same machine code.
 #[inline(never)]
-pub fn count_sequentially(numbers: Range<u32>) -> usize {
-    numbers.filter(|&n| is_prime(n)).count()
-}
-
-fn is_prime(n: u32) -> bool {
-    if n.is_multiple_of(2) {
-        return n == 2;
-    }
-    n > 1 && (3..=n.isqrt()).step_by(2).all(|divisor| !n.is_multiple_of(divisor))
+pub fn is_prime(n: u32, divisors: &[u32]) -> bool {
+    n > 1 && divisors.iter().take_while(|&&prime| prime * prime <= n).all(|&prime| !n.is_multiple_of(prime))
 }
