@@ -139,9 +139,10 @@ fn a_nested_run_raises_the_panic_of_its_task_and_fails_nothing_else() {
 
 #[test]
 fn calls_may_go_to_another_runtime_and_come_back() {
+    type Way = fn(&Runtime, &(dyn Fn() -> usize + Sync)) -> usize;
     watched("there and back", || {
         let (a, b) = (one_worker(), Runtime::builder().workers(2).build().unwrap());
-        let ways: [fn(&Runtime, &(dyn Fn() -> usize + Sync)) -> usize; 2] = [
+        let ways: [Way; 2] = [
             |runtime, call| runtime.run(async |cx| cx.future(async { call() }).await),
             |runtime, call| runtime.install(call),
         ];

@@ -267,7 +267,10 @@ fn a_runtime_may_be_dropped_under_one_of_its_finishes_from_inside_another_runtim
         let mut begun_on_a = Box::pin(finish(async move {
             spawn(std::future::pending());
             wait.await;
-            b.run(|_| std::future::ready(drop(a)));
+            b.run(|_| {
+                drop(a);
+                async {}
+            });
             announce.open();
         }));
         let _job = on_a.submit(async move {
