@@ -220,7 +220,7 @@ fn try_finish_all_lists_the_reader_beside_the_error() {
         let race = Race::new();
         let body = async |errors: Errors<u8>| {
             spawn(errors.catch(race.producer()));
-            Ok(race.reader().await)
+            race.item(0).await
         };
         let failures =
             Runtime::builder().workers(2).build().unwrap().run(|_| try_finish_all(body)).unwrap_err();
@@ -289,7 +289,7 @@ fn a_destructor_that_panics_beside_a_panic_is_contained() {
         try_finish(async |_| Err::<(), _>((doom(), Bomb))).map(drop).boxed(),
         finish_search(async |search| search.put((doom(), Bomb))).map(drop).boxed(),
         finish_reduce(Bomb, |a, _| a, async |sum| (sum.put(Bomb), doom()).1).map(drop).boxed(),
-        try_join(ready(Ok::<_, ()>(Bomb)), async { Ok(fail("cause")) }).map(drop).boxed(),
+        try_join(ready(Ok::<_, ()>(Bomb)), async { fail("cause") }.map(Ok)).map(drop).boxed(),
         map_async(0..3, 1, bombs).map(drop).boxed(),
         map_stream(stream::iter([2, 0, 1]), 3, bombs).for_each(|_| ready(())).boxed(),
     ];

@@ -1,6 +1,7 @@
 //! `try_join`.
 
 use crate::common::*;
+use futures::FutureExt;
 use serrano::{is_cancelled, try_join};
 use std::future::{pending, ready};
 
@@ -61,7 +62,7 @@ fn a_branch_that_never_suspends_hears_of_the_error() {
 fn a_panic_wins_over_an_error() {
     each_parallel_runtime(|rt| {
         let both = Gate::after(2);
-        let failing = async { Err::<(), _>(both.meet()) };
+        let failing = async { both.meet() }.map(Err::<(), _>);
         let panicking = async {
             both.meet();
             fail("boom");

@@ -157,7 +157,7 @@ impl<'env> Env<'env> {
         };
         let reader = move || {
             let never = never.clone();
-            async move { Ok(*never.get().await) }.boxed()
+            async move { never.get().map(|()| Ok(())).await }.boxed()
         };
         let outcome = match node.style % 4 {
             0 => cx.try_join(reader(), producer.boxed()).await.map(drop),
@@ -190,8 +190,11 @@ impl<'env> Env<'env> {
 
     async fn cancel(self, node: &'env Node) {
         let (cx, moment) = (self.cx, pause(node).boxed());
-        let idle =
-            if node.style / 32 % 8 == 0 { spin_while(node, || true).boxed() } else { pending().boxed() };
+        let idle = if (node.style / 32).is_multiple_of(8) {
+            spin_while(node, || true).boxed()
+        } else {
+            pending().boxed()
+        };
         let endless = self.finish(&node.children[0]).then(|_| idle).boxed();
         let was_ended = match node.style / 4 % 7 {
             0 => {
