@@ -9,7 +9,9 @@ use std::thread;
 use std::time::Duration;
 
 /// How long a waiting worker is tempted with unrelated work. Only a pool that resists has to wait this out.
-const TEMPTATION: Duration = Duration::from_millis(500);
+fn temptation() -> Duration {
+    Duration::from_millis(std::env::var("TEMPTATION_MS").map_or(300, |text| text.parse().unwrap()))
+}
 
 fn pool(threads: usize) -> ThreadPool {
     ThreadPoolBuilder::new().num_threads(threads).stack_size(1 << 20).build().unwrap()
@@ -25,7 +27,7 @@ impl Count {
     }
 
     fn give_time_to_reach(&self, goal: usize) {
-        drop(self.1.wait_timeout_while(self.0.lock().unwrap(), TEMPTATION, |count| *count < goal));
+        drop(self.1.wait_timeout_while(self.0.lock().unwrap(), temptation(), |count| *count < goal));
     }
 }
 
