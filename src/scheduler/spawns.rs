@@ -5,7 +5,7 @@
 //! not empty, a *token* is queued in the pool: a job that runs closures until its worker is wanted elsewhere.
 
 use super::Pool;
-use crate::primitives::{Mutex, Padded};
+use crate::primitives::{HAS_THREADS, Mutex, Padded};
 use crate::raw::sync::{self, Reach};
 use crate::raw::{self, Arrival, PoolId};
 use std::collections::VecDeque;
@@ -81,7 +81,8 @@ impl Pool {
 
     fn ensure_token(self: &Arc<Self>, queue: usize, why: Arrival) {
         let mut state = self.queues()[queue].lock();
-        if state.closures.is_empty() || std::mem::replace(&mut state.has_token, true) {
+        // With no threads, only yields and broadcasts run the closures.
+        if !HAS_THREADS || state.closures.is_empty() || std::mem::replace(&mut state.has_token, true) {
             return;
         }
         drop(state);
