@@ -111,7 +111,7 @@ where
     global::install(&rank);
     let fail = |cause: Error| node.abort(cause.or_on(node.id));
     let work = async {
-        let value = crate::finish(async { program(rank).await.map_err(fail).ok() }).await?;
+        let value = crate::finish(async { Box::pin(program(rank)).await.map_err(fail).ok() }).await?;
         node.collectives.say_goodbye(node);
         collective::all_reduce(node, Purpose::Exit, (), |(), ()| ()).await;
         Some(value)

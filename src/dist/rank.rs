@@ -125,7 +125,8 @@ impl Rank {
                 "`{name}` was declared but has no code; give it some with a `Rank::on` call before the epoch"
             );
         }
-        termination::run_epoch(&self.node, body)
+        // Boxed, since each `async` layer below would have room for a large body twice.
+        termination::run_epoch(&self.node, |epoch| Box::pin(body(epoch)))
     }
 
     /// An [`epoch`](Self::epoch) that ends in a value. Once all its work is done, `value` turns each rank's result
@@ -186,7 +187,9 @@ impl Rank {
         Fut: Future<Output = Result<T, Error>>,
     {
         let leads = self.id() == 0;
-        self.epoch(move |epoch| async move { if leads { main(epoch).await.map(Some) } else { Ok(None) } })
+        self.epoch(move |epoch| async move {
+            if leads { Box::pin(main(epoch)).await.map(Some) } else { Ok(None) }
+        })
     }
 
     /// Combines the `value`s of all ranks in rank order, and gives each rank the result. `combine` must be

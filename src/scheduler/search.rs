@@ -62,6 +62,9 @@ impl<'a> Searcher<'a> {
     /// Starts with the victim that last had something.
     fn steal(&mut self, runner: &mut Runner) -> Option<Runnable> {
         let remotes = &self.place.remotes;
+        if remotes.len() == 1 {
+            return None;
+        }
         self.attempts += 1;
         let force = self.attempts.is_multiple_of(ATTEMPTS_PER_FORCE);
         (0..remotes.len())

@@ -146,6 +146,13 @@ mod dist {
     }
 
     #[test]
+    fn epochs() {
+        run(async |rank| rank.epoch(|_| large(OK)).await);
+        run(async |rank| rank.epoch_reduce(|_| large(OK), |()| (), |(), ()| ()).await);
+        run(async |rank| rank.lead(|_| large(OK)).await.map(drop));
+    }
+
+    #[test]
     fn handlers() {
         run(async |rank| {
             let (handler, procedure) = (rank.handler::<()>("handler"), rank.procedure::<(), ()>("procedure"));
