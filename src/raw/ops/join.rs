@@ -30,7 +30,7 @@ use std::task::{self, Poll, Waker, ready};
 
 #[repr(C)]
 struct Pair<A: Future, B: Future, R> {
-    /// First, so that the offer needs no address of its own.
+    /// First, so that the pair's address is also the one to offer, and the hot path keeps one pointer for both.
     b: Joinable<B>,
     a: Joinable<A>,
     /// How many of the two frames are still referenced. Written when the branches become tasks.
@@ -39,10 +39,13 @@ struct Pair<A: Future, B: Future, R> {
 }
 
 /// Holds its branches on the heap, which is why recursion through it needs no box.
+///
+/// `R` says which values of one branch cancel the other: none for `join` (`Both`), and an `Err` for `try_join`.
 pub(crate) struct RawJoin<A: Future, B: Future, R: Rule<A> + Rule<B> = Both> {
     pair: NonNull<Pair<A, B, R>>,
     tie: Tie,
     phase: Phase,
+    /// `new` checks `Send` and the lifetime for exactly these types. A supertype could be a different future.
     _invariant: PhantomData<*mut (A, B)>,
 }
 
@@ -64,7 +67,8 @@ enum Phase {
     InJob,
     /// The result has been given, and the join no longer has a claim to the pair.
     Over,
-    /// Like `Over`, and every poll says again that it was cancelled: its task may be polled on for a while.
+    /// Like `Over`, and every poll says again that it was cancelled. A cancelled `.await` stays `Pending` until its
+    /// task is destroyed, and a combinator around it may poll it again meanwhile.
     Cancelled,
 }
 
@@ -131,7 +135,7 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Pair<A, B, R> {
             // From here until `withdraw`, a thief may make a task of `b` and run it.
             let offer = local.offer(b, vtable, scope);
             // One load tells whether an idle worker wants to hear of `b`, or this worker must give way. In the
-            // second case neither branch starts, and both are queued.
+            // second case `answer_requests` is false: neither branch starts, and both are queued.
             if local.has_requests() && !answer_requests() {
                 Self::first_stalled(pair, offer, Poll::Pending);
                 return None;
@@ -150,7 +154,7 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Pair<A, B, R> {
                 Self::promote(pair, Poll::Ready(Ok(first)), None);
                 return None;
             }
-            // `b` is private again, and nobody else ever saw the pair.
+            // `b` is private again, and nobody else ever saw the pair. `a` is done, so no value of `b` can stop it.
             match drive(Joinable::<B>::future(b), cx) {
                 Poll::Ready(Ok(second)) => {
                     alloc::free(pair);
@@ -197,7 +201,7 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Pair<A, B, R> {
         let b_was_taken = second.is_none();
         let a_is_done = first.is_ready();
         // SAFETY: each branch that `make_task` gets is private, and is as its progress says. A stolen `b` may be
-        // running or done, but the join has its handle, so nothing reads `frames` before this write.
+        // running or done, but only the end of its last reference reads `frames`, and the join's handle is one (T1).
         let (first, second) = unsafe {
             (&raw mut (*pair.as_ptr()).frames).write(AtomicU8::new(2));
             let first = make_task::<A>(current, a, &Self::A, first);
@@ -208,7 +212,8 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> Pair<A, B, R> {
         }
         queue_promoted(current, first, second);
         if a_is_done && b_was_taken {
-            // SAFETY: the join has its handle. If this worker spilled it, it may still be on top of the queue.
+            // SAFETY: the join has its handle. If this worker spilled it, it may still be among the newest `REACH`
+            // tasks of the queue (`worker/local.rs`), and is then run here.
             unsafe { b.run_if_recent(current, Poller::ItsJoin) };
         }
     }
@@ -330,6 +335,8 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
         if self.phase == Phase::Cancelled {
             return Poll::Ready(Err(Stop::Cancelled));
         }
+        // Only under `panic = "abort"`: the join gave a failure, which cannot unwind and has yet to reach a
+        // `catch_poll` (`scope/consequence.rs`). `is_still_raising` wakes `waker` itself.
         if self.phase == Phase::Over && is_still_raising(waker) {
             return Poll::Pending;
         }
@@ -367,6 +374,8 @@ impl<A: Future, B: Future, R: Rule<A> + Rule<B>> RawJoin<A, B, R> {
         if self.phase == Phase::Fresh {
             // SAFETY: the phase is `Fresh`.
             let region = unsafe { self.tie.region };
+            // Only branches that borrow nothing may start a job. Others are outside their region, or `try_inline` would
+            // have started them, so `scope_for` panics and names the mistake.
             if !region.is_everywhere() {
                 region.scope_for(Current::get(), "join");
             }

@@ -36,6 +36,8 @@ struct Hidden {
     remote: *const Remote,
     floor: usize,
     place: usize,
+    /// Hiding leaves these in force, since the code is still part of the same task. It saves them for `open_root`,
+    /// which clears them.
     enclosing_joins: EnclosingJoins,
 }
 
@@ -56,6 +58,7 @@ impl EnteredScope {
     /// Like `enter`, for a scope that may belong to another pool than this thread's worker.
     fn enter_any(current: &'static Current, scope: ScopePtr) -> EnteredScope {
         let pool = PoolId::of(scope.scheduler());
+        // An installed worker is always of the thread's `home`, which is set even when there is none.
         let is_foreign =
             current.home.get() != Some(pool) || current.worker().is_some_and(|worker| worker.pool != pool);
         let mut entered = EnteredScope::enter(current, scope);
@@ -106,7 +109,9 @@ impl EnteredScope {
         let scope = ScopePtr::open_region(None, RegionData::outermost(scheduler));
         let mut entered = EnteredScope::enter(current, scope);
         entered.hide_worker();
+        // A job stands alone: no join of the code around it can cancel it.
         current.enclosing_joins.set(EnclosingJoins { task: None, from_depth: 0 });
+        // The pool lists its jobs, so that shutdown can reach them. The drain takes this one off the list by its key.
         match scope.scheduler().admit(scope.retain()) {
             Some(key) => scope.synced().key = Some(key),
             None => scope.fail(Failure::halt(Error::shutdown())),
@@ -179,6 +184,8 @@ impl EnteredScope {
             }
             // SAFETY: its scope is the current one.
             if let AfterPoll::Again(task) = unsafe { task.run(Current::get(), Poller::Anybody) } {
+                // It goes to the pool, so a task that yields cannot make this loop spin. Only one that stepped aside
+                // for a fork comes back to this deque, under its child.
                 Current::get().requeue_inline(task);
             }
             if self.is_alone() {
@@ -207,7 +214,8 @@ impl EnteredScope {
     #[inline(always)]
     pub(in crate::raw) unsafe fn close(self) {
         let (current, scope) = (Current::get(), self.scope);
-        // Only a root or a scope that is entered again hides the worker, and a root has a trailer.
+        // Unlike `restore`, this need not look at `hidden`. Of the openers only a root's hides the worker, and a root
+        // has a trailer.
         current.scope.set(self.outer_scope);
         current.credits.set(self.outer_credits);
         // SAFETY: we own every unit and the opener's reference, and there is no trailer.
@@ -243,6 +251,7 @@ impl EnteredScope {
     /// Like `leave`, for an owner that will then wait for the scope to drain.
     #[inline(never)]
     pub(in crate::raw) fn leave_to_drain(self, owner: &mut Option<ScopeOwner>) {
+        // The last unit records the drain only if there is a trailer, and it may go as soon as we have left.
         self.scope.ensure_trailer();
         self.leave(owner);
     }

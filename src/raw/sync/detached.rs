@@ -58,12 +58,12 @@ pub(crate) fn in_own_job(pool: Arc<dyn Scheduler>, code: impl FnOnce()) {
 pub(crate) fn as_worker(pool: Arc<dyn Scheduler>, worker: &mut Option<Worker>, code: impl FnOnce()) {
     let current = Current::get();
     assert!(current.home.get().is_none(), "a thread works for one pool at a time");
-    let seated = worker.take().expect("a worker is used by one call at a time");
+    let taken = worker.take().expect("a worker is used by one call at a time");
     // The thread may be polling a finish. That stays open, since we keep its credits and give them back.
     let (guard, outer) = (AbortOnUnwind, (current.scope.take(), current.credits.take()));
     let mut runner = Runner::new(pool.clone());
     let joins = current.enclosing_joins.get();
-    runner.set_worker(seated, None);
+    runner.set_worker(taken, None);
     let ended = catch(|| in_own_job(pool, code));
     *worker = runner.take_worker();
     drop(runner);

@@ -30,7 +30,8 @@ const MAX_BATCH: usize = 128;
 pub(in crate::raw) struct Helping {
     /// The innermost segment, or null. Only the worker changes it, under the lock of its offers.
     segment: AtomicPtr<Segment>,
-    /// The `owners` of that segment's call: a hint that spares waiting owners a look at every worker.
+    /// The `bit` of each worker that owns that segment's call, or one that it descends from. It is a hint: a waiting
+    /// owner tries to steal only from workers that show its bit here.
     pub(super) owners: AtomicU64,
     /// Stands for this worker in `owners`. Workers 64 apart share one.
     pub(super) bit: u64,
@@ -47,7 +48,8 @@ struct Segment {
     first_offer: usize,
     /// The segment further up the stack, or null.
     enclosing: *mut Segment,
-    /// Whether the worker's loop is right above, so that leaving early would let it run other work.
+    /// Whether the worker's loop began this segment, so that leaving early frees the worker for other work. It is false
+    /// in one that is nested in other code, such as an owner's wait.
     may_leave: bool,
     is_leaving: Cell<bool>,
 }
@@ -101,7 +103,8 @@ impl Local<'_> {
         self.helping.owners.store(owners, Relaxed);
     }
 
-    /// After queueing work that somebody asked to hear of: wakes an owner that may help with it.
+    /// Answers `want_work`: wakes the nearest sleeping owner that may help with what this worker has queued. If more
+    /// are asleep it sets the flag again, so that the next push wakes the next of them.
     pub(in crate::raw) fn wake_a_waiter(self) {
         // SAFETY: we are counted in the call of any segment on our stack (C1).
         if unsafe { self.helped_call().as_ref() }.is_some_and(Call::wake_a_waiter) {
@@ -159,7 +162,8 @@ impl Claim {
         let (first_offer, is_leaving) = (local.depth(), Cell::new(false));
         let segment = Segment { call: pointer, first_offer, enclosing, may_leave, is_leaving };
         local.set_segment(ptr::from_ref(&segment).cast_mut());
-        // An owner that is asleep already has not asked this worker for news.
+        // Before it sleeps, an owner asks its helpers to wake it when they next queue something. One that is asleep
+        // already could not ask this worker, so we ask for it.
         local.want_work();
 
         // SAFETY: the owner's stack borrows the hook set while we are counted.
@@ -167,9 +171,10 @@ impl Claim {
         let needs_switch =
             hook_set.is_some() || Current::get().hook_set.get().is_some() || tracing::is_in_the_way();
         let switch = needs_switch.then(|| Switch::to(hook_set.as_ref()));
+        // Where the deque of closures stands, and in a held job that of tasks. What comes on top is ours to clear.
         let (mark, task_mark) = (local.spawn_mark(), TaskMark::if_held(local, call.surroundings.scope));
-        // SAFETY: each closure is ours, from the claim or from our own deque. We are counted in `call`, and one that
-        // is of another call was queued here only because that cannot end before this segment does.
+        // SAFETY: each closure is ours, from the claim or from our own deque. Our count keeps `call` alive. A closure
+        // of another call is here only if `call` descends from that one, which is therefore alive too (C1).
         unsafe {
             self.more.into_iter().for_each(|closure| local.push_spawned(closure.into_entry()));
             call.run(self.first);
@@ -181,6 +186,8 @@ impl Claim {
                 }
             }
         }
+        // A held job's tasks must not stay here, where its owner might not reach them (`job.rs`). This is round 0 for
+        // them: they have not been left over before.
         task_mark.into_iter().for_each(|task_mark| task_mark.post_the_rest(0));
         drop(switch);
         drop(hook_set);
@@ -214,7 +221,7 @@ impl ClaimFrame {
     const VTABLE: VTable = VTable {
         // SAFETY: the caller has the right to run the task, which ends in this one call.
         poll: |task, _| unsafe { ClaimFrame::run(task) },
-        // SAFETY: as for `poll`. A cancellation does not skip a closure.
+        // SAFETY: a cancelled task gets this one call instead of `poll`. Its closures still run: their owner waits.
         stop: |task, _| unsafe { ClaimFrame::run(task) },
         discard_outcome: |_| {},
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
@@ -232,7 +239,8 @@ impl ClaimFrame {
     }
 }
 
-/// The thieves' side. `is_wanted` is asked about the call that the closure is of, or for a join descends from.
+/// The thieves' side. `is_wanted` is asked about a spawned closure's call. A join has no call until it is stolen, so
+/// there it is asked about the call of the segment in which the join runs, if there is one.
 impl Remote {
     /// Takes the oldest closure that a scope queued here, and from a long run of one scope some more.
     pub(in crate::raw) fn steal_spawned(
@@ -266,6 +274,7 @@ impl Remote {
         // segment that `call_at` finds.
         unsafe {
             let (closure, outer) = (ClosurePtr::from_entry(entry), self.helping.call_at(guard.oldest()));
+            // `adopt` makes the join's call. It refuses a join that is in no finish, since a call needs one.
             if !(is_wanted(outer.as_ref()) && adopt(closure, self, outer)) {
                 return None;
             }

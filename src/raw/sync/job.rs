@@ -5,7 +5,7 @@
 //! help from idle workers. Such a closure also runs the tasks that it leaves on its worker's deque, at full speed, and
 //! posts those that remain when it ends: there they could be buried under a task that waits for the owner's lock.
 //!
-//! - C3: the job has a count in the call's `pending` until it has drained. So a task of it keeps the call alive.
+//! The job keeps its call alive until it has drained (C3).
 //!
 //! Models: `wake_against_the_owner_of_a_held_job`, `helper_against_the_owner_of_a_held_job`.
 
@@ -261,6 +261,7 @@ impl<'a> TaskMark<'a> {
         }
     }
 
+    /// Posts the job's tasks that were queued since the mark. `round` says how often they have been left over.
     pub(super) fn post_the_rest(self, round: usize) {
         let mut rest: Vec<Runnable> = std::iter::from_fn(|| self.pop()).collect();
         rest.reverse();

@@ -6,10 +6,12 @@
 //! An owner that is deep in a long leaf cannot be asked, so a thief may also raise `split` by force. That races
 //! with the owner's pop. The owner lowers `bottom` and then reads `split`; the thief raises `split` and then reads
 //! `bottom`. With a full fence between the two steps on each side, one of them sees the other. The thief supplies
-//! both fences through the system, or where it cannot, the owner fences for itself.
+//! both with a system call that makes every running thread fence (`system::fence_every_thread`). Where there is no such
+//! call, the owner fences for itself in every pop.
 //!
-//! The system's fence interrupts every running thread, and an owner with one long leaf tends to have more. So after it
-//! the owner fences for itself too, and further force is free. It stops once it pops so often that this would show.
+//! That call interrupts the whole process, and an owner that ran one long leaf is likely to run another. So after one
+//! such call the owner fences for itself too, and later thieves need none. It stops once it pops so often that the
+//! fences would slow it down.
 //!
 //! Models: `thief_against_owner_of_a_queue`, `thief_against_the_end_of_fencing`.
 
@@ -26,16 +28,17 @@ pub(super) const BASE: usize = 1;
 
 const INITIAL_SLOTS: usize = if CORE_LOOM { 3 } else { 256 };
 
-/// Says that the owner fences for itself. It changes under the lock, and only the owner clears it. It makes every
-/// entry look public to `pop_private`, so that the fence can be in `reclaim`.
+/// In `split`: the owner fences for itself. It changes under the lock, and only the owner clears it. As the top bit it
+/// makes `split` larger than any index, so `pop_private` always fails, and the fence can be in `reclaim`.
 const OWNER_FENCES: usize = 1 << (usize::BITS - 1);
 
-/// An owner stops fencing once it pops this often in this time. Slower pops hide the cost of a fence, and quicker
-/// ones come with pushes, which answer a thief before it turns to force.
+/// An owner stops fencing once `QUICK_POPS` pops take less than `QUICK_POPS_WITHIN`. Slower pops hide the cost of a
+/// fence, and quicker ones come with pushes, which answer a thief before it turns to force.
 const QUICK_POPS: u32 = 64;
 const QUICK_POPS_WITHIN: Duration = Duration::from_micros(500);
 
-/// How many of the oldest entries count as the *front*, which thieves take next.
+/// How many of the oldest entries count as the *front*, which thieves take next. Only tracing cares: a join asks for
+/// the current span, which is dear, only if its offer lands in the front (`hooks/tracing.rs`).
 #[cfg(feature = "tracing")]
 const FRONT: usize = 3;
 
@@ -56,7 +59,8 @@ pub(in crate::raw) struct SplitDeque {
 }
 
 struct Thieves {
-    /// If the owner fences only for a while, it guards the time from which its pops are being counted.
+    /// The deque's one lock. Its value is `Some` while the owner fences only for a while, and says since when its pops
+    /// are being timed. With `None` the owner fences for good if `OWNER_FENCES` is set, and else not at all.
     lock: Mutex<Option<Instant>>,
     /// Written under the lock.
     top: AtomicUsize,
@@ -110,6 +114,7 @@ impl SplitDeque {
     #[inline]
     fn set_top(&self, top: usize) {
         self.thieves.top.store(top, Release);
+        // The front moves with `top`, unless it is widened to every entry.
         #[cfg(feature = "tracing")]
         self.widen_front(self.thieves.front_end.load(Relaxed) == usize::MAX);
     }
@@ -121,7 +126,7 @@ impl SplitDeque {
         self.bottom() < self.thieves.front_end.load(Relaxed)
     }
 
-    /// Makes every entry count as the front, or again only the oldest.
+    /// Makes every entry count as the front, so that every join asks for its span, or again only the oldest `FRONT`.
     #[cfg(feature = "tracing")]
     #[inline]
     pub(in crate::raw) fn widen_front(&self, to_all: bool) {
@@ -235,8 +240,11 @@ impl SplitDeque {
     /// Settles the race for an entry that may be public: true if no thief took it. If one did, that thief has
     /// finished with the lock, and the deque is empty with its bottom at `empty_at`.
     ///
+    /// A deque of tasks starts again at `BASE`. The others keep their position, since joins and scopes further up the
+    /// stack remember indices into them.
+    ///
     /// # Safety
-    /// The caller is the owner, `pop_private(index)` has just failed, and `empty_at` is in `BASE..=index`.
+    /// The caller is the owner, `pop_private(index)` has just failed, and `empty_at` is in `BASE..=index + 1`.
     #[cold]
     #[inline(never)]
     pub(super) unsafe fn reclaim(&self, index: usize, empty_at: usize) -> bool {
@@ -262,8 +270,8 @@ impl SplitDeque {
         true
     }
 
-    /// Takes `task` out if it is among the newest `reach` entries, and reverses those above it: whoever wants them
-    /// in the order that they were pushed then finds each on top. Thieves may miss them meanwhile.
+    /// Takes `task` out if it is among the newest `reach` entries, and reverses those above it. Code that awaits
+    /// handles in the order of their spawns then finds each next task on top. Thieves may miss them meanwhile.
     ///
     /// # Safety
     /// The caller is the owner.
@@ -330,8 +338,8 @@ impl SplitDeque {
         self.bottom.store(bottom - shift, Release);
     }
 
-    /// Moves the entries for which `sinks` holds to the old end, keeping the order within each group.
-    /// No thief can take an entry while `sinks` looks at it.
+    /// Moves the entries for which `sinks` holds to the old end, keeping the order within each group. That lets other
+    /// jobs' tasks run first when one job has had its time slice. No thief can take an entry while `sinks` looks at it.
     ///
     /// # Safety
     /// The caller is the owner, and keeps no entry's index.
@@ -414,7 +422,8 @@ impl StealGuard<'_> {
     }
 }
 
-/// Says whether the last `QUICK_POPS` were, and starts to time the next. False for an owner that fences for good.
+/// Whether the last `QUICK_POPS` pops took less than `QUICK_POPS_WITHIN`. It starts to time the next ones, and is false
+/// for an owner that fences for good.
 fn were_pops_quick(counted_from: &mut Option<Instant>) -> bool {
     counted_from.as_mut().is_some_and(|from| {
         let now = Instant::now();
