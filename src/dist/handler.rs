@@ -9,9 +9,10 @@ use rustc_hash::FxBuildHasher;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::engine::codec::Codec;
+use super::engine::codec::{Codec, Encoder};
 use super::engine::dispatch::{Delivery, start_task};
 use super::engine::reduce::Rule;
+use super::engine::sieve::Sieve;
 use super::engine::table::{ChannelId, Class, Receiver};
 use super::{Epoch, Rank, handle_traits};
 
@@ -148,12 +149,18 @@ impl Rank {
 
     /// Lets the runtime drop a message that equals one sent to the same rank earlier in the epoch. It remembers
     /// some thousands for each worker, at the sender and at every hop, so the handler must still tolerate duplicates.
+    /// Plain messages of 4, 8, 12 or 16 bytes are compared by their bytes, which is much faster.
     ///
     /// # Panics
     /// During an epoch, or if `handler` has a reduction already.
     #[track_caller]
     pub fn dedup<T: Hash + Eq + Send + 'static>(&self, handler: Handler<T>) {
-        self.add_reduction(handler, |message| message, None);
+        if matches!(handler.codec.encoder, Encoder::Plain(_)) && Sieve::takes(size_of::<T>()) {
+            let channel = self.unreduced(handler);
+            self.node.register(|table| table.channels[channel].sifted_bytes = Some(size_of::<T>()));
+        } else {
+            self.add_reduction(handler, |message| message, None);
+        }
     }
 
     /// Lets the runtime `merge` two messages that have the same `key` and the same destination, at the sender and
@@ -178,6 +185,16 @@ impl Rank {
         self.add_reduction(handler, key, Some(Box::new(merge)));
     }
 
+    /// The channel of a handler that is to get a reduction.
+    #[track_caller]
+    fn unreduced<T>(&self, handler: Handler<T>) -> usize {
+        let table = self.node.table();
+        let known = table.channel(handler.id);
+        let is_reduced = known.reduction.is_some() || known.sifted_bytes.is_some();
+        assert!(!is_reduced, "`{}` has a reduction already; choose one", known.name);
+        handler.id.index as usize
+    }
+
     #[track_caller]
     fn add_reduction<T: Send + 'static, K: Hash + Eq + ?Sized>(
         &self,
@@ -185,11 +202,7 @@ impl Rank {
         key: impl Fn(&T) -> &K + Copy + Send + Sync + 'static,
         merge: Option<Box<dyn Fn(T, T) -> T + Send + Sync>>,
     ) {
-        let table = self.node.table();
-        let known = table.channel(handler.id);
-        assert!(known.reduction.is_none(), "`{}` has a reduction already; choose one", known.name);
-        drop(table);
-        let channel = handler.id.index as usize;
+        let channel = self.unreduced(handler);
         let hash = Box::new(move |message: &T| FxBuildHasher.hash_one(key(message)));
         let same = Box::new(move |a: &T, b: &T| key(a) == key(b));
         let rule = Arc::new(Rule { channel, codec: handler.codec, hash, same, merge });

@@ -178,3 +178,45 @@ fn the_timer_sends_what_a_busy_worker_has_left_in_a_block_or_a_cache() {
         });
     }
 }
+
+#[test]
+fn plain_duplicates_are_dropped_for_each_destination_and_nothing_else_is() {
+    fn check<const WORDS: usize>() {
+        let results = run(untimed(4).routing(Routing::Grid).block_bytes(100), async |rank| {
+            let (note, (log, sink)) = (rank.plain_handler::<[u32; WORDS]>("note"), Log::pair());
+            rank.on(note, move |_, words| sink.push(words));
+            rank.dedup(note);
+            // All zeroes, which is what an empty slot has, and then each word set in turn.
+            let messages: Vec<[u32; WORDS]> =
+                (0..=WORDS).rev().map(|set| std::array::from_fn(|word| u32::from(word == set))).collect();
+            let all = [2, 3].map(|to| messages.iter().map(move |&words| (to, words)).cycle().take(50));
+            rank.lead(async |epoch| Ok(epoch.send_all(note, all.into_iter().flatten()).await)).await?;
+            assert_eq!(log.take_sorted(), if rank.id() < 2 { Vec::new() } else { messages });
+            Ok(rank.stats().duplicates)
+        });
+        assert_eq!(results, [2 * (49 - WORDS as u64), 0, 0, 0]);
+    }
+    check::<1>();
+    check::<2>();
+    check::<3>();
+    check::<4>();
+}
+
+#[test]
+fn a_lone_array_operation_is_answered_while_its_owners_workers_are_busy() {
+    let (busy, answered) = (OnceLock::new(), OnceLock::new());
+    run(ranks(2), async |rank| {
+        let array = rank.allocate::<u64>("array", 1, Distribution::on(1)).await?;
+        rank.epoch(async |epoch| {
+            if rank.id() == 1 {
+                busy.set(()).unwrap();
+                return Ok(*answered.wait());
+            }
+            busy.wait();
+            array.put(&epoch, 0, 7).await?;
+            assert_eq!(array.get(&epoch, 0).await?, 7);
+            Ok(answered.set(()).unwrap())
+        })
+        .await
+    });
+}

@@ -25,6 +25,11 @@ pub(crate) trait Outlet {
     /// An empty buffer, perhaps a used one.
     fn spare(&self) -> Vec<u8>;
 
+    /// May remove messages from a block of `lane` that is about to leave, and says how many.
+    fn sift(&self, _lane: usize, _channel: usize, _destination: usize, _block: &mut Vec<u8>) -> usize {
+        0
+    }
+
     /// Takes a buffer that starts with room for a header, and counts it as sent.
     fn accept(&self, hop: usize, buffer: Buffer);
 }
@@ -103,6 +108,7 @@ pub(crate) struct Coalescer {
 }
 
 struct Lane {
+    index: usize,
     /// What an urgent message asks for.
     flush_soon: Duties,
     /// By channel and then destination. A row is made on first use.
@@ -123,6 +129,7 @@ struct Filling {
 impl Coalescer {
     pub fn new(sizes: Sizes) -> Self {
         let lane = |index| Lane {
+            index,
             flush_soon: sizes.flush_soon(index),
             blocks: Vec::new(),
             open: Vec::new(),
@@ -223,7 +230,7 @@ impl Coalescer {
         parts: [&[u8]; N],
     ) -> Duties {
         let Target { channel, destination, .. } = target;
-        let mut duties = Duties::NONE;
+        let (index, mut duties) = (lane.index, Duties::NONE);
         let block = match lane.blocks.get_mut(channel).and_then(|row| row.get_mut(destination)) {
             Some(block) if block.open => block,
             _ => {
@@ -239,7 +246,7 @@ impl Coalescer {
         }
         block.count += count as u32;
         if block.bytes.len() >= self.sizes.block_bytes {
-            duties |= self.spill(outlet, channel, destination, block);
+            duties |= self.spill(outlet, index, channel, destination, block);
         }
         duties
     }
@@ -265,9 +272,20 @@ impl Coalescer {
 
     /// Empties a block into the buffer of its next hop.
     #[cold]
-    fn spill(&self, outlet: &impl Outlet, channel: usize, destination: usize, block: &mut Filling) -> Duties {
+    fn spill(
+        &self,
+        outlet: &impl Outlet,
+        lane: usize,
+        channel: usize,
+        destination: usize,
+        block: &mut Filling,
+    ) -> Duties {
         let hop = outlet.next_hop(destination);
-        let count = mem::take(&mut block.count) as usize;
+        let count =
+            mem::take(&mut block.count) as usize - outlet.sift(lane, channel, destination, &mut block.bytes);
+        if count == 0 {
+            return Duties::NONE;
+        }
         let mut buffers = self.buffers.lock();
         let buffer = buffers.entry(hop).or_insert_with(|| {
             let mut frame = outlet.spare();
@@ -294,7 +312,7 @@ impl Coalescer {
             return duties;
         }
         for lane in &self.lanes {
-            let Lane { blocks, open, .. } = &mut *lane.lock();
+            let Lane { index, blocks, open, .. } = &mut *lane.lock();
             if open.is_empty() {
                 continue;
             }
@@ -302,7 +320,7 @@ impl Coalescer {
                 let block = &mut blocks[channel][destination];
                 block.open = false;
                 if block.count > 0 {
-                    duties |= self.spill(outlet, channel, destination, block);
+                    duties |= self.spill(outlet, *index, channel, destination, block);
                 }
             }
             outlet.ledger().end_wait();

@@ -80,7 +80,7 @@ pub(crate) fn serve(node: &Node, transport: &mut dyn Transport) {
             stall_check = now + STALL_CHECK;
             node.current_epoch().inspect(|epoch| epoch.lend_to_stalled_links(now));
         }
-        if received == BURST {
+        if received == BURST || node.has_frames_to_send() {
             continue;
         }
         let quiet_for = now - last_traffic;

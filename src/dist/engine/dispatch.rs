@@ -7,8 +7,9 @@ use super::credit::Pinned;
 use super::inbox::{Arrival, Chores, Pool};
 use super::replies::Token;
 use super::state::EpochState;
-use super::table::{Class, FENCE};
-use super::wire::{self, Block, HEADER_BYTES, Reader};
+use super::table::{Class, FENCE, REPLY};
+use super::wire::{self, Block, HEADER_BYTES, Header, Reader};
+use crate::dist::global;
 use crate::dist::{Epoch, Error, Mode};
 
 /// What a channel's receiver gets beside its block.
@@ -58,6 +59,48 @@ pub(crate) async fn pump(state: Arc<EpochState>, pool: Pool) {
             state.flush();
         }
     }
+}
+
+/// A frame past this size has enough in it to be worth a task.
+const BRIEF_BYTES: usize = 160;
+
+/// Whether a frame has only a few replies and awaited array operations for this rank, which run none of the user's
+/// code. Handing those to a worker would take longer than they do.
+pub(crate) fn is_brief(state: &EpochState, header: Header, frame: &[u8]) -> bool {
+    let node = &*state.node;
+    let is_brief = |block: Block<'_>| {
+        block.destination == node.id && (block.channel == REPLY || global::is_brief(node, block))
+    };
+    frame.len() <= BRIEF_BYTES
+        && node.helpers.is_none()
+        && wire::blocks(frame).all(|block| block.is_ok_and(is_brief))
+        && header.step == state.inbox.superstep()
+}
+
+/// Handles a frame that [`is_brief`] on the thread that received it, and sends its answers.
+pub(crate) fn at_once(state: &Arc<EpochState>, from: usize, frame: &[u8]) {
+    state.ledger.arrive();
+    let answers = wire::blocks(frame).flatten().any(|block| block.channel != REPLY);
+    if answers {
+        state.inbox.promise_flush();
+    }
+    let epoch = Epoch::for_handlers(state, false);
+    let credit = Arc::new(Credit { state: state.clone(), owed: OnceLock::new() });
+    let (delivery, mut rest) = (Delivery { epoch: &epoch, credit: &credit }, Remainder::default());
+    // The wakers of replies may be the user's.
+    state.guard(|| {
+        if let Err(cause) =
+            wire::blocks(frame).try_for_each(|block| dispatch(&delivery, block?, false, &mut rest))
+        {
+            state.fail(Error::corrupt(state.node.id, from, cause));
+        }
+    });
+    if answers {
+        state.inbox.flushing(Pool::Workers);
+        state.flush();
+    }
+    state.release(from, frame.len(), state.pin(from, frame.len()));
+    state.ledger.check_out();
 }
 
 /// What remains to be done for a buffer once its blocks have been dispatched.
@@ -127,6 +170,9 @@ fn dispatch(
             rest.fences.push((block.destination, epoch.checked(token?)?));
         }
     } else if block.destination != node.id {
+        if channel.sifted_bytes.is_some_and(|size| block.bytes.len() != size * block.count) {
+            return Err("a block's size does not fit its count".into());
+        }
         node.gauges.forwarded.add(block.count);
         rest.forwarded_to.push(block.destination);
         let (lane, target) = (epoch.lane(), epoch.target(block.channel, block.destination));

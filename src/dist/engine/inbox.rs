@@ -131,6 +131,11 @@ impl Inbox {
         }
     }
 
+    /// The caller is about to flush, so what is written until then need not wake the workers' pump.
+    pub fn promise_flush(&self) {
+        self.queue.lock().flush_wanted[Pool::Workers as usize] = true;
+    }
+
     /// Called just before a flush, so that what it misses asks again.
     pub fn flushing(&self, pool: Pool) {
         self.queue.lock().flush_wanted[pool as usize] = false;

@@ -20,6 +20,7 @@ pub(super) mod node;
 pub(super) mod payload;
 pub(super) mod reduce;
 pub(super) mod replies;
+pub(super) mod sieve;
 pub(super) mod state;
 mod stop;
 pub(super) mod table;

@@ -213,8 +213,12 @@ impl Node {
         self.post.lock().frames.push((to, frame));
     }
 
+    pub fn has_frames_to_send(&self) -> bool {
+        !self.post.lock().frames.is_empty()
+    }
+
     pub fn ring(&self) {
-        if !self.post.lock().frames.is_empty() {
+        if self.has_frames_to_send() && thread::current().id() != self.comm_thread.id() {
             self.comm_thread.unpark();
             self.give_comm_thread_a_turn();
         }

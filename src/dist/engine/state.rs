@@ -9,13 +9,15 @@ use std::{any, slice};
 use super::coalesce::{Buffer, Coalescer, Duties, Outlet, Sizes, Target};
 use super::codec::{self, Codec, Encode, Encoder};
 use super::credit::Credits;
+use super::dispatch;
 use super::inbox::{Inbox, Pool};
 use super::ledger::Ledger;
 use super::node::Node;
 use super::reduce::Caches;
 use super::replies::{Replies, Token};
+use super::sieve::Sieve;
 use super::stop::Stop;
-use super::table::{REPLY, Table};
+use super::table::{Channel, REPLY, Table};
 use super::waiters::Waiters;
 use super::wire::{HEADER_BYTES, Header, Kind};
 use crate::dist::{Error, ErrorKind, Rank};
@@ -31,6 +33,8 @@ pub(crate) struct EpochState {
     pub coalescer: Coalescer,
     /// By channel.
     pub caches: Vec<Option<Box<dyn Caches>>>,
+    /// By channel, and then by lane if the channel has any.
+    sieves: Vec<Vec<Mutex<Sieve>>>,
     pub inbox: Inbox,
     pub replies: Replies,
     pub stop: Stop,
@@ -58,7 +62,12 @@ impl EpochState {
         let (receivers, first_helper_lane) =
             if node.helpers.is_some() { (Pool::Helpers, node.workers) } else { (Pool::Workers, lanes) };
         let reductions = table.channels.iter().map(|channel| channel.reduction.clone());
+        let sieves = |channel: &Channel| {
+            let count = if settings.reductions && channel.sifted_bytes.is_some() { lanes } else { 0 };
+            (0..count).map(|_| Mutex::new(Sieve::default())).collect()
+        };
         Self {
+            sieves: table.channels.iter().map(sieves).collect(),
             caches: reductions
                 .map(|rule| Some(rule.filter(|_| settings.reductions)?.caches(lanes)))
                 .collect(),
@@ -242,10 +251,11 @@ impl EpochState {
     }
 
     /// Takes a frame of this epoch from another rank.
-    pub fn receive(&self, from: usize, header: Header, frame: Vec<u8>) {
+    pub fn receive(self: &Arc<Self>, from: usize, header: Header, frame: Vec<u8>) {
         match header.kind {
             Kind::Data if header.value != self.table.fingerprint => self.fail(tables_differ()),
             Kind::Data if self.stop.cause().is_some() => {}
+            Kind::Data if dispatch::is_brief(self, header, &frame) => dispatch::at_once(self, from, &frame),
             Kind::Data => {
                 self.inbox.push(&self.ledger, from, header.step, frame);
                 self.inbox.announce();
@@ -311,6 +321,17 @@ impl Outlet for EpochState {
 
     fn spare(&self) -> Vec<u8> {
         self.node.spare()
+    }
+
+    fn sift(&self, lane: usize, channel: usize, destination: usize, block: &mut Vec<u8>) -> usize {
+        let Some((sieve, size)) =
+            self.sieves[channel].get(lane).zip(self.table.channels[channel].sifted_bytes)
+        else {
+            return 0;
+        };
+        let dropped = sieve.lock().sift(size, destination, block);
+        self.node.gauges.duplicates.add(dropped);
+        dropped
     }
 
     fn accept(&self, hop: usize, Buffer { mut frame, blocks, messages }: Buffer) {

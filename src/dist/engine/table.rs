@@ -37,6 +37,8 @@ pub(crate) struct Channel {
     pub signature: u32,
     pub receiver: Option<Receiver>,
     pub reduction: Option<Arc<dyn Reduction>>,
+    /// The size of its messages, if a `Sieve` drops their duplicates in place of a reduction.
+    pub sifted_bytes: Option<usize>,
 }
 
 /// A channel's place in its table, and a check that a handle came from that table.
@@ -91,7 +93,14 @@ impl Table {
         let index = self.vacant.pop().unwrap_or(self.channels.len());
         let id = ChannelId { index: index as u32, signature: self.fingerprint as u32 | 1 };
         let name = name.to_owned();
-        let channel = Channel { name, class, signature: id.signature, receiver: None, reduction: None };
+        let channel = Channel {
+            name,
+            class,
+            signature: id.signature,
+            receiver: None,
+            reduction: None,
+            sifted_bytes: None,
+        };
         match self.channels.get_mut(index) {
             Some(vacancy) => *vacancy = channel,
             None => self.channels.push(channel),
@@ -111,6 +120,7 @@ impl Table {
                 signature: VACANT,
                 receiver: None,
                 reduction: None,
+                sifted_bytes: None,
                 ..*channel
             };
             Some(std::mem::replace(channel, vacancy))

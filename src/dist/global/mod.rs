@@ -30,6 +30,7 @@ pub use number::Number;
 pub use op::Op;
 pub use op_future::OpFuture;
 pub(super) use part::UpdateFn;
+pub(super) use serve::is_brief;
 pub use update::Update;
 
 /// Evaluates `$body` with `$size` as a constant where it is a common one, so that copies need no call.

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::part::Part;
-use super::record::{Alike, Record};
+use super::record::{Action, Alike, Record};
 use super::with_size;
 use crate::dist::Epoch;
 use crate::dist::engine::coalesce::Target;
+use crate::dist::engine::node::Node;
 use crate::dist::engine::replies::Token;
 use crate::dist::engine::table::REPLY;
-use crate::dist::engine::wire::Reader;
+use crate::dist::engine::wire::{Block, Reader};
 
 /// The last byte of a reply, after any fetched values.
 pub(super) const DONE: u8 = 0;
@@ -17,6 +18,15 @@ const FREED: u8 = 1;
 
 /// Operations on single elements are applied together up to about this many bytes of elements.
 const BATCH_BYTES: usize = 32 << 10;
+
+/// Whether `block` has only awaited operations on single elements, and no update of the user's.
+pub(crate) fn is_brief(node: &Node, block: Block<'_>) -> bool {
+    let is_brief = |Record { head, .. }| {
+        head.count == 1 && head.counter.is_none() && !matches!(head.action, Action::Update(_))
+    };
+    block.channel == node.memory.channels().awaited
+        && Reader(block.bytes).repeat(Record::read, "").all(|record| record.is_ok_and(is_brief))
+}
 
 /// Applies a block of records, and answers those that ask for it.
 ///
