@@ -77,7 +77,7 @@ impl Layout {
             if let Some(banner) = banner.filter(|banner| banner.starts_with("matrixmarket")) {
                 return Self::of_matrix(&banner, lines);
             }
-            if is_comment(line) || !line.contains(char::is_alphanumeric) {
+            if named.is_none() && is_comment(line) || !line.contains(char::is_alphanumeric) {
                 continue;
             }
             if let Some(layout) = named {

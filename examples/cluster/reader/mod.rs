@@ -52,8 +52,10 @@ impl GraphFile {
                     Err(cause) => Err(cause),
                 };
                 match row {
-                    // A label in the first column may start like a comment.
-                    Ok(_) if is_comment(line) && layout.header.is_empty() => {}
+                    Ok(_) if is_comment(line) => {
+                        let doubt = "this may be a comment, or an edge whose label starts like one";
+                        return Err(lines.error(format!("{doubt}; delete the line, or quote the label")));
+                    }
                     Ok((edge, row)) => {
                         edges.push(edge);
                         shape = Shape::join(shape, Some(row));
