@@ -174,7 +174,7 @@ impl Claim {
         // Where the deque of closures stands, and in a held job that of tasks. What comes on top is ours to clear.
         let (mark, task_mark) = (local.spawn_mark(), TaskMark::if_held(local, call.surroundings.scope));
         // SAFETY: each closure is ours, from the claim or from our own deque. Our count keeps `call` alive. A closure
-        // of another call is here only if `call` descends from that one, which is therefore alive too (C1).
+        // of another call is here only if this worker owns that call (`drains_us`), further up this stack.
         unsafe {
             self.more.into_iter().for_each(|closure| local.push_spawned(closure.into_entry()));
             call.run(self.first);
