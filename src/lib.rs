@@ -62,7 +62,8 @@
 //! | `tracing` | spans that follow tasks |
 //! | `analysis` | the module `analysis`: work, span, races and deadlocks |
 //! | `dist`, `mpi` | the module `dist`: ranks and messages, in one process or over MPI |
-//! | `loom` | `serrano::model`, under `--cfg loom` or `--cfg serrano_loom` |
+//! | `testing` | the module `testing`: seeded schedules and a virtual clock |
+//! | `loom` | `serrano::model` and the module `modelled`, under `--cfg loom` or `--cfg serrano_loom` |
 //!
 //! # Stability
 //!
@@ -100,6 +101,8 @@ pub mod loops;
 pub mod manual;
 #[cfg(all(feature = "loom", any(loom, serrano_loom)))]
 mod model;
+#[cfg(all(feature = "loom", any(loom, serrano_loom)))]
+pub mod modelled;
 pub mod par;
 pub mod phaser;
 pub mod prelude;
@@ -110,8 +113,12 @@ mod raw;
 pub mod rayon_support;
 pub mod runtime;
 mod scheduler;
+#[cfg(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))))]
+mod story;
 pub mod sync;
 pub mod tasks;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod topics;
 mod unblock;
 mod wait;

@@ -14,7 +14,7 @@
 //! | [`tokio`], [`without_tokio`] | timers, sockets and other executors |
 //! | [`rayon`] | rayon programs and their dependencies, unchanged, on our workers |
 //! | [`migrating`] | from rayon, tokio, `std::thread::scope` and Habanero-Java |
-//! | [`analysis`], [`model_checking`] | work and span, races, deadlocks, loom |
+//! | [`analysis`], [`model_checking`] | work and span, races, deadlocks, seeded schedules, loom |
 //! | [`distributed`] | active messages and global arrays |
 //! | [`performance`] | the figures and their method |
 //! | [`architecture`] | how the library works |

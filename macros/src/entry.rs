@@ -22,7 +22,7 @@ pub(crate) enum Kind {
 
 pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let attribute = if kind == Kind::Main { "main" } else { "test" };
-    let settings = builder_calls(options)?;
+    let Options { settings, runs } = parse_options(kind, options)?;
     let AsyncFunction { outer_attributes, inner_attributes, visibility, signature, body } =
         AsyncFunction::parse(attribute, item)?;
     check(attribute, &signature)?;
@@ -35,6 +35,14 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Res
     let at_name = generated_at(name.span());
     let token = signature.inputs.first().map(|_| quote_spanned!(at_name=> _cx));
     let call = quote_spanned!(at_name=> #name(#token));
+    let fn_token = signature.fn_token;
+    if let Some(runs) = runs {
+        let explore = quote_spanned!(at_name=> ::serrano::testing::__explore_test(#runs, |_cx| #call));
+        let wrapper = within(body.brace_token, quote!(#(#inner_attributes)* #signature #body #explore));
+        return Ok(
+            quote!(#[::core::prelude::v1::test] #(#outer_attributes)* #visibility #fn_token #name() #wrapper),
+        );
+    }
     let (output, root) = if (kind == Kind::Test || name == "main") && !returns_unit(&signature) {
         // Reporting on the worker admits results that are not `Send`, such as `Box<dyn Error>`.
         let report =
@@ -58,7 +66,6 @@ pub(crate) fn expand(kind: Kind, options: TokenStream, item: TokenStream) -> Res
     let test = (kind == Kind::Test).then(|| quote!(#[::core::prelude::v1::test]));
     let wrapper = quote_spanned!(at_name=> #(#inner_attributes)* #signature #body #run(|_cx| #root));
     let wrapper = within(body.brace_token, wrapper);
-    let fn_token = signature.fn_token;
     Ok(quote!(#test #(#outer_attributes)* #visibility #fn_token #name() #output #wrapper))
 }
 
@@ -85,30 +92,49 @@ fn check(attribute: &str, signature: &Signature) -> Result<()> {
     }
 }
 
-/// The calls on the runtime's builder that `options` stand for.
-fn builder_calls(options: TokenStream) -> Result<TokenStream> {
-    let (mut workers, mut policy) = (None, None);
+struct Options {
+    /// Calls on the runtime's builder.
+    settings: TokenStream,
+    /// How many seeded schedules to explore, in place of one run on a pool.
+    runs: Option<TokenStream>,
+}
+
+fn parse_options(kind: Kind, options: TokenStream) -> Result<Options> {
+    let (mut workers, mut policy, mut runs) = (None, None, None);
     let parser = syn::meta::parser(|option| {
         let earlier = if option.path.is_ident("workers") {
             workers.replace(workers_call(option.value()?.parse()?)?)
         } else if option.path.is_ident("policy") {
             policy.replace(policy_call(&option.value()?.parse()?)?)
+        } else if option.path.is_ident("explore") && kind == Kind::Test {
+            runs.replace(positive("explore", option.value()?.parse()?)?)
         } else {
-            return Err(option.error("unknown option; there are `workers = N` and `policy = \"NAME\"`"));
+            let for_tests = if kind == Kind::Test { ", or else `explore = RUNS`" } else { "" };
+            return Err(option.error(format!(
+                "unknown option; there are `workers = N` and `policy = \"NAME\"`{for_tests}"
+            )));
         };
         earlier.map_or(Ok(()), |_| Err(Error::new_spanned(&option.path, "this option is given twice")))
     });
     parser.parse2(options)?;
-    Ok(quote!(#workers #policy))
+    let settings = quote!(#workers #policy);
+    if runs.is_some() && !settings.is_empty() {
+        return Err(Error::new_spanned(runs, "`explore` uses no pool, so remove `workers` and `policy`"));
+    }
+    Ok(Options { settings, runs })
 }
 
 fn workers_call(count: Expr) -> Result<TokenStream> {
+    positive("workers", count).map(|count| quote!(.workers(#count)))
+}
+
+fn positive(option: &str, count: Expr) -> Result<TokenStream> {
     let is_positive = |literal: &Lit| matches!(literal, Lit::Int(number) if number.base10_digits() != "0");
     match &count {
         Expr::Lit(ExprLit { lit, .. }) if !is_positive(lit) => {
-            Err(Error::new(lit.span(), "`workers` must be a whole number, at least 1"))
+            Err(Error::new(lit.span(), format!("`{option}` must be a whole number, at least 1")))
         }
-        _ => Ok(quote!(.workers(#count))),
+        _ => Ok(quote!(#count)),
     }
 }
 

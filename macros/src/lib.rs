@@ -96,6 +96,9 @@ pub fn main(options: TokenStream, item: TokenStream) -> TokenStream {
 /// It takes the options, the parameter and the results that [`macro@main`] takes, and works with
 /// `#[should_panic]` and `#[ignore]`. The test ends when all of its tasks have, and fails if one of them
 /// panics.
+///
+/// With `explore = 1000`, and serrano's feature `testing`, it uses no pool. It runs under that many seeded schedules,
+/// as `serrano::testing::explore` does.
 #[proc_macro_attribute]
 pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
     entry::expand(entry::Kind::Test, options.into(), item.into())

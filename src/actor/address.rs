@@ -4,6 +4,7 @@ use super::observed::Letter;
 use super::post::Post;
 use super::reply::{self, Reply};
 use crate::error::Error;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::checkpoint;
 use crate::raw::observe::{self, Awaited, Event};
 use crate::wait::heed_cancellation;
@@ -105,6 +106,7 @@ impl<M> Address<M> {
 
     /// Whether the actor has exited, so that a message would be dropped.
     pub fn has_exited(&self) -> bool {
+        explorer::tell(Step::Contend);
         self.post.lock().mailboxes.is_empty()
     }
 }

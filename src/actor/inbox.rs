@@ -2,6 +2,7 @@
 
 use super::Address;
 use super::post::Post;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::contain;
 use crate::wait::wake_all;
 use std::sync::Arc;
@@ -103,6 +104,7 @@ impl<M> Inbox<M> {
 
     /// Drops every message, and lets the senders that wait go on.
     pub(super) fn close(&self) {
+        explorer::tell(Step::Contend);
         let mut state = self.post.lock();
         state.shut_hatch();
         let mailboxes = std::mem::take(&mut state.mailboxes);

@@ -4,6 +4,7 @@ use super::inbox::{Inbox, discard};
 use super::observed::{HookSlots, Letter};
 use super::post::{Hatch, Mailbox};
 use crate::primitives::CORE_LOOM;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::observe::{self, Event, SyncKind};
 use crate::wait::wake_all;
 use std::collections::VecDeque;
@@ -92,6 +93,12 @@ impl<M> Receiver<M> {
         }
     }
 
+    /// Whether a sender could tell when the actor looked: by which mailbox it served, or by finding one full.
+    fn timing_shows(&self) -> bool {
+        let mailboxes = &self.inbox.post.lock().mailboxes;
+        mailboxes.len() > 1 || mailboxes.iter().any(|mailbox| mailbox.capacity.is_some())
+    }
+
     pub(super) fn pause(&mut self) {
         (self.may_be_paused, self.has_paused) = (true, true);
         self.inbox.post.lock().pauses += 1;
@@ -124,6 +131,9 @@ impl<M> Receiver<M> {
     #[inline(always)]
     pub(super) fn poll_message(&mut self, waker: &Waker) -> Poll<Result<Letter<M>, Deserted>> {
         observe::notice(|| Event::SpareWaker(true));
+        if explorer::is_exploring() && self.timing_shows() {
+            explorer::tell(Step::Contend);
+        }
         let may_sleep = std::mem::take(&mut self.has_drained) && !self.may_be_paused;
         if !(may_sleep && self.first.is_spent() && self.inbox.post.try_fall_asleep()) {
             if let Some(letter) = self.take_from_hatch() {

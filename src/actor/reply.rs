@@ -1,6 +1,7 @@
 //! The answer to a request. Unlike a promise's value, it moves to its one reader.
 
 use crate::error::{Error, ErrorKind};
+use crate::primitives::explorer::{self, Step};
 use crate::raw::observe::{self, Awaited, Event, HookSlot, SyncKind};
 use crate::wait::oneshot::Oneshot;
 use std::panic::Location;
@@ -51,6 +52,7 @@ opaque_debug!(Reply<R>);
 impl<R> Answer<R> {
     /// Every asker suspends here.
     pub(super) fn poll(&self, actor: &HookSlot, waker: &Waker) -> Poll<Result<R, Error>> {
+        explorer::tell(Step::Await(explorer::Arrival::Value));
         let Poll::Ready(value) = self.exchange.answer.poll(waker) else {
             let key = observe::key_of(&self.exchange.hook_slot);
             observe::notice(|| Event::Wait { key, on: Awaited::Reply(actor), waker, site: self.asked_at });

@@ -137,7 +137,8 @@ impl<T> Shared<T> {
 
     /// The value, if it is there already. After a failure it is `None` for ever; [`result`](Shared::result) says why.
     pub fn try_get(&self) -> Option<&T> {
-        explorer::tell(Step::Interfere);
+        let _step = explorer::interfere();
+
         let result = self.peek()?;
         self.note_read();
         result.as_ref().ok()
@@ -207,6 +208,10 @@ impl<T> Shared<T> {
     #[inline]
     #[track_caller]
     fn poll_filled(&self, ticket: &mut Ticket, waker: &Waker) -> Poll<&Result<T, Error>> {
+        explorer::tell(Step::Await(match self.0.source {
+            Source::Promise(_) => explorer::Arrival::Value,
+            Source::Task(_) => explorer::Arrival::Task,
+        }));
         loop {
             if let Some(result) = self.peek() {
                 // The release takes every waker, so there is none to withdraw.

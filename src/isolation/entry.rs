@@ -15,7 +15,7 @@ use std::cell::Cell;
 use std::future::poll_fn;
 use std::panic::Location;
 use std::sync::{Arc, OnceLock};
-use std::task::{Poll, Waker, ready};
+use std::task::{Poll, Waker};
 
 #[cfg(not(serrano_core_model))]
 static WORLD: std::sync::LazyLock<Vec<Padded<Lock>>> = std::sync::LazyLock::new(|| {
@@ -28,7 +28,7 @@ loom::lazy_static! {
     static ref WORLD: [Padded<Lock>; 1] = Default::default();
 }
 
-/// A model's sections must not wait for those of other tests in its process.
+/// An explorer's sections must not wait for those of other tests in its process.
 fn world() -> &'static [Padded<Lock>] {
     std::thread_local!(static OWN: &'static [Padded<Lock>; 1] = Box::leak(Box::default()));
     if explorer::is_exploring() { OWN.with(|own| &own[..]) } else { &WORLD[..] }
@@ -45,7 +45,9 @@ pub(super) async fn run<R>(
     site: &'static Location<'static>,
     body: impl FnOnce(&Section<'_>) -> R,
 ) -> R {
+    explorer::tell(Step::At(site));
     Checkpoint::default().await;
+    explorer::tell(Step::At(site));
     explorer::tell(Step::Contend);
     let mut entry = Entry::new(claims);
     poll_fn(|cx| {
@@ -94,7 +96,10 @@ impl<'a> Entry<'a> {
     fn poll_locks(&mut self, waker: &Waker) -> Poll<()> {
         while self.held < self.world.len() + self.claims.len() {
             let Claim { lock, access } = self.nth(self.held);
-            ready!(lock.poll_acquire(access, &mut self.ticket, waker));
+            if lock.poll_acquire(access, &mut self.ticket, waker).is_pending() {
+                explorer::tell(Step::Wait("an isolated section"));
+                return Poll::Pending;
+            }
             self.held += 1;
         }
         Poll::Ready(())

@@ -2,6 +2,7 @@
 
 use super::pipeline::{Cuts, Feed, Shape, Sink, Yield};
 use crate::primitives::Mutex;
+use crate::primitives::explorer;
 use crate::raw::Contained;
 use std::borrow::Borrow;
 use std::ops::ControlFlow;
@@ -111,6 +112,7 @@ impl<T> Finding<T> {
     /// `run` is the position of the run that found it. Runs do not overlap, so that orders the findings.
     #[cold]
     pub(crate) fn put(&self, run: u64, value: T) {
+        let _step = explorer::interfere();
         let (mut value, mut kept) = (Some(Contained::new(value)), self.value.lock());
         if run < self.cutoff() {
             self.cutoff.store(if self.wanted == Wanted::Soonest { 0 } else { run }, Relaxed);

@@ -11,6 +11,7 @@ use super::pieces::{Assignment, Part, Pieces, Shelf};
 use super::pipeline::{Piece, Pipeline, Shape, Sink, Stage};
 use super::space::Divisible;
 use crate::primitives::Mutex;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::observe::Logical;
 use crate::raw::{Contained, demand};
 use std::sync::Arc;
@@ -188,6 +189,16 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
         carrier: &mut dyn Carrier,
     ) -> Option<Part<K::Partial>> {
         let Loop { pipeline, crew, .. } = self;
+        // Nothing switches tasks inside a plain body, so the order is varied by who takes what.
+        while pipeline.layout.may_be_shuffled()
+            && begun.is_none()
+            && let half @ 1.. = pipeline.layout.half(piece.at, piece.count())
+            && explorer::ask(Step::Toss)
+            && let Some(back) = piece.split_off(half)
+        {
+            self.put_down(Assignment { piece: std::mem::replace(&mut piece, back), begun: None }, false);
+            crew.invite(carrier);
+        }
         let mut part = begun.unwrap_or_else(|| Part::empty(piece.at));
         let (mut pace, mut shelf) = (Pace::new(&pipeline.layout, &crew.alarms), None);
         let mut must_leave = has_run && (crew.must_stop() || carrier.must_leave(pace.began));

@@ -9,6 +9,7 @@ use super::pipeline::{Sink, Stage};
 use super::space::Divisible;
 use super::time_slice::{Slice, TokioContext};
 use crate::primitives::Mutex;
+use crate::primitives::explorer;
 use crate::raw::observe::LogicalFinish;
 use crate::raw::sync::{AfterPanic, Scope};
 use crate::raw::{self, worker_index};
@@ -117,7 +118,12 @@ impl Carrier for Runner<'_, '_, '_> {
         let held = self.held;
         self.scope.spawn(move |scope| {
             held.work.crew().arrive();
-            if this_thread() == held.owner { held.own(scope) } else { held.help(scope) }
+            // An explorer runs every closure on the thread of the owner.
+            if this_thread() == held.owner && !explorer::is_exploring() {
+                held.own(scope)
+            } else {
+                held.help(scope)
+            }
         });
     }
 
@@ -149,7 +155,7 @@ impl<'scope, 'poll> Held<'scope, 'poll> {
 
     /// The owner's part, both at first and whenever it takes a queued runner while it waits for the scope.
     fn own(&'scope self, scope: &Scope<'scope>) {
-        if worker_index().is_none() {
+        if worker_index().is_none() && !explorer::is_exploring() {
             return self.own_from_outside(scope);
         }
         let (crew, mut runner) = (self.work.crew(), Runner { held: self, scope, role: Role::Owner });

@@ -43,7 +43,11 @@ const LARGEST_HALF: u64 = 1 << 40;
 /// A worker that has started this many short loops within one tick is in a *burst* of them.
 const BURST: u32 = 16;
 
-/// `None` in a model, and on the target without threads, which has no clock either.
+/// Under a seeded schedule each piece is a task, so a long loop is cut into about this many.
+const SEEDED_PIECES: usize = 64;
+const LONGEST_SEEDED_PIECE: usize = 1 << 16;
+
+/// `None` under an explorer, and on the target without threads, which has no clock either.
 #[inline]
 pub(crate) fn now() -> Option<Instant> {
     (HAS_THREADS && !CORE_LOOM && !explorer::is_exploring()).then(Instant::now)
@@ -81,7 +85,17 @@ impl Layout {
             Shape { grain: Some(_), .. } => Mode::Grained,
             _ => Mode::Adaptive,
         };
-        Layout { mode, unit: shape.grain.unwrap_or(cuts.unit), block: cuts.block, total: shape.count }
+        let mut unit = shape.grain.unwrap_or(cuts.unit);
+        if explorer::is_seeded() && !shape.is_stream && shape.grain.is_none() {
+            unit *= (shape.count / SEEDED_PIECES).min(LONGEST_SEEDED_PIECE).div_ceil(unit).max(1);
+        }
+        Layout { mode, unit, block: cuts.block, total: shape.count }
+    }
+
+    /// Whether a seeded run may start on the later iterations first. An endless loop must get to its early ones.
+    #[inline(always)]
+    pub(super) fn may_be_shuffled(&self) -> bool {
+        explorer::is_seeded() && self.total <= SEEDED_PIECES * LONGEST_SEEDED_PIECE
     }
 
     /// Whether the loop ends so soon, unless a tick comes, that it need not look for its cancellation. The first such

@@ -5,6 +5,7 @@
 //! waits for what is running, and [gives way](Slice::give_way).
 
 use super::pace::now;
+use crate::primitives::explorer;
 use crate::raw::observe::is_a_tasks_own;
 use crate::raw::{self, is_cancelled, worker_index};
 use std::cell::Cell;
@@ -64,7 +65,7 @@ impl Slices {
     /// `Pending`, with the task woken, if this poll is to do no work.
     #[inline]
     pub(crate) fn begin<'a>(&'a mut self, waker: &'a Waker) -> Poll<Slice<'a>> {
-        if worker_index().is_none() {
+        if worker_index().is_none() && !explorer::is_exploring() {
             return self.begin_outside(waker);
         }
         if self.ended == 0 && raw::checkpoint(waker).is_pending() {

@@ -6,15 +6,18 @@
 use super::follow::Follower;
 use super::order::{Edge, Order};
 use super::placement::{Number, THREADS};
+use super::plan::Plan;
+use super::search::Program;
 use crate::primitives::explorer;
 use crate::raw::observe::{Observer, Site};
-use crate::raw::sync::Posted;
-use crate::raw::{Arrival, Root, Runnable, Runner, Scheduler, ScopeRef, Unstarted};
+use crate::raw::sync::{Loose, Posted};
+use crate::raw::{Arrival, HookSet, Root, Runnable, Runner, Scheduler, ScopeRef, Unstarted};
+use crate::story::Story;
 use loom::thread::{self, JoinHandle, Thread};
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt::Write;
 use std::mem::ManuallyDrop;
+use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
@@ -25,7 +28,7 @@ const STACK: usize = 128 << 10;
 pub(super) struct Execution {
     pub(super) order: Order,
     pub(super) state: RefCell<State>,
-    round: u32,
+    pub(super) plan: Arc<Plan>,
     first_thread: Thread,
 }
 
@@ -37,20 +40,26 @@ pub(super) struct State {
     /// For each finish, the tasks under it that have ended, in that order.
     pub(super) ended: BTreeMap<u64, Vec<usize>>,
     pub(super) finding: Option<String>,
-    job: Option<ScopeRef>,
+    pub(super) story: Story,
+    /// The program, and its calls of `unblock`. Each is taken out to be cancelled.
+    jobs: Vec<Option<ScopeRef>>,
+    open_jobs: usize,
     is_over: bool,
 }
 
 pub(super) struct Task {
-    number: Number,
+    pub(super) number: Number,
     children: usize,
     pub(super) thread: usize,
     /// Every finish that encloses it.
     pub(super) finishes: Vec<u64>,
-    started_at: Option<Site>,
-    /// What it last waited for.
-    pub(super) wait: &'static str,
-    pub(super) has_ended: bool,
+    pub(super) checkpoints: usize,
+    /// Its checkpoints and its yields.
+    pub(super) spins: usize,
+    /// Whether its last turn ended in a wait that no future of ours told of.
+    pub(super) waits_outside: bool,
+    /// The checkpoint that suspended it, if it will ask there again.
+    pub(super) asks_again_at: Option<Site>,
 }
 
 #[derive(Default)]
@@ -59,11 +68,35 @@ pub(super) struct Worker {
     thread: Option<JoinHandle<()>>,
     is_parked: bool,
     queue: VecDeque<(usize, Runnable)>,
-    pub(super) running: usize,
+    closures: VecDeque<(usize, Loose)>,
+    /// The `sync` calls that wait on its stack.
+    calls: Vec<usize>,
+    pub(super) turn: Turn,
+}
+
+/// What a worker knows of the code that it is running.
+#[derive(Default)]
+pub(super) struct Turn {
+    pub(super) task: usize,
+    /// False between turns.
+    pub(super) is_running: bool,
     /// The finishes around the running code.
     pub(super) finishes: Vec<u64>,
     /// Whether the running task has woken itself.
     pub(super) has_yielded: bool,
+    /// Whether a checkpoint has suspended it.
+    pub(super) has_given_way: bool,
+    pub(super) is_spinning: bool,
+    /// What its latest wait was for.
+    pub(super) awaited: Option<explorer::Arrival>,
+    /// The same, for the latest that returned `Pending`.
+    pub(super) pending: Option<explorer::Arrival>,
+    /// From a [`explorer::Step::Once`].
+    pub(super) asks_once: bool,
+    /// Whether a cancellation has made it drop what it was waiting for.
+    pub(super) is_struck: bool,
+    /// How many guards from `explorer::interfere` it holds.
+    pub(super) interferences: usize,
 }
 
 std::thread_local!(static CURRENT: RefCell<Option<Rc<Execution>>> = RefCell::default());
@@ -90,14 +123,11 @@ impl Execution {
     }
 
     /// Runs the program to its end, on loom's first thread. A failure cancels it like any other job.
-    pub(super) fn run<F>(round: u32, program: impl FnOnce() -> F + Send + 'static) -> Result<(), String>
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
+    pub(super) fn run(plan: Arc<Plan>, program: Program) -> Result<(), String> {
         let guard = BreakDown;
         let first_thread = thread::current();
         let this =
-            Rc::new(Execution { order: Order::default(), state: RefCell::default(), round, first_thread });
+            Rc::new(Execution { order: Order::default(), state: RefCell::default(), plan, first_thread });
         CURRENT.set(Some(this.clone()));
         let root = Unstarted::new(async move { crate::finish(async move { program().await }).await });
         let mut job = Root::submit(Arc::new(Threads), root);
@@ -107,7 +137,15 @@ impl Execution {
         // Whatever stopped the job was heard of where it happened.
         _ = job.poll(Waker::noop());
         std::mem::forget(guard);
-        this.state.borrow_mut().finding.take().map_or(Ok(()), Err)
+        let finding = this.state.borrow_mut().finding.take();
+        finding.map_or(Ok(()), |finding| Err(Execution::with_last_story(&finding)))
+    }
+
+    /// `finding`, and under it the schedule of the latest execution.
+    pub(super) fn with_last_story(finding: &str) -> String {
+        let story =
+            CURRENT.with_borrow(|last| Some(format!("\n{}", last.as_ref()?.state.try_borrow().ok()?.story)));
+        finding.to_owned() + &story.unwrap_or_default()
     }
 
     /// Waits for the threads of the execution that has just run.
@@ -118,50 +156,77 @@ impl Execution {
     }
 
     /// Adds a child of the running task, or with none the root, and returns its index.
-    pub(super) fn add_task(&self, started_at: Option<Site>) -> usize {
-        let State { tasks, workers, .. } = &mut *self.state.borrow_mut();
+    pub(super) fn add_task(&self, started_at: Site, is_job: bool) -> usize {
+        let State { tasks, workers, story, .. } = &mut *self.state.borrow_mut();
         let (number, finishes) = this_worker().map_or((Number::ROOT, Vec::new()), |worker| {
-            let parent = &mut tasks[workers[worker].running];
+            let turn = &workers[worker].turn;
+            let parent = &mut tasks[turn.task];
             parent.children += 1;
-            (parent.number.child(parent.children), workers[worker].finishes.clone())
+            (parent.number.child(parent.children), if is_job { Vec::new() } else { turn.finishes.clone() })
         });
-        let (thread, wait) = (number.thread(self.round), "");
-        tasks.push(Task { number, children: 0, thread, finishes, started_at, wait, has_ended: false });
+        let thread = number.thread(self.plan.round);
+        tasks.push(Task {
+            number,
+            children: 0,
+            thread,
+            finishes,
+            checkpoints: 0,
+            spins: 0,
+            waits_outside: false,
+            asks_again_at: None,
+        });
         self.order.release(Edge::Turn(tasks.len() - 1));
-        tasks.len() - 1
+        story.add_task(started_at)
     }
 
-    fn queue(self: Rc<Self>, runnable: Runnable) {
-        let known = runnable.hook_set().and_then(|context| Follower::task_of(&context));
-        let task = known.unwrap_or_else(|| self.add_task(None));
-        let state = &mut *self.state.borrow_mut();
-        state.task_at.insert(runnable.id().address(), task);
-        let index = state.tasks[task].thread;
-        let worker = &mut state.workers[index];
-        worker.queue.push_back((task, runnable));
+    /// The task that has these hooks, and its worker, which is started or woken.
+    #[track_caller]
+    fn worker_for(&self, hooks: Option<&HookSet>) -> (usize, RefMut<'_, Worker>) {
+        let site = Location::caller();
+        let task = hooks.and_then(Follower::task_of).unwrap_or_else(|| self.add_task(site, false));
+        let index = self.state.borrow().tasks[task].thread;
+        let mut worker = RefMut::map(self.state.borrow_mut(), |state| &mut state.workers[index]);
         if worker.thread.is_none() {
             let started = thread::Builder::new().stack_size(STACK).spawn(move || work(index));
             worker.thread = Some(started.expect("loom starts a thread or panics"));
         }
         worker.rouse();
+        (task, worker)
     }
 
-    fn take_turn(&self, index: usize, runner: &mut Runner, task: usize, runnable: Runnable) {
-        {
+    fn queue(&self, runnable: Runnable) {
+        let address = runnable.id().address();
+        let (task, mut worker) = self.worker_for(runnable.hook_set().as_ref());
+        worker.queue.push_back((task, runnable));
+        drop(worker);
+        self.state.borrow_mut().task_at.insert(address, task);
+    }
+
+    /// Runs `code` as a turn of `task`. A closure's turn may lie inside another.
+    fn take_turn(&self, index: usize, task: usize, code: impl FnOnce()) {
+        let outer = {
             let State { tasks, workers, .. } = &mut *self.state.borrow_mut();
-            let worker = &mut workers[index];
-            (worker.running, worker.has_yielded) = (task, false);
-            worker.finishes.clone_from(&tasks[task].finishes);
-            tasks[task].wait = "something outside this crate";
-        }
+            tasks[task].waits_outside = false;
+            let turn =
+                Turn { task, is_running: true, finishes: tasks[task].finishes.clone(), ..Turn::default() };
+            std::mem::replace(&mut workers[index].turn, turn)
+        };
         self.order.pass(index);
         self.order.acquire(Edge::Turn(task));
-        _ = runner.run(runnable);
-        runner.leave_scope();
-        if self.state.borrow().workers[index].has_yielded {
-            // Loom would otherwise follow a task that spins for ever.
-            thread::yield_now();
-        }
+        self.state.borrow_mut().story.begin_turn(task);
+        code();
+        let turn = std::mem::replace(&mut self.state.borrow_mut().workers[index].turn, outer);
+        self.end_turn(&turn);
+    }
+
+    /// Runs one closure that is queued for this worker, or else sleeps.
+    fn run_closure_or_idle(&self, index: usize) {
+        let next = self.state.borrow_mut().workers[index].closures.pop_front();
+        let Some((task, closure)) = next else { return self.idle(index) };
+        let call = closure.call();
+        self.take_turn(index, task, || closure.run());
+        let workers = &mut self.state.borrow_mut().workers;
+        workers.iter_mut().filter(|worker| worker.calls.contains(&call)).for_each(Worker::rouse);
     }
 
     /// Sleeps, unless every other worker does. Then it cancels the job, since loom cannot unwind a deadlock.
@@ -169,10 +234,10 @@ impl Execution {
         let mut state = self.state.borrow_mut();
         let awake = state.workers.iter().filter(|worker| worker.thread.is_some() && !worker.is_parked);
         if awake.count() == 1
-            && let Some(job) = state.job.take()
+            && let Some(job) = state.jobs.iter_mut().find_map(Option::take)
         {
-            let report = state.describe_deadlock();
-            state.finding.get_or_insert(report);
+            let report = state.story.describe_deadlock();
+            state.find(&report);
             drop(state);
             return job.cancel();
         }
@@ -181,9 +246,14 @@ impl Execution {
         thread::park();
     }
 
-    fn end(&self) {
-        self.order.clear();
+    fn end_job(&self, key: usize) {
         let mut state = self.state.borrow_mut();
+        state.jobs[key] = None;
+        state.open_jobs -= 1;
+        if state.open_jobs > 0 {
+            return;
+        }
+        self.order.clear();
         state.is_over = true;
         state.workers.iter_mut().for_each(Worker::rouse);
         self.first_thread.unpark();
@@ -195,15 +265,10 @@ impl State {
         self.is_over
     }
 
-    fn describe_deadlock(&self) -> String {
-        let mut report = "deadlock: every task is waiting".to_owned();
-        for task in self.tasks.iter().filter(|task| !task.has_ended) {
-            _ = match task.started_at {
-                Some(site) => write!(report, "\n  the task started at {site} waits for {}", task.wait),
-                None => write!(report, "\n  the root task waits for {}", task.wait),
-            };
-        }
-        report
+    /// Keeps the first finding.
+    pub(super) fn find(&mut self, finding: &str) {
+        self.finding.get_or_insert_with(|| finding.to_owned());
+        self.story.close();
     }
 }
 
@@ -216,7 +281,7 @@ impl Worker {
     }
 }
 
-/// The life of a worker. It has no seat, so the core runs nothing inline and sends every task to [`Threads`].
+/// The life of a worker. It has no queues of the core's, so the core runs nothing inline and sends every task to [`Threads`].
 fn work(index: usize) {
     let guard = BreakDown;
     let execution = Execution::current().expect("a worker starts during an execution");
@@ -226,8 +291,11 @@ fn work(index: usize) {
     while !execution.state.borrow().is_over {
         let next = execution.state.borrow_mut().workers[index].queue.pop_front();
         match next {
-            Some((task, runnable)) => execution.take_turn(index, &mut runner, task, runnable),
-            None => execution.idle(index),
+            Some((task, runnable)) => execution.take_turn(index, task, || {
+                _ = runner.run(runnable);
+                runner.leave_scope();
+            }),
+            None => execution.run_closure_or_idle(index),
         }
     }
     drop(ManuallyDrop::into_inner(runner));
@@ -244,19 +312,36 @@ impl Scheduler for Threads {
         }
     }
 
+    fn schedule_closure(&self, closure: Loose) {
+        if let Some(execution) = Execution::current() {
+            let (task, mut worker) = execution.worker_for(closure.hook_set());
+            worker.closures.push_back((task, closure));
+        }
+    }
+
+    fn wait_for_closures(&self, call: usize) {
+        let (Some(execution), Some(index)) = (Execution::current(), this_worker()) else { return };
+        execution.state.borrow_mut().workers[index].calls.push(call);
+        execution.run_closure_or_idle(index);
+        execution.state.borrow_mut().workers[index].calls.pop();
+    }
+
     fn posted(&self, _: usize) -> &Posted {
         static NONE: std::sync::LazyLock<Posted> = std::sync::LazyLock::new(Posted::default);
         &NONE
     }
 
     fn admit(&self, root: ScopeRef) -> Option<usize> {
-        Execution::current()?.state.borrow_mut().job = Some(root);
-        Some(0)
+        let execution = Execution::current()?;
+        let mut state = execution.state.borrow_mut();
+        state.jobs.push(Some(root));
+        state.open_jobs += 1;
+        Some(state.jobs.len() - 1)
     }
 
-    fn retire(&self, _: usize) {
+    fn retire(&self, key: usize) {
         if let Some(execution) = Execution::current() {
-            execution.end();
+            execution.end_job(key);
         }
     }
 

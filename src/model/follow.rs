@@ -1,9 +1,11 @@
 //! Turns what tasks do into edges and points. Every ordering that a model grants is made here, or by a task's start.
 
-use super::execution::{Execution, State, this_worker};
+use super::execution::{Execution, State, Turn, this_worker};
 use super::order::Edge;
+use super::plan::{FREE_SPINS, SPIN};
+use super::search::SURVEY;
 use crate::error::panic_text;
-use crate::primitives::explorer::{self, Step};
+use crate::primitives::explorer::{self, Arrival, Step};
 use crate::raw::observe::{Awaited, Event, HookSlot, Observer, Site, SyncKind};
 use crate::raw::{Hook, HookSet, Start};
 use std::io::Write;
@@ -31,9 +33,8 @@ impl Hook for Follower {
     fn spawn(&self, how: Start, site: Site) -> Option<Arc<dyn Hook>> {
         let execution = Execution::current()?;
         Some(Arc::new(match how {
-            Start::Root => Follower(Some(execution.add_task(None))),
-            Start::Spawn | Start::Fork | Start::Future | Start::Branch => {
-                Follower(Some(execution.add_task(Some(site))))
+            Start::Root | Start::Spawn | Start::Fork | Start::Future | Start::Branch => {
+                Follower(Some(execution.add_task(site, how == Start::Root)))
             }
             Start::Seq | Start::Iteration | Start::Handler => Follower::NO_TASK,
         }))
@@ -43,8 +44,12 @@ impl Hook for Follower {
         let (Some(task), Some(execution)) = (self.0, Execution::current()) else { return };
         execution.pass();
         execution.order.release(Edge::End(task));
-        let State { tasks, ended, .. } = &mut *execution.state.borrow_mut();
-        tasks[task].has_ended = true;
+        if let Some(worker) = this_worker() {
+            execution.order.arrive(worker, Arrival::Task);
+            execution.go_on(worker);
+        }
+        let State { tasks, ended, story, .. } = &mut *execution.state.borrow_mut();
+        story.end(task);
         // Not only the innermost finish: if that is dropped, the next one waits in its place.
         tasks[task].finishes.iter().for_each(|&finish| ended.entry(finish).or_default().push(task));
     }
@@ -84,11 +89,11 @@ impl Execution {
         let order = &self.order;
         match event {
             Event::EnterFinish { finish, .. } => {
-                self.state.borrow_mut().workers[worker].finishes.push(name_of(finish));
+                self.state.borrow_mut().workers[worker].turn.finishes.push(name_of(finish));
             }
             Event::LeaveFinish { finish, ended } => {
                 let mut state = self.state.borrow_mut();
-                state.workers[worker].finishes.pop();
+                state.workers[worker].turn.finishes.pop();
                 let tasks = ended.then(|| state.ended.remove(&name_of(finish))).flatten();
                 // Latest first: loom then knows that the rest are ordered, and tries nothing for them.
                 tasks.into_iter().flatten().rev().for_each(|task| order.acquire(Edge::End(task)));
@@ -100,6 +105,7 @@ impl Execution {
                 } else {
                     order.pass(worker)
                 }
+                order.arrive(worker, Arrival::Value);
                 order.release(Edge::HookSlot(name_of(hook_slot)));
             }
             Event::Acquire(hook_slot, _) => order.acquire(Edge::HookSlot(name_of(hook_slot))),
@@ -111,13 +117,14 @@ impl Execution {
             }
             Event::Unlock { lock, exclusive: true } => order.release(Edge::HookSlot(name_of(lock))),
             Event::Unlock { lock, exclusive: false } => order.release(Edge::Readers(name_of(lock))),
-            Event::Wait { on: Awaited::Cancellation, .. } => {}
-            Event::Wait { on, .. } => {
-                let State { tasks, workers, .. } = &mut *self.state.borrow_mut();
-                tasks[workers[worker].running].wait = describe(on);
-            }
             _ => {}
         }
+        let State { workers, story, .. } = &mut *self.state.borrow_mut();
+        let turn = &mut workers[worker].turn;
+        if matches!(event, Event::Wait { on, .. } if !matches!(on, Awaited::Cancellation)) {
+            turn.pending = turn.awaited;
+        }
+        story.notice(turn.task, event);
     }
 
     /// Every executor lets a poll see what came before its wake, and futures of other crates rely on that.
@@ -125,9 +132,133 @@ impl Execution {
         let state = &mut *self.state.borrow_mut();
         let Some(&task) = state.task_at.get(&address).filter(|_| !state.is_over()) else { return };
         match this_worker().map(|worker| &mut state.workers[worker]) {
-            Some(worker) if worker.running == task => worker.has_yielded = true,
-            _ => self.order.release(Edge::Turn(task)),
+            Some(worker) if worker.turn.task == task && worker.turn.is_running => {
+                worker.turn.has_yielded = true
+            }
+            waker => {
+                // A cancellation wakes its tasks whatever they wait for.
+                let is_cancelling = waker.is_some_and(|worker| worker.turn.interferences > 0);
+                if state.tasks[task].waits_outside && !is_cancelling {
+                    let (number, name) = (state.tasks[task].number, state.story.name(task));
+                    SURVEY.with_borrow_mut(|survey| survey.woken_from_outside.insert(number, name));
+                }
+                self.order.release(Edge::Turn(task));
+            }
         }
+    }
+
+    /// The running task does something more in this turn, perhaps although a future has returned `Pending`.
+    fn go_on(&self, worker: usize) {
+        let State { tasks, workers, .. } = &*self.state.borrow();
+        let turn = &workers[worker].turn;
+        let number = tasks[turn.task].number;
+        SURVEY.with_borrow_mut(|survey| {
+            if let Some(arrival) = turn.pending.filter(|_| !turn.is_struck) {
+                survey.habits.selectors.insert((number, arrival));
+            }
+            if turn.has_given_way && !turn.is_struck {
+                survey.impatient.insert(number);
+            }
+        });
+    }
+
+    fn begin_wait(&self, worker: usize, arrival: Arrival) {
+        self.go_on(worker);
+        let number = {
+            let State { tasks, workers, .. } = &mut *self.state.borrow_mut();
+            workers[worker].turn.awaited = Some(arrival);
+            tasks[workers[worker].turn.task].number
+        };
+        if self.plan.habits.selectors.contains(&(number, arrival)) {
+            self.order.cross_arrivals(arrival);
+        }
+    }
+
+    /// Counts a yield or a checkpoint, and says whether the task must now let another thread run.
+    fn spin(&self, state: &mut State, task: usize) -> bool {
+        state.tasks[task].spins += 1;
+        let (number, spins) = (state.tasks[task].number, state.tasks[task].spins);
+        if spins == SPIN {
+            SURVEY.with_borrow_mut(|survey| {
+                survey.habits.spinners.insert(number);
+                survey.spinning.insert(number, state.story.name(task));
+            });
+        }
+        spins >= SPIN || spins > FREE_SPINS && self.plan.habits.spinners.contains(&number)
+    }
+
+    fn must_suspend(&self, worker: usize, is_cancelled: bool, site: Site) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        let task = state.workers[worker].turn.task;
+        let asks_once = std::mem::take(&mut state.workers[worker].turn.asks_once);
+        let has_given_way = state.workers[worker].turn.has_given_way;
+        if !has_given_way && state.tasks[task].asks_again_at.take() == Some(site) {
+            return false;
+        }
+        state.tasks[task].checkpoints += 1;
+        let checkpoint = (state.tasks[task].number, state.tasks[task].checkpoints);
+        let is_spinning = self.spin(state, task);
+        SURVEY.with_borrow_mut(|survey| {
+            if !self.plan.habits.spinners.contains(&checkpoint.0) || checkpoint.1 <= FREE_SPINS {
+                *survey.checkpoints.entry(checkpoint).or_default() |= is_cancelled;
+            }
+        });
+        let must_suspend = is_spinning
+// Once in a turn, or a `select` of two such futures would never get on.
+|| self.plan.always_suspends && !has_given_way
+            || is_cancelled && self.plan.heeds_cancellation
+            || self.plan.suspensions.contains(&checkpoint);
+        if must_suspend {
+            let turn = &mut state.workers[worker].turn;
+            (turn.has_given_way, turn.is_spinning) = (true, turn.is_spinning || is_spinning);
+            state.tasks[task].asks_again_at = Some(site).filter(|_| !asks_once);
+            state.story.suspend_at(task, site);
+        }
+        must_suspend
+    }
+
+    pub(super) fn end_turn(&self, turn: &Turn) {
+        let mut state = self.state.borrow_mut();
+        state.story.end_turn(turn.task, turn.has_yielded);
+        state.tasks[turn.task].waits_outside = !turn.has_yielded && !state.story.has_waited(turn.task);
+        let is_spinning =
+            turn.is_spinning || turn.has_yielded && !turn.has_given_way && self.spin(&mut state, turn.task);
+        drop(state);
+        if is_spinning {
+            // Loom would otherwise follow the task for ever. This also hides schedules, so it is only for a spinner.
+            loom::thread::yield_now();
+        }
+    }
+
+    fn hear(&self, worker: usize, step: Step<'_>) -> bool {
+        let is_interfering = {
+            let State { workers, story, .. } = &mut *self.state.borrow_mut();
+            let turn = &mut workers[worker].turn;
+            story.hear(turn.task, step);
+            let is_interfering = turn.interferences > 0;
+            match step {
+                Step::Interfere => turn.interferences += 1,
+                Step::Interfered => turn.interferences -= 1,
+                Step::Once => turn.asks_once = true,
+                Step::Wait(_) => turn.pending = turn.awaited,
+                Step::Struck => turn.is_struck = true,
+                _ => {}
+            }
+            is_interfering
+        };
+        match step {
+            Step::Contend => self.order.queue_up(),
+            Step::Interfere if !is_interfering => self.order.cross_every_thread(),
+            Step::Look if !is_interfering => self.order.pass(worker),
+            Step::Await(arrival) => self.begin_wait(worker, arrival),
+            Step::At(_) => self.go_on(worker),
+            Step::Checkpoint { is_cancelled, site } => {
+                self.go_on(worker);
+                return self.must_suspend(worker, is_cancelled, site);
+            }
+            _ => {}
+        }
+        false
     }
 
     fn keep_panic(&self, text: &str) {
@@ -139,30 +270,18 @@ impl Execution {
             // A destructor that calls loom now aborts the process, and a test's captured output would be lost.
             _ = writeln!(std::io::stderr(), "serrano::model failed: {text}");
         }
-        self.state.borrow_mut().finding.get_or_insert_with(|| text.to_owned());
-    }
-}
-
-fn describe(awaited: Awaited<'_>) -> &'static str {
-    match awaited {
-        Awaited::Task(_) => "a task's result",
-        Awaited::Branch(_) => "a branch of a join",
-        Awaited::Finish(_) => "the tasks of a finish",
-        Awaited::Release(_, SyncKind::Promise) => "a promise",
-        Awaited::Release(_, SyncKind::Phaser) => "a phase",
-        Awaited::Mail => "a message",
-        _ => "an actor",
+        self.state.borrow_mut().find(text);
     }
 }
 
 /// Hears of the core's steps that no hook does.
-pub(super) fn hear(step: Step<'_>) {
-    let Some(execution) = Execution::current() else { return };
+pub(super) fn hear(step: Step<'_>) -> bool {
+    let Some(execution) = Execution::current() else { return false };
+    let answer = this_worker().is_some_and(|worker| execution.hear(worker, step));
     match step {
         Step::Wake(address) => execution.wake(address),
-        Step::Contend => execution.order.queue_up(),
-        Step::Interfere => execution.order.cross_every_thread(),
-        Step::Look => execution.pass(),
         Step::Panic(payload) => execution.keep_panic(panic_text(payload)),
+        _ => {}
     }
+    answer
 }

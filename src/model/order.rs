@@ -5,6 +5,7 @@
 //! variables with no waiter: loom tries two uses of it in both orders, but they order nothing.
 
 use super::placement::THREADS;
+use crate::primitives::explorer::Arrival;
 use loom::sync::{Arc, Condvar};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -29,6 +30,8 @@ pub(super) struct Order {
     edges: RefCell<BTreeMap<Edge, ManuallyDrop<Arc<()>>>>,
     own_points: [Condvar; THREADS],
     queue_point: Condvar,
+    /// For each thread, a point for the values that it gives and one for the tasks that it ends.
+    arrival_points: [[Condvar; THREADS]; 2],
 }
 
 impl Order {
@@ -53,6 +56,18 @@ impl Order {
     pub(super) fn cross_every_thread(&self) {
         self.own_points[0].notify_one();
         as_one_step(|| self.own_points[1..].iter().for_each(Condvar::notify_one));
+    }
+
+    /// Makes the point that `thread` has just passed one that ends the waits for `arrival`.
+    pub(super) fn arrive(&self, thread: usize, arrival: Arrival) {
+        as_one_step(|| self.arrival_points[usize::from(arrival != Arrival::Value)][thread].notify_one());
+    }
+
+    /// Has loom try this step both before and after the nearest such arrival of each other thread.
+    pub(super) fn cross_arrivals(&self, arrival: Arrival) {
+        let [first, others @ ..] = &self.arrival_points[usize::from(arrival != Arrival::Value)];
+        first.notify_one();
+        as_one_step(|| others.iter().for_each(Condvar::notify_one));
     }
 
     /// Has loom try all such steps in every order.

@@ -14,7 +14,7 @@ const RADIX: usize = THREADS - 1;
 
 /// Names "the nth child of that task" in every execution, in whatever order the tasks start.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Number(usize);
+pub(super) struct Number(pub(super) usize);
 
 std::thread_local! {
     /// Every task that the search has met, but the root, by its parent and its position among that one's children.
@@ -34,6 +34,13 @@ impl Number {
     pub(super) fn thread(self, round: u32) -> usize {
         self.0.checked_sub(1).map_or(0, |number| 1 + number / RADIX.pow(round) % RADIX)
     }
+}
+
+/// The parent and the position of each task that has been met, in the order of their numbers.
+pub(super) fn births() -> Vec<(Number, usize)> {
+    let by_number: BTreeMap<_, _> =
+        MET.with_borrow(|met| met.iter().map(|(&birth, &it)| (it, birth)).collect());
+    by_number.into_values().collect()
 }
 
 /// Whether some tasks must share a thread.

@@ -3,6 +3,7 @@
 use super::Phaser;
 use super::state::Hub;
 use crate::primitives::Mutex;
+use crate::primitives::explorer::{self, Step};
 use std::collections::BTreeMap;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
@@ -74,6 +75,7 @@ impl<T> PhaserAccumulator<T> {
             "a WaitOnly registration may not put to an accumulator, since no phase would wait for its value; \
              register with a mode that signals"
         );
+        explorer::tell(Step::Contend);
         let phase = registration.progress.signalled;
         let mut has_combined = false;
         loop {

@@ -3,6 +3,7 @@
 use super::state::{Single, Stage};
 use super::steps::step;
 use super::{Mode, Phaser};
+use crate::primitives::explorer::{self, Step};
 use std::future::poll_fn;
 use std::panic::Location;
 use std::task::{Poll, Waker, ready};
@@ -69,6 +70,7 @@ impl Phaser {
     /// Signals, and holds the phase back for the statement at `site`.
     fn poll_offer(&mut self, site: &'static Location<'static>, waker: &Waker) -> Poll<()> {
         ready!(self.note_arrival(waker));
+        explorer::tell(Step::Contend);
         let mut state = ready!(self.progress.poll_room(&self.hub, waker));
         let single = state.single.get_or_insert(Single { site, offers: 0, stage: Stage::AwaitsSignals });
         if single.site != site {
@@ -96,6 +98,7 @@ impl Offer<'_> {
     /// Ready once this participant is to run the statement, or another has.
     fn poll_choice(&mut self, waker: &Waker) -> Poll<()> {
         let Phaser { hub, progress, .. } = self.phaser;
+        explorer::tell(Step::Contend);
         let kept = waker.clone();
         let mut state = hub.lock();
         if state.completed > progress.waited {

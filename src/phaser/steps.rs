@@ -6,6 +6,7 @@ use super::state::{Hub, State};
 use super::{Mode, Phaser};
 use crate::primitives::MutexGuard;
 use crate::primitives::WakerKey;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::observe;
 use crate::wait::heed_cancellation;
 use std::future::poll_fn;
@@ -110,6 +111,7 @@ impl Phaser {
 
     #[inline]
     pub(super) fn poll_wait(&mut self, waker: &Waker) -> Poll<()> {
+        explorer::tell(Step::Await(explorer::Arrival::Value));
         if !self.hub.is_complete(self.progress.waited) {
             ready!(self.poll_incomplete(waker));
         }

@@ -1,39 +1,77 @@
-//! The link between the runtime and `serrano::model`, which explores its users' tasks.
+//! The link between the runtime and the two *explorers* of users' tasks: `serrano::model` and `serrano::testing`.
 //!
-//! Under that model the runtime keeps its native atomics and locks, which loom cannot see. So they order nothing
-//! and add no schedules, and the few steps that matter to a search are reported through here. In a build without
-//! `serrano::model`, every call is empty.
-#![allow(dead_code, reason = "only `serrano::model` listens")]
+//! Under either, the runtime keeps its native atomics and locks, which loom cannot see. So they order nothing and add
+//! no schedules, and the steps that matter to a search are reported through here. In a build with neither, every call
+//! is empty.
+#![allow(dead_code, reason = "only the explorers listen")]
 
 use std::any::Any;
 use std::cell::Cell;
+use std::panic::Location;
 
 /// Whether `serrano::model` is built. The feature alone is not enough, since another crate may have turned it on.
-pub(crate) const AVAILABLE: bool = cfg!(all(feature = "loom", any(loom, serrano_loom)));
+pub(crate) const HAS_MODEL: bool = cfg!(all(feature = "loom", any(loom, serrano_loom)));
+
+/// Whether either explorer is built.
+pub(crate) const AVAILABLE: bool = HAS_MODEL || cfg!(feature = "testing");
 
 /// Something that the running code is about to do. Each is told under no lock of ours.
+#[derive(Clone, Copy)]
 pub(crate) enum Step<'a> {
     /// Wake the task at this address.
     Wake(usize),
-    /// Queue for an isolated section.
+    /// Take a turn at something that serves its callers in order, such as a section or an accumulator.
     Contend,
-    /// Do what depends on how far other tasks have got, or changes it, without waiting for them.
+    /// Do what depends on how far other tasks have got, or changes it, without waiting for them. See [`interfere`].
     Interfere,
+    /// Go on after that.
+    Interfered,
     /// Look at what another task may have changed by interfering.
     Look,
+    /// Find out whether what it awaits is there yet.
+    Await(Arrival),
+    /// Pass a checkpoint at which it will not ask again if it is suspended.
+    Once,
+    /// Return `Pending` until this comes about, for the waits that hooks do not hear of.
+    Wait(&'static str),
+    /// Pass a checkpoint. The answer is whether to suspend there.
+    Checkpoint { is_cancelled: bool, site: &'static Location<'static> },
+    /// Suspend at this line, if it does so before it next waits. For futures that do not know who awaits them.
+    At(&'static Location<'static>),
+    /// Make a choice that a seed should decide. The answer is the choice.
+    Toss,
+    /// Cancel a finish or a branch.
+    Cancel,
+    /// Drop a task, or the body of a finish, because it is cancelled.
+    Struck,
     /// Keep a panic that was caught.
     Panic(&'a (dyn Any + Send)),
 }
 
+/// What ends a wait.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Arrival {
+    /// A promise, a phase or a reply.
+    Value,
+    /// The end of one task or of a join's two.
+    Task,
+    /// The end of a finish's last task.
+    Finish,
+}
+
+/// Its answer matters only for the steps that say so.
+type Listener = fn(Step<'_>) -> bool;
+
 #[derive(Clone, Copy)]
 enum Mode {
     Native,
-    Exploring(fn(Step<'_>)),
+    Modelled(Listener),
+    Seeded(Listener),
     /// Loom has given up and is unwinding its threads. It must not be called again.
     BrokenDown,
 }
 
-// All the threads of a model share one of the system's, which runs nothing else.
+// An explorer has one of the system's threads to itself, which all of loom's threads share.
 std::thread_local!(static MODE: Cell<Mode> = const { Cell::new(Mode::Native) });
 
 #[inline(always)]
@@ -41,34 +79,91 @@ fn mode() -> Mode {
     if AVAILABLE { MODE.get() } else { Mode::Native }
 }
 
-pub(crate) fn start(listener: fn(Step<'_>)) {
-    MODE.set(Mode::Exploring(listener));
+pub(crate) fn start_model(listener: Listener) {
+    MODE.set(Mode::Modelled(listener));
+}
+
+pub(crate) fn start_seeded(listener: Listener) {
+    MODE.set(Mode::Seeded(listener));
 }
 
 pub(crate) fn break_down() {
     MODE.set(Mode::BrokenDown);
 }
 
+/// Whether this thread is either explorer's. It then has no worker and no clock.
 #[inline(always)]
 pub(crate) fn is_exploring() -> bool {
-    matches!(mode(), Mode::Exploring(_))
+    matches!(mode(), Mode::Modelled(_) | Mode::Seeded(_))
+}
+
+#[inline(always)]
+pub(crate) fn is_on_loom() -> bool {
+    HAS_MODEL && matches!(mode(), Mode::Modelled(_))
+}
+
+#[inline(always)]
+pub(crate) fn is_seeded() -> bool {
+    cfg!(feature = "testing") && matches!(mode(), Mode::Seeded(_))
 }
 
 #[inline(always)]
 pub(crate) fn has_broken_down() -> bool {
-    matches!(mode(), Mode::BrokenDown)
+    HAS_MODEL && matches!(mode(), Mode::BrokenDown)
+}
+
+#[inline(always)]
+pub(crate) fn ask(step: Step<'_>) -> bool {
+    match mode() {
+        Mode::Modelled(listener) | Mode::Seeded(listener) => listener(step),
+        Mode::Native | Mode::BrokenDown => false,
+    }
 }
 
 #[inline(always)]
 pub(crate) fn tell(step: Step<'_>) {
-    if let Mode::Exploring(listener) = mode() {
-        listener(step);
+    ask(step);
+}
+
+/// Tells of a [`Step::Interfere`] that lasts until the guard is dropped. Others inside it are part of the same step,
+/// and so add no schedules.
+#[inline(always)]
+pub(crate) fn interfere() -> Interference {
+    tell(Step::Interfere);
+    Interference(())
+}
+
+#[must_use]
+pub(crate) struct Interference(());
+
+#[cfg(all(feature = "loom", any(loom, serrano_loom)))]
+impl Drop for Interference {
+    fn drop(&mut self) {
+        tell(Step::Interfered);
     }
 }
 
-/// Panics inside a model, for a call that needs threads which loom does not control.
+/// The line that made a future. It has no size in a build without an explorer.
+#[derive(Clone, Copy)]
+pub(crate) struct Line([&'static Location<'static>; AVAILABLE as usize]);
+
+impl Line {
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn of_caller() -> Line {
+        Line([Location::caller(); AVAILABLE as usize])
+    }
+
+    #[inline(always)]
+    pub(crate) fn tell(self) {
+        self.0.into_iter().for_each(|site| tell(Step::At(site)));
+    }
+}
+
+/// Panics under an explorer, for a call that needs threads which it does not control.
 #[inline(always)]
 #[track_caller]
 pub(crate) fn refuse(call: &str, remedy: &str) {
-    assert!(!is_exploring(), "{call} needs real threads, so it cannot be used in `serrano::model`; {remedy}");
+    let explorer = if is_on_loom() { "serrano::model" } else { "serrano::testing" };
+    assert!(!is_exploring(), "{call} needs real threads, so it cannot be used in `{explorer}`; {remedy}");
 }

@@ -8,8 +8,10 @@
 
 use super::scope::is_cancelled;
 use super::worker::{Current, note_yield};
-use crate::primitives::{CORE_LOOM, explorer};
+use crate::primitives::CORE_LOOM;
+use crate::primitives::explorer::{self, Step};
 use std::cell::Cell;
+use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -42,16 +44,21 @@ pub(super) fn note_gave_way() {
 
 /// Whether the running task is to suspend here. If so, the caller must wake it. This does not unwind.
 #[inline(always)]
+#[cfg_attr(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))), track_caller)]
 pub(super) fn must_suspend(waker: &Waker) -> bool {
     !CORE_LOOM && Current::get().local().is_none_or(|local| local.must_give_way()) && decide(waker)
 }
 
 #[cold]
 #[inline(never)]
+#[cfg_attr(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))), track_caller)]
 fn decide(waker: &Waker) -> bool {
     // A waker with no data is as a rule a no-op, as in `now_or_never`. Its caller would take `Pending` for an answer.
-    if waker.data().is_null() || explorer::is_exploring() {
+    if waker.data().is_null() {
         return false;
+    }
+    if explorer::is_exploring() {
+        return explorer::ask(Step::Checkpoint { is_cancelled: is_cancelled(), site: Location::caller() });
     }
     let passed = PASSED.get();
     let (must_suspend, next) = if Current::get().local().is_none() {
@@ -76,6 +83,7 @@ fn decide(waker: &Waker) -> bool {
 
 /// `Pending`, with the task woken, if it is to give way or be cancelled here.
 #[inline(always)]
+#[cfg_attr(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))), track_caller)]
 pub(crate) fn checkpoint(waker: &Waker) -> Poll<()> {
     if must_suspend(waker) {
         waker.wake_by_ref();
@@ -92,8 +100,13 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     #[inline(always)]
+    #[cfg_attr(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))), track_caller)]
     pub(crate) fn poll_once(&mut self, waker: &Waker) -> Poll<()> {
-        if std::mem::replace(&mut self.is_passed, true) { Poll::Ready(()) } else { checkpoint(waker) }
+        if std::mem::replace(&mut self.is_passed, true) {
+            return Poll::Ready(());
+        }
+        explorer::tell(Step::Once);
+        checkpoint(waker)
     }
 }
 
@@ -101,6 +114,7 @@ impl Future for Checkpoint {
     type Output = ();
 
     #[inline(always)]
+    #[cfg_attr(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))), track_caller)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         self.poll_once(cx.waker())
     }

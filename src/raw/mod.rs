@@ -33,6 +33,8 @@ pub(crate) use scope::{
 pub(crate) use task::{Joinable, RawHandle, Runnable, TaskId, Unstarted};
 pub(crate) use ticks::{note_tick, ticks};
 pub(crate) use wanted::{is_worker_wanted, wake_behind_others};
+#[allow(unused_imports, reason = "only the explorers use it")]
+pub(crate) use worker::current_scheduler;
 pub(crate) use worker::{
     ATTEMPTS_PER_FORCE, ForkRule, Remote, Routing, Runner, Turn, Worker, current_place, demand, finish_depth,
     is_inside, is_worker, note_yield, place_count, worker_index,
@@ -57,6 +59,14 @@ pub(crate) trait Scheduler: Send + Sync + 'static {
 
     /// The closures of `sync` calls that wait for a worker of `place`.
     fn posted(&self, place: usize) -> &sync::Posted;
+
+    /// Under an explorer, takes a closure that would otherwise be posted.
+    fn schedule_closure(&self, closure: sync::Loose) {
+        closure.run();
+    }
+
+    /// Under an explorer, returns once some closure of `call` may have run. The caller owns that call.
+    fn wait_for_closures(&self, _call: usize) {}
 
     /// The workers of `place`, in the order of their indices.
     fn remotes(&self, _place: usize) -> &[Arc<Remote>] {

@@ -119,7 +119,7 @@ impl Builder {
     /// [`ErrorKind::Config`] for a setting or an environment variable that is not valid.
     /// [`ErrorKind::ThreadStart`] if a thread does not start, after joining those that did.
     pub fn build(self) -> Result<Runtime, Error> {
-        explorer::refuse("a runtime", "start the tasks in the model itself");
+        explorer::refuse("a runtime", "start the tasks in the explored program itself");
         Ok(Runtime { handle: RuntimeHandle { pool: Pool::start(self.check()?)? } })
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Builder, Runtime, RuntimeHandle};
 use crate::error::{Error, ErrorKind};
-use crate::primitives::fork;
+use crate::primitives::{explorer, fork};
 use crate::raw::{DefaultPool, Scheduler};
 use crate::scheduler::Pool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -111,6 +111,7 @@ impl RuntimeHandle {
     #[must_use]
     #[track_caller]
     pub fn current() -> RuntimeHandle {
+        explorer::refuse("`run`, like any use of a runtime,", "await a `finish` or a `lend` instead");
         if let Some(pool) = Pool::in_force() {
             return RuntimeHandle { pool };
         }

@@ -3,6 +3,7 @@
 use super::off_stack::off_stack;
 use super::partials::{self, Key, Partials};
 use super::{Held, finish};
+use crate::primitives::explorer::{self, Step};
 use crate::raw::is_doomed;
 use std::iter::{self, Product, Sum};
 use std::marker::PhantomData;
@@ -163,6 +164,7 @@ impl<T: Send + 'static> Accumulator<T> {
     #[inline]
     #[track_caller]
     pub fn put(&self, value: T) {
+        explorer::tell(Step::Contend);
         assert!(
             partials::add(self.key, value) || is_doomed(),
             "`put` was called on an accumulator whose finish has ended; \

@@ -3,6 +3,7 @@
 use super::conclude;
 use super::off_stack::off_stack;
 use crate::primitives::Mutex;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::{RawFinish, ScopeRef, Stop};
 use crate::runtime::Global;
 use std::future::poll_fn;
@@ -62,6 +63,7 @@ struct Target {
 impl Canceller {
     /// Cancels the body and every task under it, and returns at once. After the finish has ended it does nothing.
     pub fn cancel(&self) {
+        let _step = explorer::interfere();
         let mut target = self.0.lock();
         target.cancelled = true;
         // The scope stays, so that each of several callers finds it cancelled on return.
@@ -77,6 +79,7 @@ impl Canceller {
 
     /// Whether [`cancel`](Canceller::cancel) has been called.
     pub fn is_cancelled(&self) -> bool {
+        explorer::tell(Step::Look);
         self.0.lock().cancelled
     }
 

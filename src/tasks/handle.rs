@@ -2,7 +2,7 @@
 
 use super::conclude;
 use crate::error::Error;
-use crate::primitives::explorer::{self, Step};
+use crate::primitives::explorer;
 use crate::raw::{RawHandle, Stop};
 use std::future::poll_fn;
 use std::panic::{RefUnwindSafe, UnwindSafe};
@@ -51,7 +51,8 @@ impl<T> Handle<T> {
 
     /// Whether the task has ended, so that an `.await` would not suspend.
     pub fn is_finished(&self) -> bool {
-        explorer::tell(Step::Interfere);
+        let _step = explorer::interfere();
+
         self.0.is_finished()
     }
 }

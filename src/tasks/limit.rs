@@ -2,6 +2,7 @@
 
 use super::TaskLocal;
 use crate::primitives::Mutex;
+use crate::primitives::explorer::{self, Step};
 use crate::tasks::{Cx, Handle};
 use crate::wait::queue::{Ticket, WaitQueue};
 use crate::wait::{heed_cancellation, wake_all};
@@ -52,6 +53,7 @@ impl Limit {
 
     /// How many slots are taken at this moment.
     pub fn in_flight(&self) -> usize {
+        explorer::tell(Step::Contend);
         self.0.queue.lock().taken
     }
 
@@ -70,6 +72,7 @@ impl Limit {
     }
 
     fn try_take(&self) -> Option<Slot> {
+        explorer::tell(Step::Contend);
         let mut queue = self.0.queue.lock();
         (queue.taken < self.0.total).then(|| {
             queue.taken += 1;
@@ -79,6 +82,7 @@ impl Limit {
 
     /// Takes a slot, or else a place in the queue, which `ticket` then names.
     fn take_or_queue(&self, ticket: &mut Option<Ticket>, waker: &Waker) -> Option<Slot> {
+        explorer::tell(Step::Contend);
         let mut waker = waker.clone();
         let mut queue = self.0.queue.lock();
         *ticket = match *ticket {
@@ -102,6 +106,7 @@ impl Limit {
 
     /// Passes a slot to the oldest waiter, or frees it.
     fn release(&self) {
+        explorer::tell(Step::Contend);
         let mut queue = self.0.queue.lock();
         let next = queue.waiting.serve_if(|()| true);
         queue.taken -= usize::from(next.is_none());
@@ -203,7 +208,10 @@ impl Future for SpawnLimited<'_> {
             let slot =
                 if must_not_wait { limit.try_take() } else { limit.take_or_queue(ticket, context.waker()) };
             match (task.take_if(|_| slot.is_some() || must_not_wait), slot) {
-                (None, _) => return Poll::Pending,
+                (None, _) => {
+                    explorer::tell(Step::Wait("a slot of a `Limit`"));
+                    return Poll::Pending;
+                }
                 (Some(task), None) => *stand_in = Some(cx.future(task)),
                 (Some(task), Some(slot)) => limit.enclose(|| {
                     cx.spawn(async move {

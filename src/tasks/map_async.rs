@@ -6,6 +6,7 @@
 use super::Cx;
 use super::search::{Search, finish_search};
 use crate::primitives::Mutex;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::{Checkpoint, drop_each};
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -188,12 +189,15 @@ struct State<T> {
 
 impl<T> Board<T> {
     fn poll_room(&self, limit: usize, feeder: &Waker) -> Poll<()> {
+        explorer::tell(Step::Await(explorer::Arrival::Task));
         let mut feeder = Some(feeder.clone());
         let mut state = self.0.lock();
         if state.running < limit {
             return Poll::Ready(());
         }
         std::mem::swap(&mut state.feeder, &mut feeder);
+        drop(state);
+        explorer::tell(Step::Wait("room in a map"));
         Poll::Pending
     }
 

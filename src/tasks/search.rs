@@ -2,6 +2,7 @@
 
 use super::{Canceller, cancellable};
 use crate::primitives::Mutex;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::drop_each;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -79,6 +80,7 @@ impl<T> Search<T> {
     ///
     /// If another result came first, or the search has ended, this one is dropped.
     pub fn put(&self, result: T) {
+        let _step = explorer::interfere();
         let mut slot = self.0.slot.lock();
         if matches!(*slot, Slot::Empty) {
             *slot = Slot::Found(result);
@@ -91,6 +93,7 @@ impl<T> Search<T> {
     /// Whether a result has been put. It costs one load, so long synchronous code can check it often.
     #[inline]
     pub fn is_found(&self) -> bool {
+        explorer::tell(Step::Look);
         self.0.is_found.load(Relaxed)
     }
 }

@@ -4,6 +4,7 @@
 //! it inline and hold up the others' results: the tasks post to a mailbox.
 
 use crate::primitives::Mutex;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::{checkpoint, drop_each};
 use crate::tasks::{Cx, Held, finish};
 use futures_core::{FusedStream, Stream};
@@ -158,6 +159,7 @@ impl<T> Mailbox<T> {
     }
 
     fn post(this: &Mutex<Self>, item: u64, order: Order, result: T) {
+        explorer::tell(Step::Contend);
         let mut mailbox = this.lock();
         let position = match order {
             Order::OfItems => item,
@@ -174,6 +176,7 @@ impl<T> Mailbox<T> {
 
     /// The next result. Without one, `reader` is woken when it comes.
     fn take(this: &Mutex<Self>, reader: &Waker) -> Option<T> {
+        explorer::tell(Step::Contend);
         let mut reader = Some(reader.clone());
         let mut mailbox = this.lock();
         let next = mailbox.read;
@@ -251,6 +254,9 @@ impl<F: Future<Output = ()>, T> Stream for Mapped<F, T> {
             return Poll::Ready(result.0.take());
         }
         self.finish = Some(finish);
+        if result.0.is_none() {
+            explorer::tell(Step::Wait("a result of a stream"));
+        }
         result.0.take().map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
     }
 }

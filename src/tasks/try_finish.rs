@@ -5,6 +5,7 @@ use super::off_stack::off_stack;
 use super::{Failures, Panic};
 use super::{Search, finish, finish_search};
 use crate::primitives::Mutex;
+use crate::primitives::explorer;
 use crate::raw::{Checkpoint, Collector, Failure, drop_each};
 use std::future::poll_fn;
 use std::pin::pin;
@@ -176,6 +177,7 @@ impl<E> Errors<E> {
     }
 
     fn add_error(&self, error: E) {
+        let _step = explorer::interfere();
         let mut state = self.0.state.lock();
         let unwanted = match &mut state.errors {
             Some(errors) if self.0.panics.is_some() || errors.is_empty() => {

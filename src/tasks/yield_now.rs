@@ -1,5 +1,6 @@
 //! `yield_now` and `checkpoint`.
 
+use crate::primitives::explorer;
 use std::future::poll_fn;
 use std::task::Poll;
 
@@ -27,12 +28,14 @@ use std::task::Poll;
 ///
 /// # Panics
 /// Never.
+#[cfg_attr(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))), track_caller)]
 pub fn yield_now() -> impl Future<Output = ()> + Send + Sync + Unpin {
-    let mut yielded = false;
+    let (mut yielded, line) = (false, explorer::Line::of_caller());
     poll_fn(move |cx| {
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }
+        line.tell();
         crate::raw::note_yield();
         cx.waker().wake_by_ref();
         Poll::Pending

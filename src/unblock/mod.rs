@@ -1,7 +1,10 @@
 //! Blocking calls, on threads that are no runtime's workers.
 
+#[cfg(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))))]
+mod explored;
 mod threads;
 
+use crate::primitives::explorer;
 use crate::raw::Checkpoint;
 use crate::scheduler::Pool;
 use crate::tasks::task_local::Locals;
@@ -98,10 +101,15 @@ impl UnblockPool {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        crate::primitives::explorer::refuse("`unblock`", "make the call in a task, with `future`");
-        let owner = self.0.clone();
+        let (owner, line) = (self.0.clone(), explorer::Line::of_caller());
         async move {
+            line.tell();
             Checkpoint::default().await;
+            #[cfg(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))))]
+            if explorer::is_exploring() {
+                line.tell();
+                return explored::as_job(call).await;
+            }
             let reply = Arc::new(Oneshot::new());
             let (call, sender) = (with_surroundings(call), reply.clone());
             let _queued = owner.0.queue(Box::new(move || sender.send(catch_unwind(AssertUnwindSafe(call)))));

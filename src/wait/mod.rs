@@ -11,6 +11,7 @@ pub(crate) mod list;
 pub(crate) mod oneshot;
 pub(crate) mod queue;
 
+use crate::primitives::explorer::{self, Step};
 use crate::raw::{checkpoint, contain, is_cancelled};
 use std::task::{Poll, Waker};
 
@@ -28,5 +29,6 @@ pub(crate) fn heed_cancellation(waker: &Waker) -> Poll<()> {
         waker.wake_by_ref();
         return Poll::Pending;
     }
+    explorer::tell(Step::Once);
     checkpoint(waker)
 }

@@ -6,6 +6,7 @@
 use super::turn::{Turn, Turns, with_stack, with_turn};
 use super::wakes::{Progress, Start, Wakes};
 use crate::primitives::Mutex;
+use crate::primitives::explorer;
 use crate::raw::sync::{Arming, can_join_with_bell, join_with_bell, scope_with_bell};
 use crate::raw::{Boxed, Failure, catch_poll, contain};
 use crate::runtime::Global;
@@ -175,11 +176,15 @@ impl<'a> Contest<'a> {
 
 /// Polls the branches that may make progress. `Ready` once both are done, or one has stopped and the other is gone.
 #[inline(always)]
+#[cfg_attr(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))), track_caller)]
 pub(super) fn poll<A: Step, B: Step>(
     (a, b): (&mut A, &mut B),
     history: &mut Option<Box<History>>,
     waker: &Waker,
 ) -> Poll<()> {
+    if explorer::is_exploring() {
+        return poll_explored([a, b], waker);
+    }
     with_turn(|turn, is_clear| match turn {
         Some(turn) if is_clear && history.is_none() && can_join_with_bell() => {
             let contest = OnceLock::new();
@@ -307,4 +312,25 @@ fn end_poll(branches: [&mut dyn Step; 2], history: &History, waker: &Waker) -> P
 #[inline(never)]
 pub(super) fn cancel([a, b]: [&mut dyn Step; 2]) {
     with_stack(&mut || [&mut *a, &mut *b].into_iter().for_each(|branch| branch.cancel()), |code| code());
+}
+
+/// An explorer has no workers to ring and no clock to end a turn. There each poll is one plain join of two polls.
+#[cold]
+#[track_caller]
+fn poll_explored([a, b]: [&mut dyn Step; 2], waker: &Waker) -> Poll<()> {
+    if a.progress() == Progress::Pending && b.progress() == Progress::Pending {
+        crate::raw::sync::join::<Global, _, _, _, _>(
+            crate::raw::sync::AfterPanic::RunTheRest,
+            |_| a.poll(waker),
+            |_| b.poll(waker),
+        );
+    } else {
+        a.poll(waker);
+        b.poll(waker);
+    }
+    let polled = end_poll([a, b], &History::default(), waker);
+    if polled.is_pending() {
+        explorer::tell(explorer::Step::Wait("a branch of a join"));
+    }
+    polled
 }

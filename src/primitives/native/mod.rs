@@ -47,7 +47,7 @@ pub(crate) struct ThreadState<T: 'static>(
 #[cfg(all(feature = "loom", any(loom, serrano_loom)))]
 impl<T> ThreadState<T> {
     pub(crate) fn with<R>(&self, user: impl FnOnce(&T) -> R) -> R {
-        if super::explorer::is_exploring() { self.1.with(user) } else { self.0.with(user) }
+        if super::explorer::is_on_loom() { self.1.with(user) } else { self.0.with(user) }
     }
 }
 

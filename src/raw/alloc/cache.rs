@@ -12,7 +12,7 @@ use std::ptr::NonNull;
 
 /// Checking tools see a use after free only if each frame is an allocation of its own. And a model's threads have
 /// no destructors that could empty their lists.
-const POOLED: bool = !(cfg!(debug_assertions) || cfg!(miri) || CORE_LOOM || explorer::AVAILABLE);
+const POOLED: bool = !(cfg!(debug_assertions) || cfg!(miri) || CORE_LOOM || explorer::HAS_MODEL);
 
 /// How many frames a list keeps when it is trimmed.
 const KEPT: usize = 512;

@@ -1,5 +1,6 @@
 //! The branches of a join once they are tasks: starting, queueing, watching and cancelling them.
 
+use crate::primitives::explorer::{self, Step};
 use crate::raw::Arrival;
 use crate::raw::hooks::{HookSet, Start};
 use crate::raw::observe::Awaited;
@@ -141,6 +142,8 @@ pub(super) unsafe fn run_as_tasks(current: &Current, first: Runnable, second: Ru
 
 /// Cancels a branch that is a task. The caller has its handle, which keeps the frame allocated.
 pub(in crate::raw) fn cancel(branch: Task) {
+    let _step = explorer::interfere();
+    explorer::tell(Step::Cancel);
     if let Some(branch) = claim_by_cancel(branch) {
         branch.resume_to_cancel();
     }
@@ -158,6 +161,7 @@ fn claim_by_cancel(branch: Task) -> Option<Runnable> {
 /// The caller has exclusive use of both handles.
 #[track_caller]
 pub(super) unsafe fn watch_both(a: Task, b: Task, waker: &Waker) -> bool {
+    explorer::tell(Step::Await(explorer::Arrival::Task));
     // SAFETY: the caller has exclusive use of both handles.
     let (a_is_done, b_is_done) = unsafe { (a.watch(waker), b.watch(waker)) };
     for (branch, is_done) in [(a, a_is_done), (b, b_is_done)] {
@@ -179,6 +183,8 @@ pub(super) unsafe fn watch_both(a: Task, b: Task, waker: &Waker) -> bool {
 /// # Safety
 /// The caller has both handles.
 pub(super) unsafe fn abandon_both(a: Task, b: Task) {
+    let _step = explorer::interfere();
+    explorer::tell(Step::Cancel);
     // Both are marked before either can be destroyed, which might break a promise that the other reads.
     let suspended = [claim_by_cancel(a), claim_by_cancel(b)];
     suspended.into_iter().flatten().for_each(Runnable::resume_to_cancel);

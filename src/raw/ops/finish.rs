@@ -8,6 +8,7 @@
 //! cancelled.
 
 use super::no_pool::NoPool;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::DefaultPool;
 use crate::raw::checkpoint::must_suspend;
 use crate::raw::observe::FinishWatch;
@@ -96,7 +97,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
             }
         };
         let (scope, body): (_, *mut F) = (entered.scope, (&raw mut this.stage).cast());
-        let mut output = None;
+        let (mut output, mut has_panicked) = (None, false);
         // The body of a cancelled finish is not polled again, only dropped.
         if !is_cancelled {
             // SAFETY: in these phases the stage holds the body.
@@ -108,8 +109,14 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
                     suspend(entered.in_registers(), &mut this.owner, cx.waker());
                     return Poll::Pending;
                 }
-                Err(failure) => scope.fail(failure),
+                Err(failure) => {
+                    has_panicked = true;
+                    scope.fail(failure);
+                }
             }
+        }
+        if explorer::is_exploring() && output.is_none() && !has_panicked {
+            explorer::tell(Step::Struck);
         }
         // The body is dropped inside the scope, so that what its destructors spawn is waited for too.
         // SAFETY: the stage holds the body, and nothing unwinds before the phase says that it is gone.
@@ -117,6 +124,7 @@ impl<F: Future, P: DefaultPool> RawFinish<F, P> {
 
         // Helping gives way between tasks, so only a finish that has none left needs a checkpoint.
         let (is_alone, gives_way) = if entered.is_alone() {
+            explorer::tell(Step::Once);
             let gives_way = must_suspend(cx.waker());
             (!gives_way, gives_way)
         } else {

@@ -133,6 +133,7 @@ pub(crate) fn block_on_root<'env, F>(
 where
     F: Future<Output: Send + 'env> + Send + 'env,
 {
+    crate::primitives::explorer::refuse("`run`", "await a `finish` or a `lend` instead");
     let guard = AbortOnUnwind;
     let mut own_parker = None;
     let held = if is_worker() { HeldJob::new(&scheduler, &mut own_parker) } else { None };

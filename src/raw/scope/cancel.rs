@@ -52,7 +52,15 @@ impl ScopePtr {
     /// Cancels this scope and every listed one below it. Workers destroy the tasks; this waits for none.
     #[cold]
     pub(in crate::raw) fn cancel(self) {
-        explorer::tell(Step::Interfere);
+        // A second cancellation matters only if it could have been the first.
+        let _step = if explorer::is_exploring() && self.is_cancelled() {
+            explorer::tell(Step::Look);
+            None
+        } else {
+            let step = explorer::interfere();
+            explorer::tell(Step::Cancel);
+            Some(step)
+        };
         let mut below = Vec::new();
         self.cancel_one(&mut below);
         while let Some(next) = below.pop() {
@@ -104,6 +112,7 @@ impl ScopePtr {
     #[cold]
     #[inline(never)]
     pub(in crate::raw) fn fail(self, mut failure: Failure) {
+        let _step = explorer::interfere();
         if failure.is_consequence() {
             // Cancelled tasks break each other's promises, which is nobody's fault.
             if self.inherit_cancellation() {

@@ -10,6 +10,7 @@
 
 use super::count::{OwnerState, ScopePtr, ScopeRef};
 use super::failure::{Outcome, Stop, contain};
+use crate::primitives::explorer::{self, Step};
 use std::mem::ManuallyDrop;
 use std::task::{Poll, Waker};
 
@@ -59,6 +60,7 @@ impl ScopeOwner {
     #[inline(never)]
     pub(in crate::raw) fn poll_drained(owner: &mut Option<ScopeOwner>, waker: &Waker) -> Poll<Outcome<()>> {
         let Some(scope) = owner.as_ref().map(ScopeOwner::scope) else { return Poll::Ready(Ok(())) };
+        explorer::tell(Step::Await(explorer::Arrival::Finish));
         let waker = waker.clone();
         let mut synced = scope.synced();
         if !synced.drained {

@@ -9,6 +9,7 @@ use super::call::{AfterPanic, Call, Closure, ClosurePtr, Surroundings};
 use super::scope::{Scope, hand_over, scope_in};
 use super::wait::{Posts, wait_for};
 use super::{call_as_child, in_some_scope};
+use crate::primitives::explorer;
 use crate::raw::hooks::{HookSet, Hooks, Start, tracing};
 use crate::raw::observe::{self, FinishWatch};
 use crate::raw::scope::{Failure, ScopePtr, catch, contain};
@@ -278,6 +279,16 @@ fn in_general(
             })
         };
         return HookSet::overlay_thread_span(both);
+    }
+    if let Some(scope) = current.scope.get().filter(|_| explorer::is_exploring()) {
+        // Either may come first. A spawn in the closure would not have the caller's line, so the hooks are made here.
+        let hook_sets =
+            [HookSet::for_child(current, Start::Branch), HookSet::for_child(current, Start::Branch)];
+        return scope_in(scope, AfterPanic::RunTheRest, |call: &Scope<'_>| {
+            let [first, second] = hook_sets;
+            call.spawn_as(first, |_| a(false));
+            call.spawn_as(second, |_| b(true));
+        });
     }
     let _observed = FinishWatch::if_outside(default_pool);
     let hook_sets = [HookSet::for_child(current, Start::Branch), HookSet::for_child(current, Start::Branch)];

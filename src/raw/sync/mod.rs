@@ -24,6 +24,7 @@ mod detached;
 mod help;
 mod job;
 mod join;
+mod loose;
 mod posted;
 mod scope;
 mod stacks;
@@ -38,6 +39,7 @@ pub(crate) use detached::{
     as_worker, has_queued, in_own_job, index_in, is_at_home, must_give_way, spawn_on, start_job,
 };
 pub(crate) use join::{Elsewhere, Erased, join};
+pub(crate) use loose::Loose;
 pub(crate) use posted::Posted;
 pub use scope::Scope;
 pub(crate) use scope::{install, scope, scope_on};
@@ -52,7 +54,6 @@ pub(super) use help::{Claim, Helping};
 // For `run` on a pool's thread.
 pub(super) use job::{HeldJob, Holder};
 
-use crate::primitives::explorer;
 use crate::raw::Scheduler;
 use crate::raw::hooks::HookSet;
 use crate::raw::ops::{AbortOnUnwind, block_until};
@@ -66,7 +67,6 @@ fn in_some_scope<R>(
     default_pool: fn() -> Arc<dyn Scheduler>,
     code: impl FnOnce(ScopePtr) -> Result<R, Failure>,
 ) -> Result<R, Failure> {
-    explorer::refuse("a call in `serrano::sync`", "use its async form");
     let current = Current::get();
     if let Some(scope) = current.scope.get() {
         return code(scope);

@@ -7,6 +7,7 @@ use super::call::{Call, ClosurePtr};
 use super::help::Claim;
 use crate::primitives::Mutex;
 use crate::primitives::atomic::{AtomicUsize, Ordering::Relaxed};
+use crate::primitives::explorer;
 use crate::raw::task::Runnable;
 use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
@@ -116,6 +117,10 @@ impl Posted {
 pub(super) unsafe fn post(closure: ClosurePtr) {
     // SAFETY: the caller has the closure, and keeps its call alive.
     let call = unsafe { closure.call().as_ref() };
+    if explorer::is_exploring() {
+        // SAFETY: the caller's promises are those that this asks for.
+        return unsafe { super::loose::hand_to_explorer(call, closure) };
+    }
     let scope = call.surroundings.scope;
     // SAFETY: the caller's promises are those that `push` asks for.
     unsafe { scope.scheduler().posted(call.place).push(call, closure) };

@@ -79,6 +79,20 @@ impl<'scope> Scope<'scope> {
         unsafe { post(self.make_frame(closure)) }
     }
 
+    /// Like `spawn`, for a closure whose hook set has been made already.
+    pub(super) fn spawn_as(
+        &self,
+        hook_set: Option<HookSet>,
+        closure: impl FnOnce(&Scope<'scope>) + Send + 'scope,
+    ) {
+        let closure = self.make_frame(closure);
+        // SAFETY: the closure is new, so nobody else knows of it.
+        unsafe {
+            (*closure.0.as_ptr()).hook_set = hook_set;
+            self.queue(closure);
+        }
+    }
+
     /// The scope through which this thread waits for a held job. `own_parker` and `finish` must outlive it.
     pub(super) fn for_job(
         finish: ScopePtr,
@@ -250,7 +264,9 @@ impl<'scope> Scope<'scope> {
                 }
             }
         }
-        if !self.call.is_done() {
+        if explorer::is_exploring() {
+            super::loose::wait_for_explorer(&self.call);
+        } else if !self.call.is_done() {
             wait_for(&self.call, posts);
         }
         drop(aside);
@@ -268,7 +284,6 @@ pub(crate) fn scope<'scope, P: DefaultPool, R>(
     after_panic: AfterPanic,
     body: impl FnOnce(&Scope<'scope>) -> R,
 ) -> Result<R, Failure> {
-    explorer::refuse("a call in `serrano::sync`", "use its async form");
     match Current::get().scope.get() {
         Some(scope) if !tracing::has_moved() => scope_in(scope, after_panic, body),
         _ => erased(body, |body| in_general(P::scheduler, after_panic, body)),
@@ -392,7 +407,7 @@ fn from_elsewhere(
     after_panic: AfterPanic,
     body: Body<'_, '_>,
 ) -> Result<(), Failure> {
-    explorer::refuse("a call in `serrano::sync`", "use its async form");
+    explorer::refuse("a call on a named pool", "use the plain calls of `serrano::sync`");
     let current = Current::get();
     let mut conduct_in = |scope: ScopePtr| {
         let mut own_parker = None;

@@ -89,7 +89,7 @@ fn pause(round: u64) -> bool {
 }
 
 /// For an owner that is no worker: takes a closure of its call back, and runs it.
-fn run_posted(call: &Call) -> bool {
+pub(super) fn run_posted(call: &Call) -> bool {
     let closure = call.surroundings.scope.scheduler().posted(call.place).take_back(call);
     // SAFETY: we own the call, and the closure came with its count.
     let run = |closure| unsafe {

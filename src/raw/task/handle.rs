@@ -11,6 +11,7 @@
 
 use super::header::Task;
 use super::run::{AfterPoll, Poller, discard};
+use crate::primitives::explorer::{self, Step};
 use crate::raw::checkpoint::checkpoint;
 use crate::raw::hooks::HookSet;
 use crate::raw::observe::{self, Awaited, Event};
@@ -69,6 +70,7 @@ impl<T> RawHandle<T> {
         }
         let task =
             self.task.expect("a `Handle` was polled again after it gave its result; await it only once");
+        explorer::tell(Step::Await(explorer::Arrival::Task));
         // SAFETY: we have exclusive use of the handle, and a task that is gone has delivered its `T`.
         unsafe {
             if task.state.load().is_done() {

@@ -4,6 +4,7 @@
 
 use super::header::{Delivery, ListKey, Polled, Task};
 use super::state::Snapshot;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::hooks::{HookSet, Switch, tracing};
 use crate::raw::scope::{JobId, Stop, catch_poll, contain};
 use crate::raw::worker::{Current, EnclosingJoins, Local};
@@ -241,6 +242,9 @@ unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
 unsafe fn poll_slowly(task: Task) -> Polled {
     let poll_or_stop = || {
         let is_cancelled = task.state.begin_poll().is_cancelled() || task.scope.is_cancelled();
+        if is_cancelled {
+            explorer::tell(Step::Struck);
+        }
         // SAFETY: the caller may run the task, and there is no delivery.
         unsafe { if is_cancelled { (task.vtable.stop)(task, Stop::Cancelled) } else { poll(task, None) } }
     };

@@ -196,6 +196,12 @@ pub(crate) fn demand() -> Option<Demand> {
     })
 }
 
+/// The pool of the enclosing finish.
+#[allow(dead_code, reason = "only the explorers ask")]
+pub(crate) fn current_scheduler() -> Option<std::sync::Arc<dyn crate::raw::Scheduler>> {
+    Current::get().scope.get().map(|scope| scope.region_data().share_scheduler())
+}
+
 /// Says that the running task is about to wake itself, only to let others run.
 #[inline]
 pub(crate) fn note_yield() {

@@ -15,7 +15,8 @@ mod runner;
 
 // For the rest of the crate.
 pub(crate) use current::{
-    current_place, demand, finish_depth, is_inside, is_worker, note_yield, place_count, worker_index,
+    current_place, current_scheduler, demand, finish_depth, is_inside, is_worker, note_yield, place_count,
+    worker_index,
 };
 #[cfg(feature = "analysis")]
 pub(crate) use fork_rule::ForkHistory;

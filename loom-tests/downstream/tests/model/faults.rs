@@ -137,3 +137,92 @@ fn a_race_between_cousins_is_found() {
         }
     });
 }
+
+#[test]
+fn no_number_of_yields_hides_a_lost_update() {
+    for yields in [1, 2, 3, 20] {
+        finds("an update was lost", move || async move {
+            let counter = Arc::new(Counter::default());
+            let other = counter.clone();
+            finish(async {
+                spawn(async move { other.add_one_in_two_steps() });
+                for _ in 0..yields {
+                    serrano::yield_now().await;
+                }
+                counter.add_one_in_two_steps();
+            })
+            .await;
+            assert_eq!(counter.get(), 2, "an update was lost");
+        });
+    }
+}
+
+#[test]
+fn the_closures_of_a_sync_call_race_with_each_other_alone() {
+    finds(RACE, || async {
+        let cell = Plain::default();
+        serrano::sync::join(|| cell.bump(), || cell.bump());
+    });
+    finds(RACE, || async {
+        let cell = Plain::default();
+        serrano::par::join(cell.bumping(), cell.bumping()).await;
+    });
+    model(|| async {
+        let cells = [(); 2].map(|()| Plain::default());
+        cells.iter().for_each(Plain::bump);
+        serrano::sync::scope(|scope| cells.iter().for_each(|cell| scope.spawn(|_| cell.bump())));
+        serrano::par::join(cells[0].bumping(), cells[1].bumping()).await;
+        assert_eq!(cells.each_ref().map(Plain::get), [3, 3]);
+    });
+}
+
+#[test]
+fn a_blocking_call_races_with_other_tasks_but_not_with_its_caller() {
+    let call = |cell: &Plain| {
+        let cell = cell.clone();
+        serrano::unblock(move || cell.bump())
+    };
+    finds(RACE, move || async move {
+        let cell = Plain::default();
+        spawn(cell.bumping());
+        call(&cell).await;
+    });
+    model(move || async move {
+        let cell = Plain::default();
+        cell.bump();
+        call(&cell).await;
+        assert_eq!(cell.get(), 2);
+    });
+}
+
+#[test]
+fn a_modelled_mutex_orders_its_holders_and_shows_an_inversion() {
+    use serrano::modelled::Mutex;
+    async fn nest(outer: Arc<Mutex<()>>, inner: Arc<Mutex<()>>, cell: Plain) {
+        let _guards = (outer.lock().await, inner.lock().await);
+        cell.bump();
+    }
+    let program = |is_inverted: bool| async move {
+        let (a, b, cell) = (Arc::new(Mutex::new(())), Arc::new(Mutex::new(())), Plain::default());
+        spawn(nest(a.clone(), b.clone(), cell.clone()));
+        if is_inverted { nest(b, a, cell).await } else { nest(a, b, cell).await }
+    };
+    model(move || program(false));
+    finds("waits for a mutex at tests/model/faults.rs", move || program(true));
+}
+
+#[test]
+fn a_modelled_channel_delivers_in_every_order_and_reports_a_closed_end() {
+    let orders = crate::schedules::outcomes(async || {
+        let (sender, mut receiver) = serrano::modelled::channel(1);
+        for (sender, letter) in [(sender.clone(), 'a'), (sender, 'b')] {
+            spawn(async move { _ = sender.send(letter).await });
+        }
+        receiver.recv().await
+    });
+    assert_eq!(orders, [Some('a'), Some('b')]);
+    model(|| async {
+        let (sender, _) = serrano::modelled::channel(1);
+        assert_eq!(sender.send(7).await.unwrap_err().0, 7);
+    });
+}

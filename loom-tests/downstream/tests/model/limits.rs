@@ -33,8 +33,7 @@ fn a_task_that_spins_for_ever_fails_the_model() {
 
 #[test]
 fn calls_that_need_real_threads_are_refused() {
-    finds("`unblock` needs real threads", || serrano::unblock(|| ()));
-    finds("`serrano::sync` needs real threads", || async { _ = serrano::sync::join(|| (), || ()) });
+    finds("`run`, like any use of a runtime, needs real threads", || async { serrano::run(|_| async {}) });
     finds("a runtime needs real threads", || async { _ = serrano::Runtime::builder().build() });
 }
 

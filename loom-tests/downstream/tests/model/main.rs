@@ -1,9 +1,11 @@
 //! `serrano::model` finds each seeded fault, and passes each corrected program.
 #![cfg(any(loom, serrano_loom))]
 
+mod differential;
 mod faults;
 mod limits;
 mod orderings;
+mod reports;
 mod schedules;
 
 use serrano::loom::cell::Cell;

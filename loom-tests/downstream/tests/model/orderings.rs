@@ -210,6 +210,35 @@ fn a_loop_comes_before_what_follows_it() {
 }
 
 #[test]
+fn the_items_of_an_iterator_are_not_ordered() {
+    use serrano::prelude::*;
+    finds(RACE, || async {
+        let cell = Plain::default();
+        (0..2).into_par().for_each(|_| cell.bump()).await;
+    });
+    finds(RACE, || async {
+        let cell = Plain::default();
+        serrano::sync::forall(0..2, |_| cell.bump());
+    });
+}
+
+#[test]
+fn an_iterator_comes_after_what_precedes_it_and_before_what_follows() {
+    use serrano::prelude::*;
+    model(|| async {
+        let cells = [(); 3].map(|()| Plain::default());
+        cells.iter().for_each(Plain::bump);
+        cells.par().for_each(Plain::bump).await;
+        assert_eq!(cells.each_ref().map(Plain::get), [2; 3]);
+    });
+    // The threads that are held must also run the items of the inner loops.
+    model(|| async {
+        let sums = (1..3).into_par().map(|n| (0..n).into_par().map(|m| n + m).sum::<u32>().wait());
+        assert_eq!(sums.collect::<Vec<_>>().await, [1, 5]);
+    });
+}
+
+#[test]
 fn a_handler_comes_after_the_send_and_before_the_answer() {
     struct Bumper(Plain);
     impl Actor for Bumper {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 /// Every value that `program` gave, in order.
-fn outcomes<F>(program: impl Fn() -> F + Copy + Send + Sync + 'static) -> Vec<F::Output>
+pub(crate) fn outcomes<F>(program: impl Fn() -> F + Copy + Send + Sync + 'static) -> Vec<F::Output>
 where
     F: Future<Output: Ord + Send> + Send + 'static,
 {

@@ -1,0 +1,242 @@
+//! `serrano::testing`. Its outcomes are compared with a real pool's and the model's in `loom-tests/downstream`.
+#![cfg(feature = "testing")]
+
+use serrano::prelude::*;
+use serrano::testing::{cancel_anywhere, elapsed, explore, replay, sleep, timeout};
+use serrano::{Cx, Isolated, checkpoint, finish, future, join, promise, spawn, sync, unblock, yield_now};
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+#[track_caller]
+fn panic_of(code: impl FnOnce()) -> String {
+    let payload = catch_unwind(AssertUnwindSafe(code)).expect_err("it passed");
+    payload
+        .downcast::<String>()
+        .map_or_else(|text| text.downcast_ref::<&str>().unwrap().to_string(), |text| *text)
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    parts.iter().for_each(|part| assert!(text.contains(part), "no {part:?} in {text}"));
+}
+
+async fn lose_an_update() {
+    let count = Arc::new(Isolated::new(0));
+    let add_one = |count: Arc<Isolated<u32>>| async move {
+        let seen = count.read(|count| *count).await;
+        count.with(|count| *count = seen + 1).await;
+    };
+    join(add_one(count.clone()), add_one(count.clone())).await;
+    assert_eq!(count.read(|count| *count).await, 2, "an update was lost");
+}
+
+#[test]
+fn a_failure_tells_its_story_and_its_seed_repeats_it() {
+    let found = panic_of(|| explore(100, lose_an_update));
+    let parts =
+        ["an update was lost", "task 1 (started at tests/seeded.rs", "runs the section at tests/seeded.rs"];
+    assert_has(&found, &parts);
+    assert!(!found.contains("warning"), "{found}");
+    let seed = found.rsplit_once("SERRANO_SEED=").unwrap().1;
+    let replayed = panic_of(|| replay(seed.parse().unwrap(), lose_an_update));
+    assert_eq!(replayed.split_once(": ").unwrap().1, found.split_once(": ").unwrap().1);
+
+    if !cfg!(miri) {
+        let with_seed = |seed| {
+            let mut test = Command::new(std::env::current_exe().unwrap());
+            let ran =
+                test.args(["--ignored", "--exact", "fails"]).env("SERRANO_SEED", seed).output().unwrap();
+            String::from_utf8(ran.stdout).unwrap()
+        };
+        assert_has(&with_seed(seed), &[&replayed]);
+        assert_has(&with_seed("seven"), &["SERRANO_SEED is \"seven\"; set it to a whole number"]);
+    }
+}
+
+#[serrano::test(explore = 100)]
+#[ignore = "fails, for another test to read"]
+async fn fails() {
+    lose_an_update().await;
+}
+
+#[serrano::test(explore = 20)]
+async fn the_attribute_gives_a_token_and_takes_a_result(cx: Cx<'_>) -> Result<(), std::num::ParseIntError> {
+    assert_eq!(cx.future(async { "42".parse::<u32>() }).await?, 42);
+    Ok(())
+}
+
+#[serrano::test(explore = 20)]
+#[should_panic(expected = "the test returned a failure")]
+async fn the_attribute_fails_on_an_error() -> Result<(), &'static str> {
+    Err("no route")
+}
+
+#[test]
+fn a_failing_schedule_is_made_plainer() {
+    let found = panic_of(|| {
+        explore(1000, || async {
+            for _ in 0..100 {
+                checkpoint().await;
+            }
+            lose_an_update().await;
+        })
+    });
+    assert!(found.matches("gives way").count() < 10, "{found}");
+}
+
+async fn order_of_five() -> Vec<u32> {
+    let order = Arc::new(Isolated::new(Vec::new()));
+    let add = |n, order: Arc<Isolated<Vec<u32>>>| spawn(async move { order.with(|it| it.push(n)).await });
+    finish(async { (0..5).for_each(|n| add(n, order.clone())) }).await;
+    order.read(Vec::clone).await
+}
+
+#[test]
+fn a_seed_decides_the_order_and_seeds_differ() {
+    let orders = || (0..100).map(|seed| replay(seed, order_of_five)).collect::<Vec<_>>();
+    let first = orders();
+    assert_eq!(first, orders());
+    assert!(BTreeSet::from_iter(first).len() > 50);
+}
+
+#[test]
+fn a_fault_that_needs_one_task_held_up_for_long_is_found() {
+    let found = panic_of(|| {
+        explore(100, || async {
+            let late = future(async {});
+            for _ in 0..200 {
+                checkpoint().await;
+            }
+            assert!(late.is_finished(), "it never ran");
+        })
+    });
+    assert_has(&found, &["it never ran"]);
+}
+
+#[test]
+fn a_deadlock_names_each_waiting_task_and_drops_it() {
+    let kept = Arc::new(());
+    let held = kept.clone();
+    let found = panic_of(|| {
+        explore(1, move || {
+            let held = held.clone();
+            async move {
+                let ((put_a, a), (put_b, b)) = (promise::<()>(), promise::<()>());
+                spawn(async move { (put_b.put(*a.get().await), drop(held)).0 });
+                put_a.put(*b.get().await);
+            }
+        })
+    });
+    let waits =
+        ["the root task waits for a promise at tests/seeded.rs", ") waits for a promise at tests/seeded.rs"];
+    assert_has(&found, &["deadlock: every task is waiting", waits[0], waits[1]]);
+    assert_eq!(Arc::strong_count(&kept), 1);
+}
+
+#[test]
+fn an_inversion_of_tokios_locks_is_found() {
+    async fn nest(outer: Arc<tokio::sync::Mutex<()>>, inner: Arc<tokio::sync::Mutex<()>>) {
+        let _outer = outer.lock().await;
+        checkpoint().await;
+        drop(inner.lock().await);
+    }
+    let program = |is_inverted: bool| async move {
+        let [a, b] = [(); 2].map(|()| Arc::new(tokio::sync::Mutex::new(())));
+        spawn(nest(a.clone(), b.clone()));
+        if is_inverted { nest(b, a).await } else { nest(a, b).await }
+    };
+    explore(100, move || program(false));
+    assert_has(
+        &panic_of(|| explore(100, move || program(true))),
+        &["waits for something outside this crate"],
+    );
+}
+
+#[serrano::test(explore = 100)]
+async fn another_crates_channel_works() {
+    let (sender, receiver) = async_channel::bounded(1);
+    for (sender, n) in [(sender.clone(), 1), (sender, 2)] {
+        spawn(async move { sender.send(n).await.unwrap() });
+    }
+    assert_eq!(receiver.recv().await.unwrap() + receiver.recv().await.unwrap(), 3);
+    assert!(receiver.recv().await.is_err());
+}
+
+#[serrano::test(explore = 20)]
+async fn the_clock_jumps_from_timer_to_timer() {
+    assert_eq!(timeout(2 * SECOND, sleep(SECOND)).await, Ok(()));
+    assert!(timeout(SECOND, sleep(Duration::MAX)).await.is_err());
+    join(sleep(SECOND), sleep(3 * SECOND)).await;
+    assert_eq!(elapsed(), 5 * SECOND);
+}
+
+#[serrano::test(explore = 8)]
+async fn spin_loops_let_other_tasks_and_the_clock_get_on() {
+    let flags = Arc::new([AtomicBool::new(false), AtomicBool::new(false)]);
+    let setter = flags.clone();
+    spawn(async move {
+        setter[0].store(true, Relaxed);
+        sleep(SECOND).await;
+        setter[1].store(true, Relaxed);
+    });
+    while !flags[0].load(Relaxed) {
+        checkpoint().await;
+    }
+    while !flags[1].load(Relaxed) {
+        yield_now().await;
+    }
+}
+
+#[test]
+fn a_marked_future_is_cancelled_at_each_await_and_at_none() {
+    let reached = Arc::new(Mutex::new(BTreeSet::new()));
+    let seen = reached.clone();
+    explore(300, move || {
+        let seen = seen.clone();
+        async move {
+            let (mut steps, object) = (0, Isolated::new(()));
+            let ended = cancel_anywhere(async {
+                object.with(|()| ()).await;
+                steps += 1;
+                yield_now().await;
+                steps += 1;
+                future(async {}).await;
+                steps += 1;
+                sleep(SECOND).await;
+                steps += 1;
+            });
+            assert_eq!(ended.await.is_some(), steps == 4);
+            seen.lock().unwrap().insert(steps);
+        }
+    });
+    assert_eq!(*reached.lock().unwrap(), BTreeSet::from([0, 1, 2, 3, 4]));
+}
+
+#[serrano::test(explore = 10)]
+async fn loops_closures_and_blocking_calls_give_their_results() {
+    let mut numbers: Vec<u64> = (0..3000_u64).into_par().map(|n| n * 7 % 3000).collect::<Vec<_>>().await;
+    assert!(numbers.iter().zip(0..).all(|(&it, n)| it == n * 7 % 3000));
+    sync::sort(&mut numbers);
+    assert_eq!(numbers, serrano::map(0..3000, |n: u64| n).await);
+    assert_eq!(sync::map_reduce(&numbers, |&n| n, |a, b| a + b), Some(3000 * 2999 / 2));
+    let naps = (1..9).map(|n| async move { (sleep(n * SECOND).await, n).1 });
+    assert_eq!(serrano::par::join_all(naps).await, Vec::from_iter(1..9));
+    assert_eq!((elapsed(), unblock(|| 7).await), (8 * SECOND, 7));
+    assert!(future(async { std::panic::resume_unwind(Box::new(())) }).result().await.map(|()| ()).is_err());
+}
+
+#[test]
+fn what_cannot_work_says_why() {
+    assert_has(&panic_of(|| drop(sleep(SECOND))), &["`testing::sleep` was called outside a seeded run"]);
+    assert_has(&panic_of(|| explore(0, || async {})), &["give it at least 1"]);
+    assert_has(&panic_of(|| replay(0, || async { serrano::run(|_| async {}) })), &["await a `finish`"]);
+    static RUNS: AtomicUsize = AtomicUsize::new(0);
+    let once = panic_of(|| explore(1, || async { assert!(RUNS.fetch_add(1, Relaxed) > 0) }));
+    assert_has(&once, &["the seed alone does not decide this run"]);
+}
