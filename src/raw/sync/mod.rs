@@ -11,12 +11,9 @@
 //!
 //! `call.rs` has what the closures of one call share, `help.rs` the side of a worker that takes some, and `wait.rs`
 //! that of the owner meanwhile. `job.rs` makes such a call of a `run` on a worker, and `detached.rs` has work that
-//! nobody waits for. `bell.rs` and `stacks.rs` are what `par::join` needs. The safety comments cite two rules.
+//! nobody waits for. `bell.rs` and `stacks.rs` are what `par::join` needs.
 //!
-//! - C1: an owner returns only when it has drained its own deque and its call's `pending` count is zero. Each posted
-//!   closure has a count, and so has each helper. A thief adds its count under the lock of the deque that it steals
-//!   from, and that deque's worker takes the same lock when it finds the closure gone.
-//! - C2: before a helper gives its count back, it has run or posted every closure that it queued meanwhile.
+//! `../README.md` has the words used here, and the rules C1 to C3 that the safety comments cite.
 
 mod bell;
 mod call;

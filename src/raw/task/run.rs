@@ -32,8 +32,9 @@ impl TaskId {
 /// Where a task stands after a poll.
 #[must_use]
 pub(in crate::raw) enum AfterPoll {
+    /// It ended. Its frame outlived the poll, and a handle finds the outcome there.
     Done,
-    /// Done and freed, with its value delivered if its handle polled it.
+    /// It ended unshared, so the poll freed its frame. If its handle polled it, the value is in the delivery.
     Gone,
     Suspended,
     /// It was woken during the poll, so the caller must queue it.
@@ -80,8 +81,8 @@ impl Runnable {
     /// thread's credits. No panic of the task's unwinds out of here.
     ///
     /// # Safety
-    /// Its scope is the current one. Any poller but `Anybody` has exclusive use of the handle, and a delivery has
-    /// room for the value of a task that is no join's branch.
+    /// Its scope is the current one. Any poller but `Anybody` has exclusive use of the handle. A delivery has room
+    /// for the task's value, and is never given for a join's branch.
     #[inline(always)]
     pub(in crate::raw) unsafe fn run(self, current: &Current, poller: Poller) -> AfterPoll {
         let task = self.0;
@@ -90,6 +91,7 @@ impl Runnable {
             let state = task.state.load();
             task.contents.write();
             let has_hook_set = (*task.hook_set.get()).is_some() | current.hook_set.get().is_some();
+            // The fast path: no wake to consume, no cancellation by a join or a scope, and no hooks or span to switch.
             if state.is_undisturbed()
                 && !has_hook_set
                 && !task.scope.is_cancelled()
@@ -114,6 +116,8 @@ impl Runnable {
         if step == Polled::Pending {
             return self.suspend(current);
         }
+        // If it still has the state that it was made with, only we know of it. So a plain store can mark it done and
+        // drop the scheduler's reference.
         if has_handle && self.0.is_unshared(Snapshot::JOINABLE) {
             self.0.state.set_unshared(Snapshot::settled(step == Polled::Stopped));
         } else {
@@ -124,7 +128,7 @@ impl Runnable {
     }
 
     /// Like `run`, for a task that is polled on top of unrelated code. The joins further up the stack are hidden
-    /// from it, so that `is_cancelled` does not take their failures for its own.
+    /// from it, so that `raw::is_cancelled`, which answers user code, does not take their failures for its own.
     ///
     /// # Safety
     /// The task's scope is the current one, and `poller` meets the contract of `run`.
@@ -145,8 +149,8 @@ impl Runnable {
 
     /// Gives up the right to run a task that returned `Pending`, unless it has been woken or cancelled meanwhile.
     ///
-    /// The task is listed in its scope first. Once `ACTIVE` is clear nobody may ever wake it, and the list is the
-    /// only way for a cancellation to find it.
+    /// The task is listed in its scope first. Once `ACTIVE` is clear it is in no queue, and a wake might never come,
+    /// so the list is the only way for a cancellation to find it.
     fn suspend(self, current: &Current) -> AfterPoll {
         let task = self.0;
         if task.state.load().is_notified() {
@@ -195,7 +199,8 @@ impl Runnable {
         self.resume_as(false);
     }
 
-    /// Like `resume`, ahead of work that the cancellation may be about to end.
+    /// Like `resume`, for a task that is to be destroyed. If it goes to the pool it is urgent, so that the cancellation
+    /// does not wait behind the very work that it may end.
     pub(in crate::raw) fn resume_to_cancel(self) {
         self.resume_as(true);
     }
@@ -212,6 +217,7 @@ impl Runnable {
             _ => {
                 // Once queued, the task may end and take the last other reference to its pool along.
                 let scheduler = task.scope.region_data().share_scheduler();
+                // A wake from outside the task's place is always urgent, whatever its reason.
                 scheduler.schedule(self, place, Arrival::Woken { urgent: true });
             }
         }
@@ -226,8 +232,9 @@ impl Runnable {
 #[inline(always)]
 unsafe fn poll(task: Task, delivery: Option<Delivery>) -> Polled {
     // SAFETY: the caller may run the task. A poll that unwinds leaves the future in its frame for `stop` to drop.
-    // The one exception is a panic of loom's own, which `catch` does not catch.
+    // The one exception is a panic of loom's own, which `catch_poll` lets through.
     unsafe {
+        // The second closure is for `panic = "abort"`, where a consequence shows as `Pending` and does not unwind.
         catch_poll(|| (task.vtable.poll)(task, delivery), |&step| step == Polled::Pending)
             .unwrap_or_else(|failure| (task.vtable.stop)(task, Stop::Failed(failure)))
     }
