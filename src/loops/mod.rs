@@ -13,7 +13,7 @@ pub(crate) mod early_exit;
 pub(crate) mod engine;
 mod forall;
 pub(crate) mod held;
-mod pace;
+pub(crate) mod pace;
 mod phased;
 mod pieces;
 pub(crate) mod pipeline;

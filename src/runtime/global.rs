@@ -112,7 +112,8 @@ impl RuntimeHandle {
     #[track_caller]
     pub fn current() -> RuntimeHandle {
         explorer::refuse("`run`, like any use of a runtime,", "await a `finish` or a `lend` instead");
-        if let Some(pool) = Pool::in_force() {
+        // A call under `unblock` can outlive its runtime, and then goes on with the default pool.
+        if let Some(pool) = Pool::in_force().filter(|pool| crate::raw::is_worker() || !pool.is_shut_down()) {
             return RuntimeHandle { pool };
         }
         match default_runtime() {

@@ -242,20 +242,8 @@ fn starting_a_task_outside_any_finish_names_the_remedy() {
         panic_message(|| spawn(async {})),
         panic_message(|| future(async {})),
         panic_message(|| block_on(fork(async {}))),
-        panic_message(|| block_on(join(async {}, async {}))),
     ];
     assert!(messages.iter().all(|message| message.contains("finish")), "{messages:?}");
-}
-
-#[test]
-fn run_on_a_worker_panics_and_names_the_remedy() {
-    let other = Runtime::builder().workers(1).build().unwrap();
-    each_runtime(|rt| {
-        for inner in [rt, &other] {
-            let message = rt.run(async |_| panic_message(|| inner.run(async |_| {})));
-            assert!(message.contains("await"), "{message}");
-        }
-    });
 }
 
 const _PUBLIC_TYPES_CROSS_THREADS: fn() = || {

@@ -128,3 +128,19 @@ fn a_call_keeps_its_callers_runtime_and_leaves_its_thread_without_one() {
     }
     assert_eq!(block_on(one_thread.unblock(workers)), default_workers);
 }
+
+#[test]
+fn a_call_that_outlives_its_runtime_can_still_make_synchronous_calls() {
+    let runtime = serrano::Runtime::builder().workers(2).build().unwrap();
+    let (started, dropped, (sender, sums)) = (Gate::new(), Gate::new(), std::sync::mpsc::channel());
+    let (announce, hold) = (started.clone(), dropped.clone());
+    let _job = runtime.submit(unblock(move || {
+        announce.open();
+        hold.block();
+        sender.send(serrano::sync::join(|| 6, || 7)).unwrap();
+    }));
+    started.block();
+    drop(runtime);
+    dropped.open();
+    assert_eq!(watched("the call", || sums.recv()), Ok((6, 7)));
+}

@@ -279,3 +279,21 @@ fn random_trees_run_each_leaf_at_most_once_however_they_end() {
         }
     });
 }
+
+#[serrano::task]
+async fn at_depth(depth: usize, leaf: &(dyn Fn() + Sync)) {
+    if depth == 0 { leaf() } else { _ = par::join(at_depth(depth - 1, leaf), async {}).await }
+}
+
+#[test]
+fn a_leaf_on_a_new_stack_can_call_its_own_runtime_and_another() {
+    let other = serrano::Runtime::builder().workers(1).build().unwrap();
+    let runtime = serrano::Runtime::builder().workers(2).places(2).stack_size(256 << 10).build().unwrap();
+    let leaf = || {
+        assert_eq!(std::thread::current().name(), Some("serrano-deep"));
+        assert_eq!((serrano::here(), serrano::RuntimeHandle::current().workers()), (1, 2));
+        assert_eq!((runtime.run(|_| async { 1 }), other.run(|_| async { 2 })), (1, 2));
+        assert_eq!((runtime.install(|| 3), block_on(other.submit(async { 4 })).unwrap()), (3, 4));
+    };
+    watched("a deep leaf", || runtime.run(async |cx| cx.spawn_at(1, at_depth(2_000, &leaf))));
+}

@@ -3,17 +3,18 @@
 //! `pair.rs` polls two branches side by side, `wakes.rs` decides which of them a wake polls again, and `turn.rs` when
 //! they all give way. The joins of many futures are balanced trees of joins of two.
 
+mod branch;
 mod pair;
 mod turn;
 mod wakes;
 
-use crate::raw::{self, Failure, contain};
+use crate::raw::{self, Boxed, Failure};
 use crate::tasks::{Finish, finish};
-use pair::{Branch, History, Step};
+use branch::{Branch, Step};
+use pair::History;
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
-use wakes::Progress;
 
 /// Runs two futures, in parallel if a worker is free, and gives both results. They may borrow anything, await
 /// anything, each other included, and recurse to any depth.
@@ -166,15 +167,28 @@ fn fill<F: Future + Send, T: Send, E: Send>(
     }
 }
 
-/// Two branches, and how their values make the join's.
-struct Pair<A: Step, B: Step, C> {
-    a: A,
-    b: B,
-    history: Option<Box<History>>,
-    combine: C,
-}
+pin_project_lite::pin_project! {
+    /// Two branches, and how their values make the join's. They live on the heap, so recursion needs no other box.
+    struct Pair<A: Step, B: Step, C> {
+        #[pin]
+        a: A,
+        #[pin]
+        b: B,
+        history: Option<Box<History>>,
+        combine: C,
+    }
 
-impl<A: Step, B: Step, C> Unpin for Pair<A, B, C> {}
+    impl<A: Step, B: Step, C> PinnedDrop for Pair<A, B, C> {
+        #[inline(always)]
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            // Only a join that has been polled can hold a long chain of others.
+            if this.history.is_some() {
+                pair::cancel([this.a, this.b]);
+            }
+        }
+    }
+}
 
 impl<FA: Future, SA, FB: Future, SB, C, T> Future for Pair<Branch<FA, SA>, Branch<FB, SB>, C>
 where
@@ -187,71 +201,62 @@ where
     #[inline(always)]
     #[track_caller]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
-        let this = self.get_mut();
-        ready!(pair::poll((&mut this.a, &mut this.b), &mut this.history, cx.waker()));
-        match (this.a.take(), this.b.take()) {
-            (Ok(a), Ok(b)) => match (this.combine)(a, b) {
-                Some(both) => Poll::Ready(both),
-                None if raw::is_still_raising(cx.waker()) => Poll::Pending,
-                None => panic!("a join was polled again after it gave its result; await it only once"),
-            },
-            (Err(a), Err(b)) => raise(Failure::first_of(a, b), (), cx.waker()),
-            (Err(failure), Ok(value)) => raise(failure, value, cx.waker()),
-            (Ok(value), Err(failure)) => raise(failure, value, cx.waker()),
+        let mut this = self.project();
+        ready!(pair::poll((this.a.as_mut(), this.b.as_mut()), this.history, cx.waker()));
+        if this.a.has_failed() || this.b.has_failed() {
+            return raise([this.a.take_failure(), this.b.take_failure()], cx.waker());
+        }
+        match (this.combine)(this.a.take_value(), this.b.take_value()) {
+            Some(both) => Poll::Ready(both),
+            None if raw::is_still_raising(cx.waker()) => Poll::Pending,
+            None => panic!("a join was polled again after it gave its result; await it only once"),
         }
     }
 }
 
 #[cold]
+#[inline(never)]
 #[track_caller]
-fn raise<T>(failure: Failure, other_value: impl Sized, waker: &Waker) -> Poll<T> {
-    contain(|| drop(other_value));
-    failure.raise_in_poll(waker);
-    Poll::Pending
-}
-
-impl<A: Step, B: Step, C> Drop for Pair<A, B, C> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if self.a.progress() == Progress::Pending || self.b.progress() == Progress::Pending {
-            pair::cancel([&mut self.a, &mut self.b]);
-        }
+fn raise<T>(failures: [Option<Failure>; 2], waker: &Waker) -> Poll<T> {
+    if let Some(failure) = failures.into_iter().flatten().reduce(Failure::first_of) {
+        failure.raise_in_poll(waker);
     }
+    Poll::Pending
 }
 
 /// A pair, which moves into a finish of its own if it is polled outside any. Tasks that its branches start can then
 /// outlive a poll, wherever the branch ran.
 enum Join<P: Future> {
     Bare(P),
-    InFinish(Pin<Box<Finish<P>>>),
+    InFinish(Boxed<Finish<P>>),
     Moving,
 }
 
-impl<A: Step, B: Step, C> Join<Pair<A, B, C>>
+impl<A: Step, B: Step, C: Send> Join<Boxed<Pair<A, B, C>>>
 where
     Pair<A, B, C>: Future,
 {
     #[inline(always)]
     fn new(a: A, b: B, combine: C) -> Self {
-        Join::Bare(Pair { a, b, history: None, combine })
+        Join::Bare(Boxed::new(Pair { a, b, history: None, combine }))
     }
 }
 
-impl<P: Future + Unpin> Join<P> {
+impl<P: Future<Output: Send> + Send + Unpin> Join<P> {
     #[cold]
     #[inline(never)]
     #[track_caller]
     fn poll_in_finish(&mut self, cx: &mut Context<'_>) -> Poll<P::Output> {
         *self = match std::mem::replace(self, Join::Moving) {
-            Join::Bare(pair) => Join::InFinish(Box::pin(finish(pair))),
+            Join::Bare(pair) => Join::InFinish(Boxed::new(finish(pair))),
             wrapped => wrapped,
         };
         let Join::InFinish(finish) = self else { unreachable!("the pair has just been moved") };
-        finish.as_mut().poll(cx)
+        Pin::new(finish).poll(cx)
     }
 }
 
-impl<P: Future + Unpin> Future for Join<P> {
+impl<P: Future<Output: Send> + Send + Unpin> Future for Join<P> {
     type Output = P::Output;
 
     #[inline(always)]

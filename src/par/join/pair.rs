@@ -3,99 +3,22 @@
 //! A first poll is a `sync` join that polls both with the caller's own waker, and most end there. Only a join that is
 //! stolen from, or whose first branch must wait, becomes a [`Contest`], in which each branch has a waker of its own.
 
-use super::turn::{Turn, Turns, with_stack, with_turn};
+use super::branch::Step;
+use super::turn::{Turn, Turns, is_clear, with_stack};
 use super::wakes::{Progress, Start, Wakes};
 use crate::primitives::Mutex;
 use crate::primitives::explorer;
-use crate::raw::sync::{Arming, can_join_with_bell, join_with_bell, scope_with_bell};
-use crate::raw::{Boxed, Failure, catch_poll, contain};
+use crate::raw::sync::{Arming, Lent, can_join_with_bell, join_with_bell, scope_with_bell, with_lent};
 use crate::runtime::Global;
 use std::pin::Pin;
 use std::sync::OnceLock;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 
 /// A join that is polled this often in a turn that is over must be under a `block_on`, which keeps that turn from
 /// ending. It then takes a turn of its own.
 const MOST_REFUSALS: u8 = 64;
 
-/// One future of a join, and then its result. A value for which `stops` holds ends the join.
-pub(super) struct Branch<F: Future, S> {
-    stage: Stage<F>,
-    stops: S,
-}
-
-enum Stage<F: Future> {
-    Running(Boxed<F>),
-    Done(F::Output),
-    Failed(Failure),
-    Gone,
-}
-
-/// A branch, whatever its type.
-pub(super) trait Step: Send {
-    fn poll(&mut self, waker: &Waker) -> Progress;
-
-    fn progress(&self) -> Progress;
-
-    /// Drops a future that is unfinished.
-    fn cancel(&mut self);
-}
-
-impl<F: Future + Send, S> Branch<F, S> {
-    #[inline(always)]
-    pub(super) fn new(future: F, stops: S) -> Self {
-        Branch { stage: Stage::Running(Boxed::new(future)), stops }
-    }
-}
-
-impl<F: Future, S> Branch<F, S> {
-    /// The value, unless the branch was cancelled.
-    #[inline(always)]
-    pub(super) fn take(&mut self) -> Result<Option<F::Output>, Failure> {
-        match std::mem::replace(&mut self.stage, Stage::Gone) {
-            Stage::Done(value) => Ok(Some(value)),
-            Stage::Failed(failure) => Err(failure),
-            Stage::Running(_) | Stage::Gone => Ok(None),
-        }
-    }
-}
-
-impl<F: Future<Output: Send>, S: Fn(&F::Output) -> bool + Send> Step for Branch<F, S> {
-    #[inline(always)]
-    fn poll(&mut self, waker: &Waker) -> Progress {
-        let Stage::Running(future) = &mut self.stage else { return self.progress() };
-        match catch_poll(|| Pin::new(future).poll(&mut Context::from_waker(waker)), Poll::is_pending) {
-            Ok(Poll::Pending) => Progress::Pending,
-            Ok(Poll::Ready(value)) => {
-                let stops = (self.stops)(&value);
-                // A `Boxed` that was ready has freed its future, so there is nothing to drop.
-                std::mem::forget(std::mem::replace(&mut self.stage, Stage::Done(value)));
-                if stops { Progress::Stopped } else { Progress::Done }
-            }
-            Err(failure) => {
-                let future = std::mem::replace(&mut self.stage, Stage::Failed(failure));
-                contain(|| drop(future));
-                Progress::Stopped
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn progress(&self) -> Progress {
-        match &self.stage {
-            Stage::Running(_) => Progress::Pending,
-            Stage::Done(value) if !(self.stops)(value) => Progress::Done,
-            _ => Progress::Stopped,
-        }
-    }
-
-    fn cancel(&mut self) {
-        if let Stage::Running(_) = self.stage {
-            let future = std::mem::replace(&mut self.stage, Stage::Gone);
-            contain(|| drop(future));
-        }
-    }
-}
+type Branch<'a> = Pin<&'a mut dyn Step>;
 
 /// What a join keeps once it has needed more than one plain poll.
 #[derive(Default)]
@@ -110,42 +33,23 @@ pub(super) struct History {
 struct Contest<'a> {
     wakes: Wakes,
     /// A branch is here whenever it is unfinished and no thread is polling it.
-    branches: [Mutex<Option<&'a mut dyn Step>>; 2],
+    branches: [Mutex<Option<Branch<'a>>>; 2],
 }
 
 impl<'a> Contest<'a> {
-    #[cold]
-    fn of<'c>(lazy: &'c OnceLock<Box<Contest<'a>>>) -> &'c Contest<'a> {
-        lazy.get_or_init(|| {
-            Box::new(Contest { wakes: Wakes::new(), branches: [Mutex::new(None), Mutex::new(None)] })
-        })
-    }
-
     #[cold]
     #[expect(clippy::boxed_local, reason = "keeps the deallocation out of the caller's hot path")]
     fn into_wakes(self: Box<Self>) -> Wakes {
         self.wakes
     }
 
-    /// The second branch of a first poll: on a thief, which brings `arming`, or after the first has had to wait.
-    #[cold]
-    fn take_over_second(&self, turn: &Turn, branch: &'a mut dyn Step, arming: Option<Arming<'_>>) {
-        *self.branches[1].lock() = Some(branch);
-        match arming {
-            Some(arming) => {
-                self.wakes.arm(arming);
-                self.help(turn, 1, Start::Poll);
-            }
-            None => self.hold(turn, [false, true]),
-        }
-    }
-
     /// Polls a branch that counts as running. `branch` is `None` if it is in its slot.
-    fn run(&self, turn: &Turn, index: usize, start: Start, branch: Option<&'a mut dyn Step>) {
+    fn run(&self, turn: &Turn, index: usize, start: Start, branch: Option<Branch<'a>>) {
         let poll = |waker: &Waker| {
             let slot = &self.branches[index];
-            let branch = branch.or_else(|| slot.lock().take()).expect("one thread at a time runs a branch");
-            let progress = branch.poll(waker);
+            let mut branch =
+                branch.or_else(|| slot.lock().take()).expect("one thread at a time runs a branch");
+            let progress = branch.as_mut().poll(waker);
             *slot.lock() = Some(branch);
             if progress == Progress::Stopped {
                 turn.end();
@@ -157,7 +61,16 @@ impl<'a> Contest<'a> {
 
     /// Like `run`, on a thread that may not have been in the turn.
     fn help(&self, turn: &Turn, index: usize, start: Start) {
+        /// If no thread can start for more stack, the branch must still stop counting as running.
+        struct LeaveOnUnwind<'w>(&'w Wakes, usize);
+        impl Drop for LeaveOnUnwind<'_> {
+            fn drop(&mut self) {
+                self.0.leave(self.1, Progress::Stopped, false);
+            }
+        }
+        let guard = LeaveOnUnwind(&self.wakes, index);
         turn.enter(|| turn.with_stack(&mut || self.run(turn, index, start, None)));
+        std::mem::forget(guard);
     }
 
     /// Runs the `due` branches, and any that is woken meanwhile.
@@ -177,65 +90,98 @@ impl<'a> Contest<'a> {
 /// Polls the branches that may make progress. `Ready` once both are done, or one has stopped and the other is gone.
 #[inline(always)]
 #[cfg_attr(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))), track_caller)]
-pub(super) fn poll<A: Step, B: Step>(
-    (a, b): (&mut A, &mut B),
+pub(super) fn poll(
+    (mut a, mut b): (Pin<&mut impl Step>, Pin<&mut impl Step>),
     history: &mut Option<Box<History>>,
     waker: &Waker,
 ) -> Poll<()> {
     if explorer::is_exploring() {
         return poll_explored([a, b], waker);
     }
-    with_turn(|turn, is_clear| match turn {
-        Some(turn) if is_clear && history.is_none() && can_join_with_bell() => {
-            let contest = OnceLock::new();
-            first_poll(turn, &contest, &mut *a, &mut *b, waker);
-            let wakes = contest.into_inner().map(Contest::into_wakes);
-            if wakes.is_none() && b.progress() == Progress::Done {
-                return Poll::Ready(());
+    with_lent(
+        #[inline(always)]
+        |turn| match turn {
+            Some(turn) if history.is_none() && is_clear() && can_join_with_bell() => {
+                let first = FirstPoll { turn, waker, contest: OnceLock::new() };
+                first.run(a.as_mut(), b.as_mut());
+                let wakes = first.contest.into_inner().map(Contest::into_wakes);
+                if wakes.is_none() && b.progress() == Progress::Done {
+                    return Poll::Ready(());
+                }
+                end_first_poll([a, b], wakes, history, waker)
             }
-            end_first_poll([a, b], wakes, history, waker)
-        }
-        _ => poll_with_care(turn, [a, b], history.get_or_insert_default(), waker),
-    })
+            _ => poll_with_care(turn, [a, b], history, waker),
+        },
+    )
 }
 
-/// On a worker. Unless this begins the `contest`, `a` is done and `b` was polled with `waker`.
-#[inline(always)]
-fn first_poll<'a>(
-    turn: &Turn,
-    contest: &OnceLock<Box<Contest<'a>>>,
-    a: &'a mut impl Step,
-    b: &'a mut impl Step,
-    waker: &Waker,
-) {
-    let on_ring = |index| Contest::of(contest).help(turn, index, Start::Ring);
-    let first = || {
-        let branch = a;
-        let is_done = branch.poll(waker) == Progress::Done;
-        if !is_done {
-            // If it is pending, this polls it once more, to leave it with its own waker.
-            Contest::of(contest).run(turn, 0, Start::Poll, Some(branch));
+/// A first poll on a worker. Unless it begins the `contest`, the first branch is done and the second has been polled
+/// with `waker`.
+struct FirstPoll<'a> {
+    turn: Lent<'a>,
+    waker: &'a Waker,
+    contest: OnceLock<Box<Contest<'a>>>,
+}
+
+impl<'a> FirstPoll<'a> {
+    #[inline(always)]
+    fn run(&self, a: Pin<&'a mut impl Step>, b: Pin<&'a mut impl Step>) {
+        join_with_bell(
+            &|index| self.contest().help(Turn::of(self.turn), index, Start::Ring),
+            #[inline(always)]
+            || {
+                let mut a = a;
+                let is_done = a.as_mut().poll(self.waker) == Progress::Done;
+                if !is_done {
+                    self.take_over_first(a);
+                }
+                is_done
+            },
+            |&is_done| {
+                if is_done {
+                    self.contest().wakes.leave(0, Progress::Done, false);
+                }
+            },
+            #[inline(always)]
+            |arming| match arming {
+                None if self.contest.get().is_none() => _ = b.poll(self.waker),
+                arming => self.take_over_second(b, arming),
+            },
+        );
+    }
+
+    #[cold]
+    fn contest(&self) -> &Contest<'a> {
+        self.contest.get_or_init(|| Box::new(Contest { wakes: Wakes::new(), branches: Default::default() }))
+    }
+
+    /// If the branch is pending, this polls it once more, to leave it with its own waker.
+    #[cold]
+    #[inline(never)]
+    fn take_over_first(&self, branch: Branch<'a>) {
+        self.contest().run(Turn::of(self.turn), 0, Start::Poll, Some(branch));
+    }
+
+    /// On a thief, which brings `arming`, or after the first branch has had to wait.
+    #[cold]
+    #[inline(never)]
+    fn take_over_second(&self, branch: Branch<'a>, arming: Option<Arming<'_>>) {
+        let (contest, turn) = (self.contest(), Turn::of(self.turn));
+        *contest.branches[1].lock() = Some(branch);
+        match arming {
+            Some(arming) => {
+                contest.wakes.arm(arming);
+                contest.help(turn, 1, Start::Poll);
+            }
+            None => contest.hold(turn, [false, true]),
         }
-        is_done
-    };
-    let before_waiting = |&is_done: &bool| {
-        if is_done {
-            Contest::of(contest).wakes.leave(0, Progress::Done, false);
-        }
-    };
-    join_with_bell(&on_ring, first, before_waiting, |arming| {
-        if arming.is_none() && contest.get().is_none() {
-            b.poll(waker);
-        } else {
-            Contest::of(contest).take_over_second(turn, b, arming);
-        }
-    });
+    }
 }
 
 #[cold]
 #[inline(never)]
 fn end_first_poll(
-    branches: [&mut dyn Step; 2],
+    branches: [Branch<'_>; 2],
     wakes: Option<Wakes>,
     history: &mut Option<Box<History>>,
     waker: &Waker,
@@ -251,11 +197,12 @@ fn end_first_poll(
 #[cold]
 #[inline(never)]
 fn poll_with_care(
-    turn: Option<&Turn>,
-    [a, b]: [&mut dyn Step; 2],
-    history: &mut History,
+    turn: Option<Lent<'_>>,
+    [mut a, mut b]: [Branch<'_>; 2],
+    history: &mut Option<Box<History>>,
     waker: &Waker,
 ) -> Poll<()> {
+    let (turn, history) = (turn.map(Turn::of), &mut **history.get_or_insert_default());
     // Only new work asks the clock, so that a turn always gets as far as some.
     let is_over = |turn: &&Turn| if history.has_begun { turn.is_over() } else { turn.check() };
     let is_over = turn.as_ref().is_some_and(is_over);
@@ -267,8 +214,8 @@ fn poll_with_care(
     history.refusals = if is_over { MOST_REFUSALS } else { 0 };
     let mut turns = std::mem::take(&mut history.turns);
     let mut poll_in = |turn: &Turn| {
-        turn.with_stack(&mut || poll_due(turn, [&mut *a, &mut *b], history, waker));
-        end_poll([&mut *a, &mut *b], history, waker)
+        turn.with_stack(&mut || poll_due(turn, [a.as_mut(), b.as_mut()], history, waker));
+        end_poll([a.as_mut(), b.as_mut()], history, waker)
     };
     let polled = match turn.filter(|_| !is_over) {
         Some(turn) => poll_in(turn),
@@ -278,12 +225,12 @@ fn poll_with_care(
     polled
 }
 
-fn poll_due(turn: &Turn, branches: [&mut dyn Step; 2], history: &mut History, waker: &Waker) {
+fn poll_due(turn: &Turn, mut branches: [Branch<'_>; 2], history: &mut History, waker: &Waker) {
     history.has_begun = true;
     if let Some(done) = branches.iter().position(|branch| branch.progress() == Progress::Done) {
         // With no other to tell it from, the last branch can do with the join's own waker.
         history.wakes = None;
-        branches[1 - done].poll(waker);
+        branches[1 - done].as_mut().poll(waker);
         return;
     }
     let due = history.wakes.as_ref().map_or([true; 2], Wakes::begin_poll);
@@ -296,7 +243,7 @@ fn poll_due(turn: &Turn, branches: [&mut dyn Step; 2], history: &mut History, wa
     }
 }
 
-fn end_poll(branches: [&mut dyn Step; 2], history: &History, waker: &Waker) -> Poll<()> {
+fn end_poll(branches: [Branch<'_>; 2], history: &History, waker: &Waker) -> Poll<()> {
     let progress = branches.each_ref().map(|branch| branch.progress());
     if progress.contains(&Progress::Stopped) {
         cancel(branches);
@@ -310,23 +257,25 @@ fn end_poll(branches: [&mut dyn Step; 2], history: &History, waker: &Waker) -> P
 /// Drops the unfinished branches. They may hold a chain of joins that is too deep for this thread's stack.
 #[cold]
 #[inline(never)]
-pub(super) fn cancel([a, b]: [&mut dyn Step; 2]) {
-    with_stack(&mut || [&mut *a, &mut *b].into_iter().for_each(|branch| branch.cancel()), |code| code());
+pub(super) fn cancel([mut a, mut b]: [Branch<'_>; 2]) {
+    with_stack(&mut || [a.as_mut(), b.as_mut()].into_iter().for_each(|branch| branch.cancel()), |code| {
+        code()
+    });
 }
 
 /// An explorer has no workers to ring and no clock to end a turn. There each poll is one plain join of two polls.
 #[cold]
 #[track_caller]
-fn poll_explored([a, b]: [&mut dyn Step; 2], waker: &Waker) -> Poll<()> {
+fn poll_explored([mut a, mut b]: [Branch<'_>; 2], waker: &Waker) -> Poll<()> {
     if a.progress() == Progress::Pending && b.progress() == Progress::Pending {
         crate::raw::sync::join::<Global, _, _, _, _>(
             crate::raw::sync::AfterPanic::RunTheRest,
-            |_| a.poll(waker),
-            |_| b.poll(waker),
+            |_| a.as_mut().poll(waker),
+            |_| b.as_mut().poll(waker),
         );
     } else {
-        a.poll(waker);
-        b.poll(waker);
+        a.as_mut().poll(waker);
+        b.as_mut().poll(waker);
     }
     let polled = end_poll([a, b], &History::default(), waker);
     if polled.is_pending() {

@@ -1,10 +1,13 @@
 //! What all the joins under one poll of the outermost share, on whichever thread they run: when to give way, the
 //! poller's tokio context, and a limit on each thread's stack.
 
+use crate::loops::pace::now;
 use crate::loops::time_slice::{Slices, TokioContext};
-use crate::primitives::{CORE_LOOM, HAS_THREADS, explorer, stack_pointer, thread_state};
-use crate::raw::sync::{StackSlot, on_new_stack, spare_stack};
+use crate::primitives::{CORE_LOOM, stack_pointer, thread_state};
+use crate::raw::sync::{Lent, lend_downwards, on_new_stack, spare_stack};
 use crate::raw::{is_cancelled, is_worker_wanted, ticks, worker_index};
+use crate::scheduler::Pool;
+use std::any::Any;
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -45,7 +48,6 @@ pub(super) struct Turns {
 }
 
 struct ThisThread {
-    turn: StackSlot<Turn>,
     /// The tick at which this thread last found its turn not to be over, or `NEVER`.
     checked_at: Cell<u64>,
     /// Joins go on here only above this address. It is `usize::MAX` outside any.
@@ -56,18 +58,14 @@ const NEVER: u64 = u64::MAX;
 
 thread_state! {
     static THREAD: ThisThread =
-        ThisThread { turn: StackSlot::new(), checked_at: Cell::new(NEVER), stack_limit: Cell::new(usize::MAX) };
+        ThisThread { checked_at: Cell::new(NEVER), stack_limit: Cell::new(usize::MAX) };
 }
 
-/// Calls `code` with the turn that this thread is taking part in, if any, and says whether a join may go ahead with
-/// no further look at the clock or the stack.
+/// Whether this thread is in a turn, and a join may go ahead with no further look at the clock or the stack.
 #[inline(always)]
-pub(super) fn with_turn<R>(code: impl FnOnce(Option<&Turn>, bool) -> R) -> R {
-    THREAD.with(|thread| {
-        let is_clear =
-            thread.checked_at.get() == u64::from(ticks()) && stack_pointer() > thread.stack_limit.get();
-        thread.turn.with(|turn| code(turn, is_clear))
-    })
+pub(super) fn is_clear() -> bool {
+    let (checked_at, stack_limit) = THREAD.with(|thread| (thread.checked_at.get(), thread.stack_limit.get()));
+    checked_at == u64::from(ticks()) && stack_pointer() > stack_limit
 }
 
 impl Turns {
@@ -93,6 +91,11 @@ impl Turns {
 }
 
 impl Turn {
+    /// The turn that `with_lent` has found.
+    pub(super) fn of(lent: Lent<'_>) -> &Turn {
+        (lent as &dyn Any).downcast_ref().expect("only a turn is ever lent")
+    }
+
     /// Runs `code` as a part of this turn, on a thread that has come to help.
     pub(super) fn enter(&self, code: impl FnOnce()) {
         self.tokio.around(|| self.lend(code));
@@ -101,7 +104,7 @@ impl Turn {
     fn lend<R>(&self, code: impl FnOnce() -> R) -> R {
         THREAD.with(|thread| {
             let _recheck = Recheck::now_and_after(thread);
-            thread.turn.lend(self, code)
+            lend_downwards(self, code)
         })
     }
 
@@ -117,9 +120,7 @@ impl Turn {
 
     /// Reads the clock, and says whether the turn is over.
     pub(super) fn check(&self) -> bool {
-        if let Some(now) =
-            (!(CORE_LOOM || !HAS_THREADS || explorer::is_exploring() || self.is_over())).then(Instant::now)
-        {
+        if let Some(now) = now().filter(|_| !self.is_over()) {
             let age = now.saturating_duration_since(*self.began.get_or_init(|| now));
             let is_wanted =
                 || !self.is_on_worker || age >= self.length * UNDISTURBED || is_worker_wanted(&self.waker);
@@ -160,15 +161,24 @@ pub(super) fn with_stack(code: &mut (dyn FnMut() + Send), on_arrival: impl Fn(&m
     match THREAD.with(|thread| thread.stack_limit.get()) {
         usize::MAX => with_budget(spare_stack(), code),
         limit if CORE_LOOM || stack_pointer() > limit => code(),
-        _ => {
-            match on_new_stack(NEW_STACK, &mut || with_budget(NEW_STACK / 8 * 7, &mut || on_arrival(code))) {
-                Ok(ended) => ended.unwrap_or_else(|failure| failure.raise()),
-                Err(cause) => panic!(
-                    "a recursion of `par::join` has used up its stack, and no thread could start to carry it on: {cause}; \
-                 make the tree shallower, or raise `Builder::stack_size`"
-                ),
-            }
-        }
+        _ => carry_on(&mut || with_budget(NEW_STACK / 8 * 7, &mut || on_arrival(code))),
+    }
+}
+
+/// Runs `code` on a new thread, which has the pool in force that this one has.
+#[cold]
+fn carry_on(code: &mut (dyn FnMut() + Send)) {
+    let pool = Pool::in_force();
+    let mut in_force = || match &pool {
+        Some(pool) => pool.in_force_during(&mut *code),
+        None => code(),
+    };
+    match on_new_stack(NEW_STACK, &mut in_force) {
+        Ok(ended) => ended.unwrap_or_else(|failure| failure.raise()),
+        Err(cause) => panic!(
+            "a recursion of `par::join` has used up its stack, and no thread could start to carry it on: {cause}; \
+             make the tree shallower, or raise `Builder::stack_size`"
+        ),
     }
 }
 

@@ -13,6 +13,7 @@ use crate::raw::DefaultPool;
 use crate::raw::hooks::tracing;
 use crate::raw::scope::Failure;
 use crate::raw::worker::Current;
+use std::convert::identity;
 use std::ptr::NonNull;
 
 type OnRing<'a> = dyn Fn(usize) + Sync + 'a;
@@ -74,7 +75,7 @@ pub(crate) fn can_join_with_bell() -> bool {
 }
 
 /// A `join` in which `b`, if it is stolen, may arm a bell for `on_ring`. `before_waiting` is then called
-/// with the result of `a`, before the owner waits.
+/// with the result of `a`, before the owner waits. `a` catches its own panics: one that it lets out aborts the process.
 #[inline(always)]
 pub(crate) fn join_with_bell<RA>(
     on_ring: &(impl Fn(usize) + Sync),
@@ -84,12 +85,23 @@ pub(crate) fn join_with_bell<RA>(
 ) {
     let current = Current::get();
     let local = current.local_for_closures().expect("the caller has asked `can_join_with_bell`");
-    let b = move |is_stolen: bool| {
-        let local = Current::get().local().filter(|_| is_stolen);
-        // SAFETY: a thief runs `b` in a segment of the join's call, and is counted in that until `b` has returned.
-        b(local.map(|local| Arming { call: unsafe { &*local.helped_call() }, on_ring }));
-    };
-    on_worker(local, current.hook_set.get(), AfterPanic::DropTheRest, |_| a(), before_waiting, b);
+    let b = identity(
+        #[inline(always)]
+        move |is_stolen: bool| {
+            let local = Current::get().local().filter(|_| is_stolen);
+            // SAFETY: a thief runs `b` in a segment of the join's call, and is counted in that until `b` has returned.
+            b(local.map(|local| Arming { call: unsafe { &*local.helped_call() }, on_ring }));
+        },
+    );
+    on_worker::<false, _, _, _>(
+        local,
+        current.hook_set.get(),
+        AfterPanic::DropTheRest,
+        #[inline(always)]
+        |_| a(),
+        before_waiting,
+        b,
+    );
 }
 
 /// A `scope` whose body may arm a bell for `on_ring`.

@@ -12,6 +12,7 @@ use super::{call_as_child, in_some_scope};
 use crate::primitives::explorer;
 use crate::raw::hooks::{HookSet, Hooks, Start, tracing};
 use crate::raw::observe::{self, FinishWatch};
+use crate::raw::ops::AbortOnUnwind;
 use crate::raw::scope::{Failure, ScopePtr, catch, contain};
 use crate::raw::worker::{Current, Local, Remote};
 use crate::raw::{DefaultPool, Scheduler};
@@ -49,7 +50,7 @@ where
 {
     let current = Current::get();
     match current.local_for_closures() {
-        Some(local) if !tracing::has_moved_for_join(local) => on_worker(
+        Some(local) if !tracing::has_moved_for_join(local) => on_worker::<true, _, _, _>(
             local,
             current.hook_set.get(),
             after_panic,
@@ -69,9 +70,9 @@ fn has_migrated() -> bool {
 }
 
 /// `hooks` is the current hook set if that is passive, and else `None`. `b` is told whether it was stolen. If it was,
-/// `before_waiting` gets the result of `a`.
+/// `before_waiting` gets the result of `a`. Unless `A_MAY_PANIC`, a panic in `a` aborts the process.
 #[inline(always)]
-pub(super) fn on_worker<B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
+pub(super) fn on_worker<const A_MAY_PANIC: bool, B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
     local: Local<'_>,
     hooks: Option<NonNull<Hooks>>,
     after_panic: AfterPanic,
@@ -84,16 +85,22 @@ pub(super) fn on_worker<B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
     let record = &raw mut record;
     local.counters.tasks.bump();
     // SAFETY: the record is in this frame, which we do not leave before the offer is withdrawn or the thief is done:
-    // `a` runs under `catch`, and both cold paths settle the offer before they unwind.
+    // `a` cannot unwind past it, and both cold paths settle the offer before they unwind.
     let (first, b) = unsafe {
         // Put `b` on offer. Unless a thief has asked for work, that is a few plain stores.
         (&raw mut (*record.cast::<Closure>()).consume).write(Record::<B, RB>::consume);
         let index = local.push_offer(ClosurePtr(NonNull::new_unchecked(record).cast()).into_entry());
         local.announce();
 
-        let first = match catch(|| a(false)) {
-            Ok(first) => first,
-            Err(failure) => Record::after_first_panicked(record, index, after_panic, failure),
+        let first = if A_MAY_PANIC {
+            match catch(|| a(false)) {
+                Ok(first) => first,
+                Err(failure) => Record::after_first_panicked(record, index, after_panic, failure),
+            }
+        } else {
+            let (guard, first) = (AbortOnUnwind, a(false));
+            guard.disarm();
+            first
         };
         // The joins inside `a` have withdrawn their offers, so ours is the newest, unless it was stolen.
         if !local.withdraw(index) {
@@ -104,7 +111,11 @@ pub(super) fn on_worker<B: FnOnce(bool) -> RB + Send, RA, RB: Send>(
         }
         (first, ManuallyDrop::take(&mut (*record).closure))
     };
-    with_second(first, || b(false))
+    with_second(
+        first,
+        #[inline(always)]
+        || b(false),
+    )
 }
 
 /// If `second` panics, `first` is dropped where a panic of its destructor cannot abort the process.
@@ -268,7 +279,7 @@ fn in_general(
         // Only the span has moved.
         let both = || {
             catch(|| {
-                _ = on_worker(
+                _ = on_worker::<true, _, _, _>(
                     local,
                     current.hook_set.get(),
                     after_panic,
@@ -300,7 +311,7 @@ fn in_general(
     let mut split = || {
         let (a, b) = (|_| as_child(&hook_sets[0], a), |_| as_child(&hook_sets[1], b));
         match Current::get().local() {
-            Some(local) => _ = on_worker(local, None, after_panic, a, |_| (), b),
+            Some(local) => _ = on_worker::<true, _, _, _>(local, None, after_panic, a, |_| (), b),
             None => beside_the_pool(after_panic, a, b),
         }
     };

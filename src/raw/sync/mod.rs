@@ -11,7 +11,8 @@
 //!
 //! `call.rs` has what the closures of one call share, `help.rs` the side of a worker that takes some, and `wait.rs`
 //! that of the owner meanwhile. `job.rs` makes such a call of a `run` on a worker, and `detached.rs` has work that
-//! nobody waits for. `bell.rs` and `stacks.rs` are what `par::join` needs.
+//! nobody waits for. `bell.rs` and `stacks.rs` are what `par::join` needs, `with_data.rs` is for the
+//! rayon package, and `loose.rs` hands closures to a model checker.
 //!
 //! `../README.md` has the words used here, and the rules C1 to C3 that the safety comments cite.
 
@@ -40,7 +41,7 @@ pub(crate) use loose::Loose;
 pub(crate) use posted::Posted;
 pub use scope::Scope;
 pub(crate) use scope::{install, scope, scope_on};
-pub(crate) use stacks::{StackSlot, is_in_a_finish, on_new_stack, spare_stack};
+pub(crate) use stacks::{Lent, is_in_a_finish, lend_downwards, on_new_stack, spare_stack, with_lent};
 pub(crate) use wait::{Reach, run_queued_closure};
 pub use with_data::ScopeWith;
 
@@ -76,7 +77,8 @@ fn in_some_scope<R>(
     let mut owner = None;
     entered.leave_to_drain(&mut owner);
     match (result, block_until(|waker| ScopeOwner::poll_drained(&mut owner, waker))) {
-        (Ok(value), Err(Stop::Failed(failure))) => {
+        // A shutdown stops no closure, so a call under `unblock` that outlives its runtime still has its value.
+        (Ok(value), Err(Stop::Failed(failure))) if failure.as_halt().is_none() => {
             contain(|| drop(value));
             Err(failure)
         }

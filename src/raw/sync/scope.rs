@@ -8,7 +8,7 @@
 use super::call::{AfterPanic, Call, Closure, ClosurePtr, Ends, Surroundings};
 use super::in_some_scope;
 use super::posted::post;
-use super::wait::{Posts, wait_for};
+use super::wait::{Posts, wait_for, worker_of};
 use crate::primitives::{Parker, explorer};
 use crate::raw::hooks::{HookSet, Start, tracing};
 use crate::raw::observe::{self, FinishWatch};
@@ -124,10 +124,8 @@ impl<'scope> Scope<'scope> {
     pub(crate) fn spawn_on(&self, worker: usize, closure: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
         let scope = self.call.surroundings.scope;
         let scheduler = scope.scheduler();
-        let mut workers = (0..scheduler.places())
-            .flat_map(|place| scheduler.remotes(place).iter().map(move |remote| (place, remote)));
         let (place, remote) =
-            workers.nth(worker).expect("the pool has the worker that a closure is pinned to");
+            worker_of(scheduler, worker).expect("the pool has the worker that a closure is pinned to");
         let closure = self.make_frame(closure);
         // SAFETY: the closure is new, and our borrow of the scope keeps its call from ending.
         unsafe {

@@ -2,38 +2,38 @@
 //! and another stack when that one is used up.
 
 use super::within;
+use crate::primitives::thread_state;
 use crate::raw::hooks::{HookSet, Switch};
 use crate::raw::scope::{Failure, ScopeRef, catch};
 use crate::raw::worker::Current;
+use std::any::Any;
 use std::cell::Cell;
 use std::io;
 use std::ptr::NonNull;
 
-/// For a thread-local: lends a value on the stack to the calls below.
-pub(crate) struct StackSlot<T>(Cell<Option<NonNull<T>>>);
+/// What [`lend_downwards`] lends. Its type is erased, since it belongs to a layer above this one.
+pub(crate) type Lent<'a> = &'a (dyn Any + Sync);
 
-impl<T> StackSlot<T> {
-    pub(crate) const fn new() -> Self {
-        StackSlot(Cell::new(None))
-    }
+thread_state! {
+    static LENT: Cell<Option<NonNull<dyn Any + Sync>>> = Cell::new(None);
+}
 
-    #[inline]
-    pub(crate) fn lend<R>(&self, value: &T, code: impl FnOnce() -> R) -> R {
-        struct Restore<'a, T>(&'a StackSlot<T>, Option<NonNull<T>>);
-        impl<T> Drop for Restore<'_, T> {
-            fn drop(&mut self) {
-                self.0.0.set(self.1);
-            }
+/// Has [`with_lent`] find `value` on this thread while `code` runs.
+pub(crate) fn lend_downwards<R>(value: Lent<'_>, code: impl FnOnce() -> R) -> R {
+    struct Restore(Option<NonNull<dyn Any + Sync>>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            LENT.with(|lent| lent.set(self.0));
         }
-        let _restore = Restore(self, self.0.replace(Some(value.into())));
-        code()
     }
+    let _restore = Restore(LENT.with(|lent| lent.replace(Some(value.into()))));
+    code()
+}
 
-    #[inline(always)]
-    pub(crate) fn with<R>(&self, code: impl FnOnce(Option<&T>) -> R) -> R {
-        // SAFETY: the slot is not `Sync`, so the `lend` that set this is further up our stack, and outlasts `code`.
-        code(self.0.get().map(|value| unsafe { value.as_ref() }))
-    }
+#[inline(always)]
+pub(crate) fn with_lent<R>(code: impl FnOnce(Option<Lent<'_>>) -> R) -> R {
+    // SAFETY: the `lend_downwards` that set this is further up our stack, and outlasts `code`.
+    code(LENT.with(Cell::get).map(|value| unsafe { value.as_ref() }))
 }
 
 /// How much stack a recursion may use on this thread, from wherever it begins.
@@ -47,11 +47,18 @@ pub(crate) fn spare_stack() -> usize {
 }
 
 /// Runs `code` on a new thread with a stack of `size` bytes, in the caller's finish and hook set, and waits for it.
+///
+/// The new thread stands in for the caller's, as one of the same pool that has no worker just now. So it takes back
+/// whatever it posts, and never counts on the worker that is waiting here.
 pub(crate) fn on_new_stack(size: usize, code: &mut (dyn FnMut() + Send)) -> io::Result<Result<(), Failure>> {
-    let (scope, hook_set, place) = (ScopeRef::current(), HookSet::current(), Current::get().place.get());
+    let (scope, hook_set, caller) = (ScopeRef::current(), HookSet::current(), Current::get());
+    let (home, home_worker, place) = (caller.home.get(), caller.home_worker.get(), caller.place.get());
     let mut ended = Ok(());
     let carried = || {
-        Current::get().place.set(place);
+        let current = Current::get();
+        current.home.set(home);
+        current.home_worker.set(home_worker);
+        current.place.set(place);
         let mut call = || {
             let _switch = Switch::to(hook_set.as_ref());
             ended = catch(&mut *code);

@@ -13,6 +13,7 @@ use crate::primitives::atomic::{Ordering::*, fence};
 use crate::primitives::{CORE_LOOM, yield_unless_crowded};
 use crate::raw::ops::AbortOnUnwind;
 use crate::raw::worker::{ATTEMPTS_PER_FORCE, Current, Local, Remote};
+use crate::raw::{PoolId, Scheduler};
 use std::time::Duration;
 
 /// Rounds of looking before a worker sleeps, and before a thread does that could not help anyway.
@@ -90,13 +91,27 @@ fn pause(round: u64) -> bool {
 
 /// For an owner that is no worker: takes a closure of its call back, and runs it.
 pub(super) fn run_posted(call: &Call) -> bool {
-    let closure = call.surroundings.scope.scheduler().posted(call.place).take_back(call);
+    let (current, scope) = (Current::get(), call.surroundings.scope);
+    let scheduler = scope.scheduler();
+    // This thread may be holding a worker that is hidden, for which the call has a closure.
+    let pinned = || {
+        let index =
+            current.home_worker.get().filter(|_| current.home.get() == Some(PoolId::of(scheduler)))?;
+        worker_of(scheduler, index)?.1.helping.pinned.take_back(call)
+    };
+    let closure = scheduler.posted(call.place).take_back(call).or_else(pinned);
     // SAFETY: we own the call, and the closure came with its count.
     let run = |closure| unsafe {
         within(call.surroundings.scope, || call.run(closure));
         Call::release(call.into());
     };
     closure.map(run).is_some()
+}
+
+/// The place and the remote of a pool's worker.
+pub(super) fn worker_of(scheduler: &dyn Scheduler, index: usize) -> Option<(usize, &Remote)> {
+    let of_place = |place| scheduler.remotes(place).iter().map(move |remote| (place, &**remote));
+    (0..scheduler.places()).flat_map(of_place).nth(index)
 }
 
 /// With `subscribe`, the workers that help with `call` are asked to wake its owner when they next queue something.

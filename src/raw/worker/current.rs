@@ -38,6 +38,8 @@ pub(in crate::raw) struct Current {
     pub(in crate::raw) place: Cell<usize>,
     /// The pool that this thread works for. Unlike the worker, it is never hidden.
     pub(in crate::raw) home: Cell<Option<PoolId>>,
+    /// The index of this thread's worker in that pool, even while the worker is hidden.
+    pub(in crate::raw) home_worker: Cell<Option<usize>>,
     pub(in crate::raw) frames: Cache,
 }
 
@@ -64,6 +66,7 @@ thread_state! {
         has_yielded: Cell::new(false),
         place: Cell::new(0),
         home: Cell::new(None),
+        home_worker: Cell::new(None),
         frames: Cache::new(),
     };
 }

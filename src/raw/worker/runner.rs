@@ -55,6 +55,7 @@ impl Runner {
         self.floor = inline_stack.map_or(usize::MAX, |bytes| stack_pointer().saturating_sub(bytes));
         worker.floor = self.floor;
         self.current.place.set(worker.place);
+        self.current.home_worker.set(Some(worker.index));
         self.current.set_remote(Arc::as_ptr(&worker.remote));
         let worker = NonNull::from(Box::leak(Box::new(worker)));
         self.current.worker.set(worker.as_ptr());
@@ -67,6 +68,7 @@ impl Runner {
         self.floor = usize::MAX;
         self.current.floor.set(usize::MAX);
         self.current.worker.set(ptr::null());
+        self.current.home_worker.set(None);
         self.current.set_remote(ptr::null());
         // SAFETY: `set_worker` leaked this box, and nothing else points to it any more.
         let mut worker = *unsafe { Box::from_raw(self.worker.take()?.as_ptr()) };
