@@ -42,8 +42,12 @@ pub(super) struct Crew {
     invited: AtomicUsize,
     /// A runner has left for want of work, while others were in the middle of a stride.
     is_hungry: AtomicBool,
+    /// The first runner hopes to complete the loop before another would have started on it.
+    is_dashing: AtomicBool,
     is_paused: AtomicBool,
     has_failed: AtomicBool,
+    /// Set once there is nothing left to run. The runners that are still queued then return at once.
+    is_complete: AtomicBool,
     /// Whether one of the runners is a thread outside the pool, which then has the place of a worker.
     pub(super) has_outsider: AtomicBool,
     is_awaited: AtomicBool,
@@ -51,6 +55,31 @@ pub(super) struct Crew {
 }
 
 impl Crew {
+    /// For a loop that starts with a dash, whose runner queues one other.
+    #[inline(always)]
+    pub(super) fn dashing() -> Crew {
+        Crew { busy: 1.into(), invited: 1.into(), is_dashing: true.into(), ..Crew::default() }
+    }
+
+    #[inline]
+    pub(super) fn end_dash(&self, is_complete: bool) {
+        self.is_complete.store(is_complete, Relaxed);
+        self.is_dashing.store(false, Relaxed);
+    }
+
+    /// Gives a dash the time of a trifle, and then ends it.
+    #[cold]
+    fn await_dash(&self) {
+        let end = now().map(|now| now + TRIFLE);
+        while self.is_dashing.load(Relaxed) {
+            if now() >= end {
+                self.alarms.fetch_add(1, SeqCst);
+                break;
+            }
+            (0..4).for_each(|_| std::hint::spin_loop());
+        }
+    }
+
     pub(super) fn raise_alarm(&self) {
         if self.busy() > 1 {
             self.alarms.fetch_add(1, Relaxed);
@@ -104,9 +133,26 @@ impl Crew {
         carrier.invite();
     }
 
+    /// For a runner that was queued: whether it is still needed.
     #[inline]
-    pub(super) fn arrive(&self) {
-        self.invited.fetch_sub(1, Relaxed);
+    pub(super) fn arrive(&self) -> bool {
+        if self.is_dashing.load(Relaxed) {
+            self.await_dash();
+        }
+        !self.is_complete() && self.invited.fetch_sub(1, Relaxed) > 0
+    }
+
+    #[inline]
+    pub(super) fn is_complete(&self) -> bool {
+        self.is_complete.load(Relaxed)
+    }
+
+    /// For the holder of the loop's lock, who has found nothing to take.
+    #[inline]
+    pub(super) fn note_nothing_left(&self) {
+        if self.busy() == 0 {
+            self.is_complete.store(true, Relaxed);
+        }
     }
 
     /// For a runner that has found nothing since there were `offers`: says whether to look again. The strides of the
@@ -118,7 +164,7 @@ impl Crew {
                 return true;
             }
             let Some(now) = now() else { break };
-            if now >= *end.get_or_insert(now + 2 * TRIFLE) {
+            if now >= *end.get_or_insert(now + TRIFLE) {
                 self.is_hungry.store(true, Relaxed);
                 self.alarms.fetch_add(1, SeqCst);
                 return self.offers() != offers;

@@ -6,7 +6,7 @@ use super::engine::{AnyLoop, Loop, Solo};
 use super::pipeline::{Sink, Stage};
 use super::space::{Divisible, Split};
 use crate::raw::observe::{Logical, Within};
-use crate::raw::{Start, demand};
+use crate::raw::{Contained, Start, demand};
 use crate::tasks::{Cx, is_cancelled, yield_now};
 use std::sync::Arc;
 use std::time::Instant;
@@ -14,7 +14,8 @@ use std::time::Instant;
 /// A loop that is complete once the finish around it has ended.
 pub(super) enum Started<P, S: Stage<P>, K: Sink<S::Item>> {
     Solo(Solo<P, S, K>),
-    Shared(Arc<Loop<P, S, K>>),
+    /// With its result, if it was completed in a dash.
+    Shared(Arc<Loop<P, S, K>>, Option<Contained<K::Partial>>),
 }
 
 impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Started<P, S, K> {
@@ -22,7 +23,13 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Started<P, S, K> {
     pub(super) fn conclude(self) -> (S, K::Output) {
         match self {
             Started::Solo(solo) => solo.conclude(),
-            Started::Shared(work) => Arc::into_inner(work).expect("a finish outlasts its tasks").conclude(),
+            Started::Shared(work, whole) => {
+                let work = Arc::into_inner(work).expect("a finish outlasts its tasks");
+                match whole {
+                    Some(whole) => work.conclude_dash(whole),
+                    None => work.conclude(),
+                }
+            }
         }
     }
 }
@@ -46,9 +53,20 @@ where
         if may_inline && solo.sprint(true) {
             return then(Started::Solo(solo));
         }
-        let has_begun = solo.has_begun();
-        let work = Arc::new(solo.share());
-        if has_begun {
+        let mut must_give_way = solo.has_begun();
+        let work = {
+            let (work, opening) = solo.share(may_inline);
+            let work = Arc::new(work);
+            if let Some(opening) = opening {
+                let shared: Shared<'env> = work.clone();
+                if let whole @ Some(_) = work.dash(opening, &Tasks { cx, work: &shared, is_short: true }) {
+                    return then(Started::Shared(work, whole));
+                }
+                must_give_way = must_suspend(true);
+            }
+            work
+        };
+        if must_give_way {
             give_way().await;
         }
         if may_inline {
@@ -56,7 +74,7 @@ where
         } else {
             cx.spawn(take_part(cx, work.clone()));
         }
-        then(Started::Shared(work))
+        then(Started::Shared(work, None))
     }
 }
 
@@ -72,8 +90,9 @@ impl Carrier for Tasks<'_, '_> {
     fn invite(&self) {
         let (cx, work) = (self.cx, self.work.clone());
         cx.spawn(async move {
-            work.crew().arrive();
-            take_part(cx, work).await;
+            if work.crew().arrive() {
+                take_part(cx, work).await;
+            }
         });
     }
 

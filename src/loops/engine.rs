@@ -3,6 +3,9 @@
 //! All that is unfinished lives in the [`Loop`], so a *runner* can join or leave between any two leaves. A runner takes
 //! a piece, keeps a stride of it, puts the rest on a shelf, and invites one more runner. That one takes half a shelf and
 //! does the same. So a loop splits only as often as a worker comes for it.
+//!
+//! A short loop tries two cheaper ways first, and goes on as an ordinary one if it turns out to take long. A *sprint*
+//! offers nothing, where no worker would gain from an offer. A *dash* makes one offer, and reads no clock.
 
 use super::Site;
 use super::crew::{Carrier, Crew, Exit};
@@ -14,6 +17,7 @@ use crate::primitives::Mutex;
 use crate::primitives::explorer::{self, Step};
 use crate::raw::observe::Logical;
 use crate::raw::{Contained, demand};
+use std::mem::replace;
 use std::sync::Arc;
 
 /// A loop that one thread still has to itself.
@@ -58,7 +62,7 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Solo<P, S, K> {
         let mut most = if sprint.heeds_ticks && sprint.leaf > 1 { 1 } else { usize::MAX };
         let is_complete = loop {
             let count = self.pipeline.layout.within_block(self.piece.at, self.piece.count().min(most));
-            let leaves = Leaves::new(count, sprint.leaf, watch);
+            let leaves = Leaves::new(self.piece.at, count, sprint.leaf, watch);
             self.pipeline.run(&mut scratch, &mut self.partial, &mut self.piece, leaves);
             if self.is_complete() || sprint.heeds_ticks && watch.has_news() {
                 break self.is_complete();
@@ -81,12 +85,30 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Solo<P, S, K> {
         (self.pipeline.stage.into_inner(), output)
     }
 
-    #[inline]
-    pub(crate) fn share(self) -> Loop<P, S, K> {
-        let begun = self.has_begun().then_some(Part { positions: 0..self.piece.at, partial: self.partial });
-        let pieces = Mutex::new(Pieces::new(Some(Assignment { piece: self.piece, begun })));
-        Loop { pieces, pipeline: self.pipeline, crew: Crew::default() }
+    /// The loop, and its opening if it is to start with a [dash](Loop::dash). Only the caller's thread may run that.
+    #[inline(always)]
+    #[expect(clippy::type_complexity, reason = "a name would only hide the pair")]
+    pub(super) fn share(self, may_dash: bool) -> (Loop<P, S, K>, Option<Opening<P, K::Room>>) {
+        let Solo { mut piece, partial, pipeline } = self;
+        let dash = if may_dash && piece.at == 0 { pipeline.layout.dash() } else { None };
+        let (begun, opening, crew) = match dash
+            .and_then(|leaf| Some((leaf, piece.split_off(pipeline.layout.unit)?)))
+        {
+            Some((leaf, rest)) => {
+                (None, Some(Opening { piece: replace(&mut piece, rest), leaf }), Crew::dashing())
+            }
+            None => {
+                ((piece.at > 0).then_some(Part { positions: 0..piece.at, partial }), None, Crew::default())
+            }
+        };
+        (Loop { pieces: Mutex::new(Pieces::new(Assignment { piece, begun })), pipeline, crew }, opening)
     }
+}
+
+/// The first iteration of a dash.
+pub(super) struct Opening<P, R> {
+    piece: Piece<P, R>,
+    leaf: usize,
 }
 
 /// A loop in which any number of runners take part.
@@ -153,6 +175,59 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> AnyLoop for Loop<P, S, K> {
 }
 
 impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
+    /// Runs the opening while the rest is on offer, and then takes that back and runs it in one stride. Returns the
+    /// result, or `None` if a thief or a tick came first: the caller then takes part in the ordinary way.
+    #[inline(always)]
+    pub(super) fn dash(
+        &self,
+        opening: Opening<P, K::Room>,
+        carrier: &dyn Carrier,
+    ) -> Option<Contained<K::Partial>> {
+        let (Loop { pipeline, crew, .. }, Opening { mut piece, leaf }) = (self, opening);
+        let (guard, watch) = (FailOnUnwind(crew), Watch::new(&crew.alarms));
+        carrier.invite();
+        let (mut scratch, mut part) = (Contained::new(pipeline.stage.take_scratch()), Part::empty(0));
+        let mut has_rest = false;
+        let is_complete = loop {
+            let leaves =
+                Leaves::new(piece.at, pipeline.layout.within_block(piece.at, piece.count()), leaf, watch);
+            pipeline.run(&mut scratch, &mut part.partial, &mut piece, leaves);
+            let is_over = piece.count() == 0 || piece.at >= pipeline.sink.cutoff();
+            if is_over && has_rest || watch.has_news() {
+                break is_over && has_rest;
+            }
+            if is_over {
+                let Some(rest) = self.take_rest(piece.at) else { break false };
+                (piece, has_rest) = (rest, true);
+            }
+        };
+        pipeline.stage.put_scratch(scratch.into_inner());
+        crew.end_dash(is_complete);
+        std::mem::forget(guard);
+        if is_complete {
+            return Some(part.partial);
+        }
+        part.positions.end = piece.at;
+        self.put_down(Assignment { piece, begun: Some(part) }, true);
+        None
+    }
+
+    /// For a dash that has got to `at`: the rest of the loop, unless a thief has been at it or it is not to be run.
+    #[inline(always)]
+    fn take_rest(&self, at: u64) -> Option<Piece<P, K::Room>> {
+        let mut pieces = self.pieces.lock();
+        let is_wanted = self.crew.offers() == 0 && at < self.pipeline.sink.cutoff();
+        Some(pieces.waiting.take_least(|_| is_wanted.then_some(0))?.piece)
+    }
+
+    /// For a dash that has given `whole`.
+    #[inline(always)]
+    pub(super) fn conclude_dash(self, whole: Contained<K::Partial>) -> (S, K::Output) {
+        drop(self.pieces);
+        let output = self.pipeline.sink.into_inner().conclude(whole.into_inner());
+        (self.pipeline.stage.into_inner(), output)
+    }
+
     /// Hands in the result of a runner's piece, and gets it another.
     fn exchange(&self, ended: Option<Part<K::Partial>>) -> Option<Assignment<P, K::Room, K::Partial>> {
         let (mut pieces, was_busy) = (self.pieces.lock(), ended.is_some());
@@ -177,6 +252,9 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
         let may_take = !(self.crew.must_stop() || is_explored && was_busy);
         let next = if may_take { pieces.take_any(&self.pipeline.layout) } else { None };
         self.crew.note_busy(was_busy, next.is_some());
+        if may_take && next.is_none() {
+            self.crew.note_nothing_left();
+        }
         next
     }
 
@@ -293,14 +371,15 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
     }
 
     /// For a loop that is complete.
+    #[inline]
     pub(crate) fn conclude(self) -> (S, K::Output) {
-        let Loop { pieces, pipeline, .. } = self;
-        let mut pieces = std::mem::replace(&mut *pieces.lock(), Pieces::new(None));
+        let (pipeline, mut pieces) = (self.pipeline, self.pieces.lock());
         let mut whole = Part::empty(0);
         while let Some(next) = pieces.parts.take_least(|other| other.touches(&whole)) {
             whole = if whole.positions.is_empty() { next } else { whole.merge(next, &*pipeline.sink) };
         }
         drop(pieces);
+        drop(self.pieces);
         let output = pipeline.sink.into_inner().conclude(whole.partial.into_inner());
         (pipeline.stage.into_inner(), output)
     }

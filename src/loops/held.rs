@@ -8,11 +8,10 @@ use super::engine::{AnyLoop, Loop, Solo};
 use super::pipeline::{Sink, Stage};
 use super::space::Divisible;
 use super::time_slice::{Slice, TokioContext};
-use crate::primitives::Mutex;
-use crate::primitives::explorer;
+use crate::primitives::{Mutex, explorer};
 use crate::raw::observe::LogicalFinish;
 use crate::raw::sync::{AfterPanic, Scope};
-use crate::raw::{self, worker_index};
+use crate::raw::{self, Start, worker_index};
 use crate::runtime::Global;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -31,11 +30,28 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Solo<P, S, K> {
     #[inline(never)]
     #[track_caller]
     fn hold_shared(self) -> (S, K::Output) {
-        let mut work = HeldLoop::new(self);
-        work.run(None);
-        work.conclude()
+        let Ok(ended) = self.start(None) else { unreachable!("a loop without a slice runs to its end") };
+        ended
+    }
+
+    /// Runs the loop until it is complete, or else returns what is left when `slice` is over.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn start(self, slice: Option<&mut Slice<'_>>) -> Result<(S, K::Output), Paused<P, S, K>> {
+        let ((work, mut opening), mut finish) = (self.share(true), LogicalFinish::new());
+        let mut whole = None;
+        let mut dash =
+            |carrier: &dyn Carrier| whole = opening.take().and_then(|opening| work.dash(opening, carrier));
+        let is_complete = run(&work, &mut dash, &mut finish, slice);
+        match whole {
+            Some(whole) => Ok(work.conclude_dash(whole)),
+            None if is_complete => Ok(work.conclude()),
+            None => Err(Box::new(HeldLoop { work, finish })),
+        }
     }
 }
+
+pub(crate) type Paused<P, S, K> = Box<HeldLoop<P, S, K>>;
 
 /// A loop that other threads are in only during `run`, so that it may borrow anything.
 pub(crate) struct HeldLoop<P, S: Stage<P>, K: Sink<S::Item>> {
@@ -44,16 +60,11 @@ pub(crate) struct HeldLoop<P, S: Stage<P>, K: Sink<S::Item>> {
 }
 
 impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> HeldLoop<P, S, K> {
-    #[inline]
-    pub(crate) fn new(solo: Solo<P, S, K>) -> Self {
-        HeldLoop { work: solo.share(), finish: LogicalFinish::new() }
-    }
-
     /// Runs the loop until it is complete or `slice` is over, and says whether it is complete.
     #[inline]
     #[track_caller]
     pub(crate) fn run(&mut self, slice: Option<&mut Slice<'_>>) -> bool {
-        run(&self.work, &mut self.finish, slice)
+        run(&self.work, &mut |_| {}, &mut self.finish, slice)
     }
 
     #[inline]
@@ -62,16 +73,24 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> HeldLoop<P, S, K> {
     }
 }
 
+/// What the owner does before it takes part.
+type Prelude<'a> = &'a mut dyn FnMut(&dyn Carrier);
+
 #[track_caller]
-fn run(work: &dyn AnyLoop, finish: &mut LogicalFinish, slice: Option<&mut Slice<'_>>) -> bool {
+fn run(
+    work: &dyn AnyLoop,
+    prelude: Prelude<'_>,
+    finish: &mut LogicalFinish,
+    slice: Option<&mut Slice<'_>>,
+) -> bool {
     let may_end_early = slice.is_some();
-    let is_complete = finish.around(|| conduct(work, slice));
+    let is_complete = finish.around(|| conduct(work, prelude, slice));
     assert!(is_complete || may_end_early, "the owner of a loop takes whatever its helpers leave");
     is_complete
 }
 
 #[track_caller]
-fn conduct(work: &dyn AnyLoop, slice: Option<&mut Slice<'_>>) -> bool {
+fn conduct(work: &dyn AnyLoop, prelude: Prelude<'_>, slice: Option<&mut Slice<'_>>) -> bool {
     work.crew().resume();
     let held = Held {
         work,
@@ -80,10 +99,16 @@ fn conduct(work: &dyn AnyLoop, slice: Option<&mut Slice<'_>>) -> bool {
         is_short: work.layout().is_short(),
         tokio: TokioContext::current(),
     };
-    if let Err(failure) = raw::sync::scope::<Global, _>(AfterPanic::DropTheRest, |scope| held.own(scope)) {
+    let ended = raw::sync::scope::<Global, _>(AfterPanic::DropTheRest, |scope| {
+        prelude(&Runner { held: &held, scope, role: Role::Owner });
+        if !work.crew().is_complete() {
+            held.own(scope);
+        }
+    });
+    if let Err(failure) = ended {
         failure.raise();
     }
-    !work.has_waiting()
+    work.crew().is_complete() || !work.has_waiting()
 }
 
 fn this_thread() -> usize {
@@ -116,13 +141,12 @@ enum Role {
 impl Carrier for Runner<'_, '_, '_> {
     fn invite(&self) {
         let held = self.held;
-        self.scope.spawn(move |scope| {
-            held.work.crew().arrive();
-            // An explorer runs every closure on the thread of the owner.
-            if this_thread() == held.owner && !explorer::is_exploring() {
-                held.own(scope)
-            } else {
-                held.help(scope)
+        // A runner is only a part of the call, like the branch of a join, so an isolated section allows it.
+        self.scope.start(Start::Branch, move |scope| {
+            if held.work.crew().arrive() {
+                // An explorer runs every closure on the thread of the owner.
+                let is_owner = this_thread() == held.owner && !explorer::is_exploring();
+                if is_owner { held.own(scope) } else { held.help(scope) }
             }
         });
     }

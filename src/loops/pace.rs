@@ -30,9 +30,11 @@ pub(super) const TRIFLE: Duration = Duration::from_micros(2);
 const LONGEST_RUN: usize = 4096;
 
 /// Only a long loop of cheap iterations has longer leaves, which hide the looks even from a vectorised body.
-const USUAL_LEAF: usize = 32;
+pub(super) const USUAL_LEAF: usize = 32;
 const LEAVES_OF_A_LONG_LOOP: usize = 2048;
 const LONG_LEAF_NANOSECONDS: u64 = 1000;
+
+const ALIGNMENT: usize = 8;
 
 /// A short loop has at least this many leaves, if it has as many iterations.
 const FEWEST_LEAVES: usize = 16;
@@ -105,6 +107,12 @@ impl Layout {
         self.mode == Mode::Adaptive && self.total <= LONGEST_RUN
     }
 
+    /// A power of two leaves a vectorised body no odd iterations.
+    #[inline(always)]
+    fn usual_leaf(&self) -> usize {
+        1 << (self.total / FEWEST_LEAVES).clamp(1, USUAL_LEAF).ilog2()
+    }
+
     /// How many of the `count` iterations from `at` on lie in the same block.
     #[inline(always)]
     pub(super) fn within_block(&self, at: u64, count: usize) -> usize {
@@ -119,6 +127,14 @@ impl Layout {
             Some(block) if half > block => round_up(at, half, block),
             _ => round_up(at, half, self.unit),
         }
+    }
+
+    /// The leaf of a dash, if the loop is short enough for one and this worker has thieves.
+    #[inline(always)]
+    pub(super) fn dash(&self) -> Option<usize> {
+        let thieves = if self.is_short() && !Logical::is_wanted() { demand()?.thieves } else { 0 };
+        let leaf = if thieves == 1 { (2 * self.usual_leaf()).min(USUAL_LEAF) } else { self.usual_leaf() };
+        (thieves > 0).then_some(leaf)
     }
 
     /// How to run the loop without offering any of it, if no worker would gain from an offer.
@@ -137,7 +153,8 @@ impl Layout {
         }
         // The inner loops of a recursion: as long as this worker has older work on offer, that is better to take.
         let is_sprint = self.is_short() && (demand.thieves == 0 || demand.has_spare && is_in_burst());
-        is_sprint.then(|| Sprint { leaf: (self.total / FEWEST_LEAVES).max(1), heeds_ticks: true })
+        is_sprint
+            .then(|| Sprint { leaf: (self.total / FEWEST_LEAVES).next_power_of_two(), heeds_ticks: true })
     }
 }
 
@@ -176,6 +193,7 @@ pub(crate) fn offset(at: u64, size: usize) -> usize {
 }
 
 /// The least count from `count` on that ends at a multiple of `size`, when counted from `at`.
+#[inline]
 fn round_up(at: u64, count: usize, size: usize) -> usize {
     match offset(at + count as u64, size) {
         0 => count,
@@ -211,6 +229,7 @@ impl<'a> Watch<'a> {
 /// The lengths of the leaves of one run, which ends early at any news.
 pub(super) struct Leaves<'a> {
     left: usize,
+    next: usize,
     leaf: usize,
     watch: Watch<'a>,
     has_begun: bool,
@@ -218,12 +237,14 @@ pub(super) struct Leaves<'a> {
 
 impl<'a> Leaves<'a> {
     #[inline(always)]
-    pub(super) fn new(count: usize, leaf: usize, watch: Watch<'a>) -> Self {
-        Leaves { left: count, leaf, watch, has_begun: false }
+    pub(super) fn new(at: u64, count: usize, leaf: usize, watch: Watch<'a>) -> Self {
+        // A short first leaf aligns the others for a vectorised body, also after a reduction has taken its first value.
+        let next = leaf.min(ALIGNMENT - offset(at, ALIGNMENT));
+        Leaves { left: count, next, leaf, watch, has_begun: false }
     }
 
     pub(super) fn one(count: usize) -> Self {
-        Leaves::new(count, count, Watch::of_ticks())
+        Leaves::new(0, count, count, Watch::of_ticks())
     }
 
     #[inline(always)]
@@ -231,13 +252,23 @@ impl<'a> Leaves<'a> {
         self.left
     }
 
+    /// Takes the next leaf if it is of the usual length.
+    #[inline(always)]
+    pub(super) fn next_is_usual(&mut self) -> bool {
+        let is_usual = self.next == USUAL_LEAF && self.left >= USUAL_LEAF && !self.watch.has_news();
+        if is_usual {
+            self.left -= USUAL_LEAF;
+        }
+        is_usual
+    }
+
     #[inline(always)]
     pub(super) fn next(&mut self) -> Option<usize> {
         if self.left == 0 || self.has_begun && self.watch.has_news() {
             return None;
         }
-        let count = self.leaf.min(self.left);
-        (self.left, self.has_begun) = (self.left - count, true);
+        let count = self.next.min(self.left);
+        (self.left, self.next, self.has_begun) = (self.left - count, self.leaf, true);
         Some(count)
     }
 }
@@ -261,6 +292,7 @@ impl<'a> Pace<'a> {
     }
 
     /// How many of the `count` iterations from `at` on make the next stride.
+    #[inline]
     pub(super) fn stride(&self, at: u64, count: usize) -> usize {
         let wanted = match self.layout.mode {
             // Towards the end strides shrink, so that all runners finish together.
@@ -271,15 +303,17 @@ impl<'a> Pace<'a> {
     }
 
     /// The next run of a stride that has `count` iterations left from `at` on.
+    #[inline]
     pub(super) fn run(&self, at: u64, count: usize) -> Leaves<'a> {
         let mut count = self.layout.within_block(at, count.min(self.step - self.done).min(LONGEST_RUN));
         if self.layout.mode == Mode::Grained {
             count = count.min(self.layout.unit);
         }
-        Leaves::new(count, self.leaf, self.watch)
+        Leaves::new(at, count, self.leaf, self.watch)
     }
 
     /// Counts the iterations of a run, and says whether to [`look`](Self::look).
+    #[inline]
     pub(super) fn is_look_due(&mut self, count: usize, ends_stride: bool) -> bool {
         self.done += count;
         self.done >= self.step || ends_stride && self.layout.mode == Mode::Adaptive || self.watch.has_news()
@@ -293,7 +327,7 @@ impl<'a> Pace<'a> {
             return (None, false);
         };
         let elapsed = now.saturating_duration_since(began);
-        let is_late = elapsed > if is_thief_hungry { TRIFLE } else { LATE };
+        let is_late = elapsed > if is_thief_hungry { TRIFLE / 2 } else { LATE };
         if is_late {
             (self.step, self.leaf, self.trifle) = (1, 1, 1);
         } else if self.done >= self.step || ends_stride {
@@ -301,10 +335,8 @@ impl<'a> Pace<'a> {
             let within = |nanoseconds: u64| ((nanoseconds as f32 * per_nanosecond) as usize).max(1);
             self.step = within(STRIDE_NANOSECONDS).min(self.step.saturating_mul(GROWTH));
             self.trifle = within(TRIFLE.subsec_nanos().into());
-            let usual = (self.layout.total / FEWEST_LEAVES).clamp(1, USUAL_LEAF);
             let long = within(LONG_LEAF_NANOSECONDS).min(self.layout.total / LEAVES_OF_A_LONG_LOOP);
-            // A power of two leaves a vectorised body no odd iterations.
-            self.leaf = 1 << usual.max(long).ilog2();
+            self.leaf = 1 << self.layout.usual_leaf().max(long).ilog2();
         } else {
             return (Some(now), false);
         }

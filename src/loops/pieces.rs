@@ -5,7 +5,6 @@ use super::pipeline::{Piece, Room, Sink};
 use super::space::Divisible;
 use crate::primitives::Mutex;
 use crate::raw::Contained;
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -71,23 +70,28 @@ impl<P: Divisible, R: Room> Shelf<P, R> {
 
 pub(super) struct Pieces<P, R, T> {
     pub(super) waiting: Few<Assignment<P, R, T>>,
-    /// Thieves go round them in turn.
-    shelves: VecDeque<Arc<Shelf<P, R>>>,
+    /// Each with its place in the order in which thieves go round them, and the last such place.
+    shelves: Few<(u64, Arc<Shelf<P, R>>)>,
+    turn: u64,
     pub(super) parts: Few<Part<T>>,
 }
 
 impl<P: Divisible, R: Room, T> Pieces<P, R, T> {
     #[inline]
-    pub(super) fn new(first: Option<Assignment<P, R, T>>) -> Self {
-        Pieces { waiting: Few(first, Vec::new()), shelves: VecDeque::new(), parts: Few(None, Vec::new()) }
+    pub(super) fn new(first: Assignment<P, R, T>) -> Self {
+        Pieces {
+            waiting: Few(Some(first), Vec::new()),
+            shelves: Few(None, Vec::new()),
+            turn: 0,
+            parts: Few(None, Vec::new()),
+        }
     }
 
     pub(super) fn shelve(&mut self, piece: Piece<P, R>) -> Arc<Shelf<P, R>> {
-        if self.shelves.len() == self.shelves.capacity() {
-            self.shelves.retain(|shelf| Arc::strong_count(shelf) > 1);
-        }
+        // One that its runner has let go of is empty.
+        self.shelves.take_least(|(_, shelf)| (Arc::strong_count(shelf) == 1).then_some(0));
         let shelf = Arc::new(Shelf(Mutex::new(Some(piece))));
-        self.shelves.push_back(shelf.clone());
+        self.shelves.push((0, shelf.clone()));
         shelf
     }
 
@@ -99,11 +103,12 @@ impl<P: Divisible, R: Room, T> Pieces<P, R, T> {
         if let Some(waiting) = self.waiting.take_least(rank) {
             return Some(waiting);
         }
-        while let Some(shelf) = self.shelves.pop_front() {
+        while let Some((_, shelf)) = self.shelves.take_least(|(turn, _)| Some(*turn)) {
             if Arc::strong_count(&shelf) > 1
                 && let Some(piece) = shelf.take_half(layout)
             {
-                self.shelves.push_back(shelf);
+                self.turn += 1;
+                self.shelves.push((self.turn, shelf));
                 return Some(Assignment { piece, begun: None });
             }
         }

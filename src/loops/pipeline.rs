@@ -2,7 +2,7 @@
 //! combines those.
 
 use super::Site;
-use super::pace::{Layout, Leaves};
+use super::pace::{Layout, Leaves, USUAL_LEAF};
 use super::space::Divisible;
 use crate::raw::observe::Logical;
 use crate::raw::{Contained, Start};
@@ -123,6 +123,12 @@ pub trait Feed {
     fn position(&self) -> u64;
 
     fn next_leaf(&mut self) -> Option<impl Iterator<Item = Self::Item>>;
+
+    /// The next leaf, if it has the usual length. That is a constant, so a tiny body is unrolled with no loop left.
+    #[inline(always)]
+    fn next_usual_leaf(&mut self) -> Option<impl Iterator<Item = Self::Item>> {
+        None::<std::iter::Empty<Self::Item>>
+    }
 }
 
 struct Leafwise<'a, P, S: Stage<P>> {
@@ -148,6 +154,15 @@ impl<P, S: Stage<P>> Feed for Leafwise<'_, P, S> {
     fn next_leaf(&mut self) -> Option<impl Iterator<Item = S::Item>> {
         let count = self.leaves.next()?;
         Some(self.stage.front(self.scratch, self.items, count))
+    }
+
+    #[inline(always)]
+    fn next_usual_leaf(&mut self) -> Option<impl Iterator<Item = S::Item>> {
+        if self.leaves.next_is_usual() {
+            Some(self.stage.front(self.scratch, self.items, USUAL_LEAF))
+        } else {
+            None
+        }
     }
 }
 

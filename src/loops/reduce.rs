@@ -139,16 +139,25 @@ impl<T: Send, O: Fn(T, T) -> T + Send + Sync> Sink<T> for Reduce<O> {
             forest.stray.1 = Some(feed.position());
             return;
         }
-        let mut begun = forest.begun.take();
-        while let Some(mut leaf) = feed.next_leaf() {
-            if let Some(first) = begun.or_else(|| leaf.next().map(Contained::new)) {
-                begun =
-                    Some(leaf.fold(first, |left, right| Contained::new((self.op)(left.into_inner(), right))));
-            } else {
-                begun = None;
-            }
+        let step = |left: Contained<T>, right| Contained::new((self.op)(left.into_inner(), right));
+        while forest.begun.is_none()
+            && let Some(leaf) = feed.next_leaf()
+        {
+            forest.begun = leaf.fold(None, |left, right| match left {
+                Some(left) => Some(step(left, right)),
+                None => Some(Contained::new(right)),
+            });
         }
-        forest.begun = begun;
+        if let Some(mut value) = forest.begun.take() {
+            loop {
+                while let Some(leaf) = feed.next_usual_leaf() {
+                    value = leaf.fold(value, step);
+                }
+                let Some(leaf) = feed.next_leaf() else { break };
+                value = leaf.fold(value, step);
+            }
+            forest.begun = Some(value);
+        }
         if feed.position() > start {
             self.close_block(forest, feed.position());
         }

@@ -2,7 +2,7 @@
 
 use super::ParIter;
 use crate::loops::engine::Solo;
-use crate::loops::held::HeldLoop;
+use crate::loops::held::Paused;
 use crate::loops::pipeline::Sink;
 use crate::loops::time_slice::{Slice, Slices};
 use crate::raw::Contained;
@@ -49,7 +49,7 @@ impl std::fmt::Debug for Turn<'_, '_> {
 /// An iterator and its sink, at any point between two turns.
 pub(super) enum Progress<I: ParIter, K: Sink<I::Item>> {
     Unopened(Site, Contained<I>, Contained<K>),
-    Paused(Box<HeldLoop<I::Source, I::Stage, K>>),
+    Paused(Paused<I::Source, I::Stage, K>),
     Spent,
 }
 
@@ -71,7 +71,7 @@ impl<I: ParIter, K: Sink<I::Item>> Progress<I, K> {
     /// `Pending` if the turn is over first. It wakes nobody.
     #[track_caller]
     pub(super) fn advance(&mut self, turn: &mut Turn<'_, '_>) -> Poll<K::Output> {
-        let mut work = match mem::replace(self, Progress::Spent) {
+        *self = match mem::replace(self, Progress::Spent) {
             Progress::Unopened(site, mut iter, sink) => {
                 if iter.prepare(turn).is_pending() {
                     *self = Progress::Unopened(site, iter, sink);
@@ -81,15 +81,19 @@ impl<I: ParIter, K: Sink<I::Item>> Progress<I, K> {
                 if solo.sprint(turn.0.is_some()) {
                     return Poll::Ready(solo.conclude().1);
                 }
-                HeldLoop::new(solo)
+                match solo.start(turn.0.as_deref_mut()) {
+                    Ok((_, output)) => return Poll::Ready(output),
+                    Err(work) => Progress::Paused(work),
+                }
             }
-            Progress::Paused(work) => *work,
+            Progress::Paused(mut work) => {
+                if work.run(turn.0.as_deref_mut()) {
+                    return Poll::Ready(work.conclude().1);
+                }
+                Progress::Paused(work)
+            }
             Progress::Spent => panic!("{SPENT}"),
         };
-        if work.run(turn.0.as_deref_mut()) {
-            return Poll::Ready(work.conclude().1);
-        }
-        *self = Progress::Paused(Box::new(work));
         Poll::Pending
     }
 

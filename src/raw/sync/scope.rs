@@ -53,6 +53,13 @@ impl<'scope> Scope<'scope> {
     #[inline]
     #[track_caller]
     pub fn spawn(&self, closure: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
+        self.start(Start::Spawn, closure);
+    }
+
+    /// Like `spawn`, with what hooks are to take the closure for.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn start(&self, how: Start, closure: impl FnOnce(&Scope<'scope>) + Send + 'scope) {
         let (current, closure) = (Current::get(), self.make_frame(closure));
         let shares_hook_set = current.hook_set.get() == self.call.surroundings.hooks && !tracing::has_moved();
         // SAFETY: the closure is new, and `drains_us` holds for the worker that gets it.
@@ -62,7 +69,7 @@ impl<'scope> Scope<'scope> {
                     local.counters.tasks.bump();
                     local.push_spawned(closure.into_entry());
                 }
-                _ => self.queue_with_hook_set(closure),
+                _ => self.queue_with_hook_set(how, closure),
             }
         }
     }
@@ -203,10 +210,10 @@ impl<'scope> Scope<'scope> {
     #[cold]
     #[inline(never)]
     #[track_caller]
-    unsafe fn queue_with_hook_set(&self, closure: ClosurePtr) {
+    unsafe fn queue_with_hook_set(&self, how: Start, closure: ClosurePtr) {
         // SAFETY: so nobody else knows of it.
         unsafe {
-            (*closure.0.as_ptr()).hook_set = HookSet::for_child(Current::get(), Start::Spawn);
+            (*closure.0.as_ptr()).hook_set = HookSet::for_child(Current::get(), how);
             self.queue(closure);
         }
     }
