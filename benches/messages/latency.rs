@@ -17,7 +17,7 @@ pub fn run(job: &Job) {
         .per(1, "epoch")
         .self_timed("serrano", || job.agree(job.serrano(Cluster::new(), empty_epochs)))
         .self_timed("two all-reduces", || job.agree(all_reduces(job)));
-    job.report(row, &[target("two all-reduces", [10.0; 2])]);
+    job.report(row, &[target("two all-reduces", [4.0; 2])]);
 
     for (name, pause, trips) in [("lone get, warm", 0, 2000), ("lone get, after 20 ms idle", 20, 15)] {
         let pause = Duration::from_millis(pause);
@@ -27,7 +27,8 @@ pub fn run(job: &Job) {
                 job.agree(job.serrano(Cluster::new(), |rank| lone_gets(rank, pause, trips)))
             })
             .self_timed("MPI round trip", || job.agree(round_trips(job, pause, trips)));
-        job.report(row, &[]);
+        let warm = pause.is_zero().then(|| target("MPI round trip", [8.0; 2]));
+        job.report(row, warm.as_slice());
     }
 }
 

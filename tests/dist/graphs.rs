@@ -163,7 +163,9 @@ fn ids_with_gaps_cost_nothing_and_a_declared_vertex_needs_no_edge() {
 fn a_file_that_is_no_plain_edge_list_gives_its_true_levels_or_the_cause() {
     let matrix =
         |symmetry| format!("%%MatrixMarket matrix coordinate integer {symmetry}\n3 3 2\n1 2 -5\n3 1 4\n");
-    let cases: [(&str, Option<&str>, Result<&[u64], &str>); 13] = [
+    /// A file, its `--columns`, and its levels or the cause.
+    type Case<'a> = (&'a str, Option<&'a str>, Result<&'a [u64], &'a str>);
+    let cases: [Case<'_>; 13] = [
         ("edge_id,source_id,target_id\n7,1,5\n8,1,6\n9,6,7\n", None, Ok(&[1, 2, 1])),
         (",0,1\n0,1,5\n1,1,6\n", None, Ok(&[1, 2])),
         ("1,5,1999-12-31\n5,6,\"a, #b\"\n", None, Ok(&[1, 1, 1])),
