@@ -147,6 +147,11 @@ where
         while let chunks @ 2.. = items.count().div_ceil(grain) {
             cx.spawn(fan_out(cx, site, body.clone(), items.split_off(chunks / 2 * grain)));
         }
+        // Otherwise a seeded run could never let a later chunk go first.
+        #[cfg(feature = "testing")]
+        if crate::primitives::explorer::is_seeded() {
+            crate::raw::Checkpoint::default().await;
+        }
         while items.count() > 0 {
             let start = |item| Within::new(Logical::start(Start::Iteration, site), || body(item));
             let Some(iteration) = items.take_front(1).next().map(start) else { return };

@@ -15,14 +15,6 @@ struct State<T> {
 
 /// A channel from any number of senders to one receiver, with room for `capacity` messages.
 ///
-/// ```
-/// serrano::model(|| async {
-///     let (sender, mut receiver) = serrano::modelled::channel(1);
-///     serrano::spawn(async move { sender.send(7).await.unwrap() });
-///     assert_eq!((receiver.recv().await, receiver.recv().await), (Some(7), None));
-/// });
-/// ```
-///
 /// # Panics
 /// If `capacity` is 0.
 #[track_caller]

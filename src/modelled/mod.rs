@@ -4,17 +4,7 @@
 //! knows what it orders. Swap these in under the model's cfg, as you do loom's atomics. Their calls have the names
 //! and the shapes of tokio's.
 //!
-//! ```
-//! use serrano::modelled::Mutex;
-//! use std::sync::Arc;
-//!
-//! serrano::model(|| async {
-//!     let count = Arc::new(Mutex::new(0));
-//!     let add_one = |count: Arc<Mutex<u32>>| async move { *count.lock().await += 1 };
-//!     serrano::join(add_one(count.clone()), add_one(count.clone())).await;
-//!     assert_eq!(*count.lock().await, 2);
-//! });
-//! ```
+#![doc = include_str!("example.md")]
 //!
 //! Waiters are served in any order, so a program that passes does not rest on a fair lock. Like loom's own types,
 //! these panic outside a model.

@@ -220,7 +220,7 @@ impl State {
     fn must_suspend(&mut self, is_cancelled: bool, site: Site) -> bool {
         self.step();
         self.turn.checkpoints += 1;
-        let is_long = self.turn.checkpoints % LONGEST_TURN == 0;
+        let is_long = self.turn.checkpoints.is_multiple_of(LONGEST_TURN);
         if is_long {
             self.demote();
         }

@@ -31,3 +31,7 @@ struct Manual;
 #[cfg(all(doctest, any(loom, serrano_loom)))]
 #[doc = include_str!("../../../src/model/example.md")]
 struct ExampleOfModel;
+
+#[cfg(all(doctest, any(loom, serrano_loom)))]
+#[doc = include_str!("../../../src/modelled/example.md")]
+struct ExamplesOfModelled;

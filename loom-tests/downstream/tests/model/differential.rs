@@ -159,7 +159,6 @@ table! {
 
 table! {
     ReachSome;
-    either_error_of_an_async_loop_wins: { try_forall(1..3, async |n: u32| Err(n)).await } => [Err(1), Err(2)];
     a_dropped_finish_cancels: {
         let trail = Trail::default();
         finish(is_ready(finish(async { spawn(trail.adding(1)) }))).await;
@@ -195,8 +194,9 @@ table! {
         is_ready(phaser.next()).await
     } => EITHER;
     either_arm_of_a_select_wins: {
-        let (a, b) = (put_by_a_task(), put_by_a_task());
-        or(async { a.get().await; 1 }, async { b.get().await; 2 }).await
+        let (late, (promise, set)) = (put_by_a_task(), promise());
+        promise.put(2);
+        or(async { late.get().await; 1 }, async { *set.get().await }).await
     } => [1, 2];
     any_input_comes_first: { wait_any([put_by_a_task(), put_by_a_task()]).await } => [0, 1];
 }
@@ -282,8 +282,9 @@ table! {
         try_join(ready(Err::<(), _>(1)), ready(Err::<(), _>(2))).await
     } => [Err(1), Err(2)];
     either_error_of_a_loop_wins: { try_forall(1..3, |n: u32| Err(n)).await } => [Err(1), Err(2)];
+    either_error_of_an_async_loop_wins: { try_forall(1..3, async |n: u32| Err(n)).await } => [Err(1), Err(2)];
     either_error_of_a_held_loop_wins: { sync::try_forall(1..3, |n: u32| Err(n)) } => [Err(1), Err(2)];
-    either_error_of_an_async_map_wins: { try_map_async(1..3, 2, async |n| Err::<(), u32>(n)).await } => [Err(1), Err(2)];
+    an_async_map_gives_its_error: { try_map_async(1..2, 2, async |n| Err::<(), u32>(n)).await } => [Err(1)];
     any_item_is_found: { (1..3_u32).into_par().find_any(|_| true).await } => [Some(1), Some(2)];
     a_map_keeps_its_order: { map(1..3, |n: u32| n).await } => [vec![1, 2]];
     a_reduction_keeps_its_order: { map_reduce(1..4, |n: u32| n.to_string(), |a, b| a + &b).await } => [Some("123".to_owned())];

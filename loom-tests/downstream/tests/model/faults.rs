@@ -214,13 +214,21 @@ fn a_modelled_mutex_orders_its_holders_and_shows_an_inversion() {
 #[test]
 fn a_modelled_channel_delivers_in_every_order_and_reports_a_closed_end() {
     let orders = crate::schedules::outcomes(async || {
-        let (sender, mut receiver) = serrano::modelled::channel(1);
-        for (sender, letter) in [(sender.clone(), 'a'), (sender, 'b')] {
-            spawn(async move { _ = sender.send(letter).await });
-        }
+        let (sender, mut receiver) = serrano::modelled::channel(2);
+        let other = sender.clone();
+        spawn(async move { _ = other.send('a').await });
+        sender.send('b').await.unwrap();
         receiver.recv().await
     });
     assert_eq!(orders, [Some('a'), Some('b')]);
+    model(|| async {
+        let (sender, mut receiver) = serrano::modelled::channel(1);
+        spawn(async move { _ = (sender.send(1).await, sender.send(2).await) });
+        assert_eq!(
+            [receiver.recv().await, receiver.recv().await, receiver.recv().await],
+            [Some(1), Some(2), None]
+        );
+    });
     model(|| async {
         let (sender, _) = serrano::modelled::channel(1);
         assert_eq!(sender.send(7).await.unwrap_err().0, 7);
