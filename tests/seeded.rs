@@ -127,7 +127,7 @@ fn a_deadlock_names_each_waiting_task_and_drops_it() {
         explore(1, move || {
             let held = held.clone();
             async move {
-                let ((put_a, a), (put_b, b)) = (promise::<()>(), promise::<()>());
+                let ((put_a, a), (put_b, b)) = (promise::<u32>(), promise::<u32>());
                 spawn(async move { (put_b.put(*a.get().await), drop(held)).0 });
                 put_a.put(*b.get().await);
             }
@@ -228,7 +228,7 @@ async fn loops_closures_and_blocking_calls_give_their_results() {
     let naps = (1..9).map(|n| async move { (sleep(n * SECOND).await, n).1 });
     assert_eq!(serrano::par::join_all(naps).await, Vec::from_iter(1..9));
     assert_eq!((elapsed(), unblock(|| 7).await), (8 * SECOND, 7));
-    assert!(future(async { std::panic::resume_unwind(Box::new(())) }).result().await.map(|()| ()).is_err());
+    assert!(future(async { std::panic::resume_unwind(Box::new(())) }).result().await.map(|()| 0).is_err());
 }
 
 #[test]
