@@ -1,16 +1,26 @@
-//! Any file gives an error or edges, and those edges survive being written out and read again.
+//! Any file gives an error or edges with proper lengths, and the same on one rank as on three.
 
 #![no_main]
 
-#[path = "../../examples/cluster/reader.rs"]
+#[allow(dead_code, unused_imports, reason = "the examples use more of it")]
+#[path = "../../examples/cluster/reader/mod.rs"]
 mod reader;
 
-libfuzzer_sys::fuzz_target!(|file: &[u8]| {
-    let Ok(list) = reader::read(file) else { return };
-    assert!(list.edges.iter().all(|edge| edge.2.is_finite()));
-    assert_eq!(list.negative_weight.is_some(), list.edges.iter().any(|edge| edge.2 < 0.0));
-    if !list.edges.is_empty() {
-        let text: String = list.edges.iter().map(|(from, to, weight)| format!("{from} {to} {weight:e}\n")).collect();
-        assert_eq!(reader::read(text.as_bytes()).unwrap().edges, list.edges);
-    }
+use reader::GraphFile;
+use serrano::dist::Cluster;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let path = std::env::temp_dir().join(format!("serrano-fuzz-{}", std::process::id()));
+    std::fs::write(&path, bytes).unwrap();
+    let file = &GraphFile { path, columns: None, has_lengths: true };
+    let edges_on = |ranks: usize| {
+        let shares = Cluster::new().ranks(ranks).workers(1).run(|rank| async move {
+            Ok(file.read(&rank).await.map(|list| list.edges).ok())
+        });
+        Some(shares.unwrap().into_iter().collect::<Option<Vec<_>>>()?.concat())
+    };
+    let edges = edges_on(1);
+    assert!(edges.iter().flatten().all(|edge| edge.2.is_finite() && edge.2 >= 0.0));
+    assert_eq!(edges_on(3), edges);
+    std::fs::remove_file(&file.path).unwrap();
 });
