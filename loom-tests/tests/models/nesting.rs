@@ -11,7 +11,8 @@ fn wake_against_the_owner_of_a_held_job() {
         let mut has_waited = false;
         let wait = poll_fn(move |cx| {
             if std::mem::replace(&mut has_waited, true) {
-                return Poll::Ready(written.bump());
+                written.bump();
+                return Poll::Ready(());
             }
             let waker = cx.waker().clone();
             loom::explore();

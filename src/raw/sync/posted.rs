@@ -117,11 +117,12 @@ impl Posted {
 pub(super) unsafe fn post(closure: ClosurePtr) {
     // SAFETY: the caller has the closure, and keeps its call alive.
     let call = unsafe { closure.call().as_ref() };
-    if explorer::is_exploring() {
+    let scope = call.surroundings.scope;
+    // An explored program can also wake work of a real pool, which is one that has workers.
+    if explorer::is_exploring() && scope.scheduler().remotes(call.place).is_empty() {
         // SAFETY: the caller's promises are those that this asks for.
         return unsafe { super::loose::hand_to_explorer(call, closure) };
     }
-    let scope = call.surroundings.scope;
     // SAFETY: the caller's promises are those that `push` asks for.
     unsafe { scope.scheduler().posted(call.place).push(call, closure) };
     call.wake_owner();

@@ -42,6 +42,18 @@ impl std::fmt::Debug for Scope<'_> {
     }
 }
 
+/// When loom gives up on a user's model, it unwinds through `catch`. An owner cannot wait then, and must not free what
+/// its closures borrow either (C1).
+struct AbortIfPending<'a>(&'a Call);
+
+impl Drop for AbortIfPending<'_> {
+    fn drop(&mut self) {
+        if explorer::has_broken_down() && !self.0.is_done() {
+            std::process::abort();
+        }
+    }
+}
+
 #[repr(C)]
 struct Frame<F> {
     header: Closure,
@@ -241,7 +253,9 @@ impl<'scope> Scope<'scope> {
         posts: Posts,
         body: impl FnOnce(&Scope<'scope>) -> R,
     ) -> Result<R, Failure> {
+        let guard = AbortIfPending(&self.call);
         let value = catch(|| body(self)).map_err(|failure| self.call.fail(failure)).ok();
+        std::mem::forget(guard);
         match (value, self.drain(local, posts)) {
             (Some(value), None) => Ok(value),
             (value, failure) => {

@@ -53,7 +53,7 @@ pub(super) fn wait_for(call: &Call, posts: Posts) {
             Some(local) => {
                 // Two pools whose workers all wait for each other would wait for ever.
                 let is_stuck = nap == LONGEST_NAP && call.crosses_pools;
-                let force = is_sleepy || round % ATTEMPTS_PER_FORCE == 0;
+                let force = is_sleepy || round.is_multiple_of(ATTEMPTS_PER_FORCE);
                 let claim = find_descendant(local, call, force, is_sleepy, is_stuck);
                 claim.map(|claim| claim.run_nested(local)).is_some()
             }
@@ -77,7 +77,7 @@ pub(super) fn wait_for(call: &Call, posts: Posts) {
 
 /// For an owner that is no worker: returns once `call` is done, or after about `limit`. It runs nothing meanwhile.
 pub(super) fn wait_a_while(call: &Call, limit: Duration) {
-    (1..=OUTSIDER_ROUNDS).all(|round| !call.is_done() && pause(round));
+    (1..).take(OUTSIDER_ROUNDS as usize).all(|round| !call.is_done() && pause(round));
     if call.prepare_to_sleep() {
         call.parker().park_for(limit);
     }
