@@ -1,7 +1,8 @@
 //! Carries out a loop while its *owner's* thread is held: for a whole `sync` call, or for the slice of one poll.
 //!
 //! Each runner but the owner is a closure of one `sync` scope. An owner outside the pool starts on the loop itself, so a
-//! short one waits for no worker. It steps back from a long one, whose nested calls are cheaper on a worker.
+//! short one waits for no worker. It steps back from a long one, whose nested calls are cheaper on a worker. In a poll it
+//! stays unless there are such calls, since sleeping and being woken in every slice would cost a fifth of the time.
 
 use super::crew::{Carrier, Exit};
 use super::engine::{AnyLoop, Loop, Solo};
@@ -160,7 +161,9 @@ impl Carrier for Runner<'_, '_, '_> {
                 !held.is_short && held.slice.as_ref().is_some_and(|slice| slice.lock().is_cancelled())
             }
             (Role::Outsider(since), Some(now)) => {
-                held.work.crew().busy() > 1 && now >= *since.get_or_insert(now) + STEP_BACK
+                let stays =
+                    || held.slice.is_some() && self.scope.workers() > 1 && !self.scope.has_nested_a_call();
+                held.work.crew().busy() > 1 && now >= *since.get_or_insert(now) + STEP_BACK && !stays()
                     || held.is_slice_over(now)
             }
             (Role::Outsider(_), None) => false,

@@ -9,6 +9,7 @@ use crate::primitives::Mutex;
 use crate::primitives::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::primitives::explorer;
 use crate::raw::task::Runnable;
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 
@@ -109,6 +110,16 @@ impl Posted {
     }
 }
 
+thread_local! {
+    /// The address of the call that this thread last posted a closure of. It is only ever compared.
+    static LAST_POSTED: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Whether this thread has posted a closure of another call since its last one of `call`.
+pub(super) fn has_posted_since(call: &Call) -> bool {
+    LAST_POSTED.get() != std::ptr::from_ref(call).addr()
+}
+
 /// Posts a closure for the workers of its call's place, and for its owner.
 ///
 /// # Safety
@@ -117,6 +128,7 @@ impl Posted {
 pub(super) unsafe fn post(closure: ClosurePtr) {
     // SAFETY: the caller has the closure, and keeps its call alive.
     let call = unsafe { closure.call().as_ref() };
+    LAST_POSTED.set(std::ptr::from_ref(call).addr());
     let scope = call.surroundings.scope;
     // An explored program can also wake work of a real pool, which is one that has workers.
     if explorer::is_exploring() && scope.scheduler().remotes(call.place).is_empty() {

@@ -163,6 +163,11 @@ impl<'scope> Scope<'scope> {
         (0..scope.scheduler().places()).map(|place| scope.scheduler().remotes(place).len()).sum()
     }
 
+    /// For an owner that is no worker: whether it has made another parallel call since it last spawned a closure here.
+    pub(crate) fn has_nested_a_call(&self) -> bool {
+        super::posted::has_posted_since(&self.call)
+    }
+
     /// Whether this thread is a worker that only helps with the scope, while other work waits for it. A long closure
     /// should then spawn what is left of it and return, and the worker leaves that to others.
     #[inline]
