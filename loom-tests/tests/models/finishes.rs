@@ -31,6 +31,28 @@ fn last_child_against_owner_that_helps() {
     });
 }
 
+/// The owner may then find the count at rest, and close the scope with no other step that orders it after the thief.
+#[test]
+fn stolen_child_ends_before_the_body() {
+    check(2, &["the finish ended"], || {
+        let (runtime, written, ran) = (asleep(workers(2)), &Plain::default(), &Tally::default());
+        on_a_worker(&runtime, async |cx| {
+            let body = async {
+                cx.spawn(async {
+                    written.bump();
+                    ran.bump();
+                });
+                while ran.get() == 0 {
+                    loom::thread::yield_now();
+                }
+            };
+            finish(body).await;
+            assert_eq!(written.get(), 1);
+            saw("the finish ended");
+        });
+    });
+}
+
 /// The scope closes if its tasks end while the body is suspended, and the next poll opens another.
 #[test]
 fn last_child_against_owner_that_resumes() {
