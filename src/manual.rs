@@ -14,7 +14,8 @@
 //! | [`tokio`], [`without_tokio`] | timers, sockets and other executors |
 //! | [`rayon`] | rayon programs and their dependencies, unchanged, on our workers |
 //! | [`migrating`] | from rayon, tokio, `std::thread::scope` and Habanero-Java |
-//! | [`analysis`], [`model_checking`] | work and span, races, deadlocks, seeded schedules, loom |
+//! | [`analysis`], [`model_checking`] | work and span, races, seeded schedules, loom |
+//! | [`hangs`] | deadlocks, stalls and dumps |
 //! | [`distributed`] | active messages and global arrays |
 //! | [`performance`] | the figures and their method |
 //! | [`architecture`] | how the library works |
@@ -41,6 +42,7 @@ pages! {
     distributed: "distributed.md" if feature = "dist";
     errors: "errors.md";
     guide: "guide.md";
+    hangs: "hangs.md" if feature = "analysis";
     iterators: "iterators.md";
     migrating: "migrating.md";
     // `loom-tests/downstream` tests this page, under the cfg that it needs.

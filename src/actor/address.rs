@@ -89,7 +89,7 @@ impl<M> Address<M> {
         async move {
             let (reply, answer) = reply::pair(site);
             self.send(request(reply)).await;
-            poll_fn(|cx| answer.poll(&self.post.hook_slots.actor, cx.waker())).await
+            poll_fn(|cx| answer.poll(&self.post.hook_slots, cx.waker())).await
         }
     }
 
@@ -147,6 +147,7 @@ impl<M> Future for Sending<'_, M> {
     type Output = ();
 
     #[inline(always)]
+    #[cfg_attr(feature = "analysis", track_caller)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         if self.message.is_some() {
             ready!(checkpoint(cx.waker()));
@@ -164,6 +165,7 @@ impl<M> Future for Sending<'_, M> {
 impl<M> Sending<'_, M> {
     /// Every sender suspends here.
     #[inline(never)]
+    #[cfg_attr(feature = "analysis", track_caller)]
     fn poll_room(&mut self, refused: Option<M>, waker: &Waker) -> Poll<()> {
         let Address { post, mailbox } = self.to;
         let mut kept = waker.clone();
@@ -177,9 +179,9 @@ impl<M> Sending<'_, M> {
                     .is_some_and(|full| full.senders.renew(ticket, &mut kept))
             }),
         };
-        let (key, site) = (observe::key_of(self), Location::caller());
+        let (key, site, made_at) = (observe::key_of(self), Location::caller(), post.hook_slots.origin.site());
         observe::notice(|| match self.ticket {
-            Some(_) => Event::Wait { key, on: Awaited::Room(&post.hook_slots.actor), waker, site },
+            Some(_) => Event::Wait { key, on: Awaited::Room(&post.hook_slots.actor), waker, site, made_at },
             None => Event::StopWaiting { key },
         });
         if self.ticket.is_some() { Poll::Pending } else { Poll::Ready(()) }

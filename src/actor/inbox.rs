@@ -27,6 +27,7 @@ pub struct Inbox<M> {
 
 impl<M> Inbox<M> {
     /// One mailbox with no bound.
+    #[track_caller]
     pub fn new() -> Self {
         Inbox::selector([None])
     }
@@ -125,6 +126,7 @@ pub(super) fn discard<M>(messages: impl IntoIterator<Item = M>) {
 }
 
 impl<M> Default for Inbox<M> {
+    #[track_caller]
     fn default() -> Self {
         Inbox::new()
     }

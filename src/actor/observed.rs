@@ -2,7 +2,7 @@
 //! and holds the actor's lock.
 
 use crate::raw::Start;
-use crate::raw::observe::{self, Awaited, Event, HookSlot, Logical, SLOTS, Site, SyncKind};
+use crate::raw::observe::{self, Awaited, Event, HookSlot, Logical, Origin, SLOTS, Site, SyncKind};
 use std::panic::Location;
 use std::task::Waker;
 
@@ -38,9 +38,16 @@ pub(super) struct HookSlots {
     /// The ends of its handlers, which come before its exit.
     pub(super) handled: HookSlot,
     pub(super) resumed: HookSlot,
+    /// Where the inbox was made.
+    pub(super) origin: Origin,
 }
 
 impl HookSlots {
+    #[track_caller]
+    pub(super) fn new() -> HookSlots {
+        HookSlots { origin: Origin::of_caller(), ..HookSlots::default() }
+    }
+
     /// For the actor's task, before anything else.
     #[inline(always)]
     pub(super) fn note_start(&self) {
@@ -49,8 +56,8 @@ impl HookSlots {
 
     #[inline(always)]
     pub(super) fn note_idleness(&self, waker: &Waker) {
-        let key = observe::key_of(&self.actor);
-        observe::notice(|| Event::Wait { key, on: Awaited::Mail, waker, site: Location::caller() });
+        let (key, made_at) = (observe::key_of(&self.actor), self.origin.site());
+        observe::notice(|| Event::Wait { key, on: Awaited::Mail, waker, site: Location::caller(), made_at });
     }
 
     #[inline(always)]

@@ -80,6 +80,7 @@ impl<M> Mailbox<M> {
 }
 
 impl<M> Post<M> {
+    #[track_caller]
     pub(super) fn new(capacities: Vec<Option<usize>>) -> Self {
         let mailbox =
             |capacity| Mailbox { messages: VecDeque::new(), capacity, senders: WaitQueue::default() };
@@ -95,7 +96,7 @@ impl<M> Post<M> {
             }),
             flag: AtomicU8::new(NEWS),
             waker: OnceLock::new(),
-            hook_slots: HookSlots::default(),
+            hook_slots: HookSlots::new(),
         }
     }
 

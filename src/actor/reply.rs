@@ -1,5 +1,6 @@
 //! The answer to a request. Unlike a promise's value, it moves to its one reader.
 
+use super::observed::HookSlots;
 use crate::error::{Error, ErrorKind};
 use crate::primitives::explorer::{self, Step};
 use crate::raw::observe::{self, Awaited, Event, HookSlot, SyncKind};
@@ -51,11 +52,12 @@ opaque_debug!(Reply<R>);
 
 impl<R> Answer<R> {
     /// Every asker suspends here.
-    pub(super) fn poll(&self, actor: &HookSlot, waker: &Waker) -> Poll<Result<R, Error>> {
+    pub(super) fn poll(&self, actor: &HookSlots, waker: &Waker) -> Poll<Result<R, Error>> {
         explorer::tell(Step::Await(explorer::Arrival::Value));
         let Poll::Ready(value) = self.exchange.answer.poll(waker) else {
             let key = observe::key_of(&self.exchange.hook_slot);
-            observe::notice(|| Event::Wait { key, on: Awaited::Reply(actor), waker, site: self.asked_at });
+            let (on, made_at) = (Awaited::Reply(&actor.actor), actor.origin.site());
+            observe::notice(|| Event::Wait { key, on, waker, site: self.asked_at, made_at });
             return Poll::Pending;
         };
         self.exchange.hook_slot.acquire(SyncKind::Actor);

@@ -171,12 +171,13 @@ impl<T> Shared<T> {
     #[cold]
     pub(crate) fn note_wait(&self, waker: &Waker, site: Site) {
         match (&self.0.source, self.producers_context()) {
-            (Source::Promise(_), _) => self.hook_slot().wait(SyncKind::Promise, waker, site),
+            (Source::Promise(_), _) => self.hook_slot().wait(SyncKind::Promise, waker, site, None),
             (_, Some(context)) => observe::notice(|| Event::Wait {
                 key: observe::key_of(self.hook_slot()),
                 on: Awaited::Task(&context),
                 waker,
                 site,
+                made_at: None,
             }),
             (_, None) => {}
         }

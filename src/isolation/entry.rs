@@ -8,7 +8,7 @@ use super::lock::{Access, Lock};
 use super::{Claim, Section};
 use crate::primitives::explorer::{self, Step};
 use crate::primitives::{CORE_LOOM, Padded, thread_state};
-use crate::raw::observe::{self, Event, HookSlot, SyncKind};
+use crate::raw::observe::{self, Awaited, Event, HookSlot, Site, SyncKind};
 use crate::raw::{Checkpoint, Hook, HookSet, Start};
 use crate::wait::queue::Ticket;
 use std::cell::Cell;
@@ -56,7 +56,7 @@ pub(super) async fn run<R>(
             "the isolated section at {site} was polled inside another, whose body may not suspend; name every \
              object in the outer section, and reach them through its `Section`"
         );
-        entry.poll_locks(cx.waker())
+        entry.poll_locks(cx.waker(), site)
     })
     .await;
     let _observed = observe::may_be_observed().then(|| Observed::enter(claims));
@@ -93,10 +93,14 @@ impl<'a> Entry<'a> {
     }
 
     /// Every section suspends here.
-    fn poll_locks(&mut self, waker: &Waker) -> Poll<()> {
+    fn poll_locks(&mut self, waker: &Waker, site: Site) -> Poll<()> {
         while self.held < self.world.len() + self.claims.len() {
             let Claim { lock, access } = self.nth(self.held);
+            self.note_end_of_wait();
             if lock.poll_acquire(access, &mut self.ticket, waker).is_pending() {
+                let on = Awaited::Section(if self.held < self.world.len() { &EVERYTHING } else { &lock.1 });
+                let (key, made_at) = (observe::key_of(self), lock.2.site());
+                observe::notice(|| Event::Wait { key, on, waker, site, made_at });
                 explorer::tell(Step::Wait("an isolated section"));
                 return Poll::Pending;
             }
@@ -104,10 +108,18 @@ impl<'a> Entry<'a> {
         }
         Poll::Ready(())
     }
+
+    #[inline(always)]
+    fn note_end_of_wait(&self) {
+        if self.ticket.is_some() {
+            observe::notice(|| Event::StopWaiting { key: observe::key_of(self) });
+        }
+    }
 }
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
+        self.note_end_of_wait();
         if let Some(ticket) = self.ticket {
             let Claim { lock, access } = self.nth(self.held);
             lock.give_up(access, ticket);
@@ -165,7 +177,10 @@ fn forbidding_tasks<R>(body: impl FnOnce() -> R) -> R {
     }
 }
 
-/// Tells observers which locks a section holds. To them the world has one lock, whichever worker reads it.
+/// To observers the world has one lock, whichever worker reads it.
+static EVERYTHING: HookSlot = HookSlot::new();
+
+/// Tells observers which locks a section holds.
 struct Observed<'a>(Option<&'a [Claim<'a>]>);
 
 impl<'a> Observed<'a> {
@@ -177,7 +192,6 @@ impl<'a> Observed<'a> {
     }
 
     fn tell(&self, event: fn(&'a HookSlot, bool) -> Event<'a>) {
-        static EVERYTHING: HookSlot = HookSlot::new();
         observe::notice(|| event(&EVERYTHING, self.0.is_none()));
         for claim in self.0.unwrap_or_default() {
             observe::notice(|| event(&claim.lock.1, claim.access == Access::Write));

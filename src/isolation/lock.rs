@@ -6,7 +6,7 @@
 //! Models: `loom-tests/tests/models/isolation.rs`.
 
 use crate::primitives::{CORE_LOOM, Mutex, MutexGuard};
-use crate::raw::observe::HookSlot;
+use crate::raw::observe::{HookSlot, Origin};
 use crate::wait::queue::{Ticket, WaitQueue};
 use crate::wait::wake_all;
 use std::task::{Poll, Waker};
@@ -24,7 +24,7 @@ pub(super) enum Access {
 }
 
 #[derive(Default)]
-pub(super) struct Lock(Mutex<State>, pub(super) HookSlot);
+pub(super) struct Lock(Mutex<State>, pub(super) HookSlot, pub(super) Origin);
 
 #[derive(Default)]
 struct State {
@@ -58,6 +58,11 @@ impl Holders {
 }
 
 impl Lock {
+    #[track_caller]
+    pub(super) fn new() -> Lock {
+        Lock(Mutex::default(), HookSlot::new(), Origin::of_caller())
+    }
+
     /// While it is pending, `ticket` is the caller's place in the queue.
     pub(super) fn poll_acquire(
         &self,

@@ -33,7 +33,6 @@ use std::sync::{PoisonError, RwLock, TryLockError, TryLockResult};
 /// assert_eq!(seen.into_inner().iter().sum::<i32>(), 45);
 /// ```
 #[doc(alias = "Mutex", alias = "RwLock")]
-#[derive(Default)]
 pub struct Isolated<T> {
     lock: Lock,
     /// Nobody ever waits here. It gives the holders of `lock` their references, as a `RefCell` would.
@@ -42,8 +41,9 @@ pub struct Isolated<T> {
 
 impl<T> Isolated<T> {
     /// Puts `value` under isolation.
+    #[track_caller]
     pub fn new(value: T) -> Self {
-        Isolated { lock: Lock::default(), value: RwLock::new(value) }
+        Isolated { lock: Lock::new(), value: RwLock::new(value) }
     }
 
     /// Runs `body` in a section that writes this object alone.
@@ -98,7 +98,15 @@ impl<T> Isolated<T> {
     }
 }
 
+impl<T: Default> Default for Isolated<T> {
+    #[track_caller]
+    fn default() -> Self {
+        Isolated::new(T::default())
+    }
+}
+
 impl<T> From<T> for Isolated<T> {
+    #[track_caller]
     fn from(value: T) -> Self {
         Isolated::new(value)
     }

@@ -13,6 +13,7 @@ mod tally;
 
 pub use accumulator::PhaserAccumulator;
 
+use crate::raw::observe::Origin;
 use state::Hub;
 use std::fmt;
 use std::sync::Arc;
@@ -80,9 +81,10 @@ impl Mode {
 ///
 /// # Panics
 /// As for [`finish`](crate::finish()).
-pub async fn finish_phased<F: Future>(body: impl FnOnce(Phaser) -> F) -> F::Output {
-    let body = crate::tasks::off_stack::off_stack(body);
-    crate::tasks::finish(async { body(Phaser::new()).await }).await
+#[track_caller]
+pub fn finish_phased<F: Future>(body: impl FnOnce(Phaser) -> F) -> impl Future<Output = F::Output> {
+    let (body, origin) = (crate::tasks::off_stack::off_stack(body), Origin::of_caller());
+    crate::tasks::finish(async move { body(Phaser::create(None, origin)).await })
 }
 
 /// One task's registration on a phaser.
@@ -124,8 +126,9 @@ impl Phaser {
     /// });
     /// ```
     #[expect(clippy::new_without_default, reason = "it depends on the enclosing finish")]
+    #[track_caller]
     pub fn new() -> Phaser {
-        Phaser::create(None)
+        Phaser::create(None, Origin::of_caller())
     }
 
     /// Like [`new`](Phaser::new), but [`next`](Phaser::next) suspends before a signal that would put its task
@@ -158,11 +161,11 @@ impl Phaser {
     #[track_caller]
     pub fn bounded(bound: usize) -> Phaser {
         assert!(bound > 0, "a phaser's bound must be at least 1, or nobody could ever signal");
-        Phaser::create(Some(bound as u64))
+        Phaser::create(Some(bound as u64), Origin::of_caller())
     }
 
-    fn create(bound: Option<u64>) -> Phaser {
-        Phaser::join(Arc::new(Hub::new(bound, crate::raw::finish_depth())), Mode::SignalWaitSingle, 0)
+    fn create(bound: Option<u64>, origin: Origin) -> Phaser {
+        Phaser::join(Arc::new(Hub::new(bound, crate::raw::finish_depth(), origin)), Mode::SignalWaitSingle, 0)
     }
 
     /// Makes a registration for a child, in this one's phase. Call it before starting the child, and move the

@@ -70,16 +70,18 @@ impl Phaser {
 
     /// Comes before a signal that may need room. Once there is room it stays, so the signal then goes through.
     #[inline(always)]
+    #[cfg_attr(feature = "analysis", track_caller)]
     pub(super) fn note_arrival(&mut self, waker: &Waker) -> Poll<()> {
         if observe::may_be_observed() { self.note_arrival_observed(waker) } else { Poll::Ready(()) }
     }
 
     #[cold]
+    #[cfg_attr(feature = "analysis", track_caller)]
     fn note_arrival_observed(&mut self, waker: &Waker) -> Poll<()> {
         if let Some(freeing) = self.hub.bound.and_then(|bound| self.progress.signalled.checked_sub(bound)) {
             let freeing = self.hub.phase(freeing);
             if self.progress.poll_room(&self.hub, waker).is_pending() {
-                freeing.waits.wait(SyncKind::Phaser, waker, Location::caller());
+                freeing.waits.wait(SyncKind::Phaser, waker, Location::caller(), self.hub.origin.site());
                 return Poll::Pending;
             }
             freeing.waits.acquire(SyncKind::Phaser);
@@ -103,8 +105,10 @@ impl Phaser {
     }
 
     #[inline(always)]
+    #[cfg_attr(feature = "analysis", track_caller)]
     pub(super) fn note_wait(&self, waker: &Waker) {
-        self.on_awaited_phase(|phase| phase.signals.wait(SyncKind::Phaser, waker, Location::caller()));
+        let (site, made_at) = (Location::caller(), self.hub.origin.site());
+        self.on_awaited_phase(|phase| phase.signals.wait(SyncKind::Phaser, waker, site, made_at));
     }
 
     /// Comes before the count of waits goes up.

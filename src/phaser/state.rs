@@ -17,6 +17,7 @@ use super::tally::Tally;
 use crate::primitives::atomic::{AtomicIsize, AtomicU64, Ordering::*};
 use crate::primitives::{Mutex, MutexGuard, Padded, WakerSet};
 use crate::raw::contain;
+use crate::raw::observe::Origin;
 use crate::wait::wake_all;
 use std::panic::Location;
 
@@ -29,6 +30,7 @@ pub(super) struct Hub {
     /// How many finishes enclosed the creator.
     pub(super) depth: usize,
     pub(super) phases: Phases,
+    pub(super) origin: Origin,
 }
 
 #[derive(Default)]
@@ -63,7 +65,7 @@ pub(super) enum Stage {
 }
 
 impl Hub {
-    pub(super) fn new(bound: Option<u64>, depth: usize) -> Hub {
+    pub(super) fn new(bound: Option<u64>, depth: usize, origin: Origin) -> Hub {
         Hub {
             state: Mutex::default(),
             completed: Padded::new(AtomicU64::new(0)),
@@ -71,6 +73,7 @@ impl Hub {
             bound,
             depth,
             phases: Phases::default(),
+            origin,
         }
     }
 

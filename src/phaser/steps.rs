@@ -99,6 +99,7 @@ impl Phaser {
         self.mode.signals() && !self.is_between_signal_and_wait()
     }
 
+    #[cfg_attr(feature = "analysis", track_caller)]
     pub(super) fn poll_signal(&mut self, waker: &Waker) -> Poll<()> {
         if self.owes_signal() {
             ready!(self.note_arrival(waker));
@@ -110,6 +111,7 @@ impl Phaser {
     }
 
     #[inline]
+    #[cfg_attr(feature = "analysis", track_caller)]
     pub(super) fn poll_wait(&mut self, waker: &Waker) -> Poll<()> {
         explorer::tell(Step::Await(explorer::Arrival::Value));
         if !self.hub.is_complete(self.progress.waited) {
@@ -119,6 +121,7 @@ impl Phaser {
         Poll::Ready(())
     }
 
+    #[cfg_attr(feature = "analysis", track_caller)]
     fn poll_incomplete(&mut self, waker: &Waker) -> Poll<()> {
         let kept = waker.clone();
         let mut state = self.hub.lock();
@@ -132,6 +135,7 @@ impl Phaser {
     }
 
     #[inline(never)]
+    #[cfg_attr(feature = "analysis", track_caller)]
     fn poll_next(&mut self, is_first_poll: bool, waker: &Waker) -> Poll<()> {
         if is_first_poll {
             ready!(heed_cancellation(waker));
@@ -201,6 +205,7 @@ impl Future for Next<'_> {
     type Output = ();
 
     #[inline(always)]
+    #[cfg_attr(feature = "analysis", track_caller)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let Next { phaser, is_unpolled } = self.get_mut();
         let is_first_poll = std::mem::take(is_unpolled);

@@ -3,10 +3,12 @@
 use super::TaskLocal;
 use crate::primitives::Mutex;
 use crate::primitives::explorer::{self, Step};
+use crate::raw::observe::{self, Awaited, Event, HookSlot, Origin};
 use crate::tasks::{Cx, Handle};
 use crate::wait::queue::{Ticket, WaitQueue};
 use crate::wait::{heed_cancellation, wake_all};
 use std::fmt;
+use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -31,6 +33,8 @@ pub struct Limit(Arc<Slots>);
 struct Slots {
     total: usize,
     queue: Mutex<Queue>,
+    holders: HookSlot,
+    origin: Origin,
 }
 
 #[derive(Default)]
@@ -48,7 +52,8 @@ impl Limit {
     #[track_caller]
     pub fn new(slots: usize) -> Limit {
         assert!(slots > 0, "a `Limit` of 0 would let no task start; give it at least 1 slot");
-        Limit(Arc::new(Slots { total: slots, queue: Mutex::default() }))
+        let (holders, origin) = (HookSlot::new(), Origin::of_caller());
+        Limit(Arc::new(Slots { total: slots, queue: Mutex::default(), holders, origin }))
     }
 
     /// How many slots are taken at this moment.
@@ -81,20 +86,29 @@ impl Limit {
     }
 
     /// Takes a slot, or else a place in the queue, which `ticket` then names.
+    #[track_caller]
     fn take_or_queue(&self, ticket: &mut Option<Ticket>, waker: &Waker) -> Option<Slot> {
         explorer::tell(Step::Contend);
-        let mut waker = waker.clone();
+        let key = observe::key_of(ticket);
+        ticket.inspect(|_| observe::notice(|| Event::StopWaiting { key }));
+        let mut kept = waker.clone();
         let mut queue = self.0.queue.lock();
         *ticket = match *ticket {
-            Some(ticket) => queue.waiting.renew(ticket, &mut waker).then_some(ticket),
+            Some(ticket) => queue.waiting.renew(ticket, &mut kept).then_some(ticket),
             None if queue.taken < self.0.total => {
                 queue.taken += 1;
                 None
             }
-            None => Some(queue.waiting.join((), waker)),
+            None => Some(queue.waiting.join((), kept)),
         };
         drop(queue);
-        ticket.is_none().then(|| Slot(self.clone()))
+        if ticket.is_none() {
+            return Some(Slot(self.clone()));
+        }
+        let (on, site) =
+            (Awaited::Slot { holders: &self.0.holders, slots: self.0.total }, Location::caller());
+        observe::notice(|| Event::Wait { key, on, waker, site, made_at: self.0.origin.site() });
+        None
     }
 
     fn withdraw(&self, ticket: Ticket) {
@@ -122,6 +136,31 @@ impl fmt::Debug for Limit {
 }
 
 struct Slot(Limit);
+
+impl Slot {
+    /// Tells observers that the running task has this slot, until the guard is dropped.
+    fn hold(&self) -> Holding<'_> {
+        let holding = Holding(self);
+        holding.tell(true);
+        holding
+    }
+}
+
+struct Holding<'a>(&'a Slot);
+
+impl Holding<'_> {
+    fn tell(&self, is_owed: bool) {
+        let Holding(slot @ Slot(limit)) = self;
+        let party = observe::key_of::<Slot>(slot) as u64;
+        observe::notice(|| Event::Claim { hook_slot: &limit.0.holders, party, is_owed });
+    }
+}
+
+impl Drop for Holding<'_> {
+    fn drop(&mut self) {
+        self.tell(false);
+    }
+}
 
 impl Drop for Slot {
     fn drop(&mut self) {
@@ -215,7 +254,9 @@ impl Future for SpawnLimited<'_> {
                 (Some(task), None) => *stand_in = Some(cx.future(task)),
                 (Some(task), Some(slot)) => limit.enclose(|| {
                     cx.spawn(async move {
+                        let holding = slot.hold();
                         task.await;
+                        drop(holding);
                         drop(slot);
                     });
                 }),
@@ -231,6 +272,7 @@ impl Future for SpawnLimited<'_> {
 impl Drop for SpawnLimited<'_> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
+            observe::notice(|| Event::StopWaiting { key: observe::key_of(&self.ticket) });
             self.limit.withdraw(ticket);
         }
     }

@@ -2,13 +2,16 @@
 
 #[cfg(any(feature = "testing", all(feature = "loom", any(loom, serrano_loom))))]
 mod explored;
+mod observed;
 mod threads;
 
 use crate::primitives::explorer;
 use crate::raw::Checkpoint;
+use crate::raw::observe::Origin;
 use crate::scheduler::Pool;
 use crate::tasks::task_local::Locals;
 use crate::wait::oneshot::Oneshot;
+use observed::Observed;
 use std::fmt;
 use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -101,7 +104,7 @@ impl UnblockPool {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let (owner, line) = (self.0.clone(), explorer::Line::of_caller());
+        let (owner, line, origin) = (self.0.clone(), explorer::Line::of_caller(), Origin::of_caller());
         async move {
             line.tell();
             Checkpoint::default().await;
@@ -110,10 +113,20 @@ impl UnblockPool {
                 line.tell();
                 return explored::as_job(call).await;
             }
-            let reply = Arc::new(Oneshot::new());
-            let (call, sender) = (with_surroundings(call), reply.clone());
-            let _queued = owner.0.queue(Box::new(move || sender.send(catch_unwind(AssertUnwindSafe(call)))));
-            poll_fn(|cx| reply.poll(cx.waker())).await.unwrap_or_else(|payload| resume_unwind(payload))
+            let (reply, observed) = (Arc::new(Oneshot::new()), Observed::new());
+            let (call, sender) = (AssertUnwindSafe(with_surroundings(call)), reply.clone());
+            let call = observed.timed(|| catch_unwind(call));
+            let _queued = owner.0.queue(Box::new(move || sender.send(call())));
+            let result = poll_fn(|cx| {
+                let polled = reply.poll(cx.waker());
+                if polled.is_pending() {
+                    observed.note_wait(cx.waker(), origin);
+                }
+                polled
+            })
+            .await;
+            observed.note_result(origin);
+            result.unwrap_or_else(|payload| resume_unwind(payload))
         }
     }
 }

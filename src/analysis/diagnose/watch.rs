@@ -107,6 +107,7 @@ impl Watch {
             Awaited::Reply(actor) => Target::Reply(debt(actor)),
             Awaited::Room(actor) => Target::Room(debt(actor)),
             Awaited::Mail => Target::Mail,
+            Awaited::Slot { .. } | Awaited::Section(_) | Awaited::Call(_) => return None,
         })
     }
 }
@@ -158,7 +159,7 @@ impl Hook for Watch {
                 self.edit(|task| task.open.extend(id));
             }
             Event::LeaveFinish { .. } => _ = self.edit(|task| task.open.pop()),
-            Event::Wait { key, on, waker, site } => {
+            Event::Wait { key, on, waker, site, .. } => {
                 let Some(on) = self.target(on, site) else { return };
                 let is_direct = observe::is_a_tasks_own(waker);
                 self.edit(|task| {

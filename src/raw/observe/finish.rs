@@ -116,7 +116,7 @@ impl PollGuard {
         if trailer.is_some_and(|trailer| trailer.synced.lock().waker.as_ref().is_some_and(keeps)) {
             let Watched { hook_slot, site, .. } = &*self.watched;
             let on = if in_body { Awaited::Cancellation } else { Awaited::Finish(hook_slot) };
-            notice(|| Event::Wait { key: key_of(hook_slot), on, waker, site });
+            notice(|| Event::Wait { key: key_of(hook_slot), on, waker, site, made_at: None });
         }
     }
 }

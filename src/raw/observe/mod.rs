@@ -10,10 +10,12 @@
 
 mod finish;
 mod logical;
+mod origin;
 mod slot;
 
 pub(super) use finish::FinishWatch;
 pub(crate) use logical::{Logical, Within};
+pub(crate) use origin::Origin;
 pub(crate) use slot::HookSlot;
 
 #[allow(unused_imports, reason = "only some features use them")]
@@ -23,8 +25,9 @@ use crate::raw::Scheduler;
 use crate::raw::hooks::{Hook, HookSet, Start, Switch};
 use crate::raw::worker::Current;
 use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
+use std::time::Instant;
 
 /// Whether any feature that observes tasks is on.
 pub(crate) const ENABLED: bool = cfg!(feature = "analysis") || crate::primitives::explorer::AVAILABLE;
@@ -64,9 +67,14 @@ pub(crate) enum Event<'a> {
     SpareWaker(bool),
     /// A future of ours is about to return `Pending`, and has left one clone of `waker` with what it awaits.
     /// It replaces any earlier wait under `key`, and stands at most until the task's next turn.
-    Wait { key: usize, on: Awaited<'a>, waker: &'a Waker, site: Site },
+    ///
+    /// `site` is where the task waits. `made_at` is the line that made the limit, isolated object, phaser or
+    /// mailbox, or the blocking call.
+    Wait { key: usize, on: Awaited<'a>, waker: &'a Waker, site: Site, made_at: Option<Site> },
     /// The wait under `key`, if there is one, is over or was given up.
     StopWaiting { key: usize },
+    /// The task takes the result of the blocking call at `site`, which another thread made between these instants.
+    Unblocked { site: Site, began: Instant, ended: Instant },
 }
 
 /// The construct that orders or excludes.
@@ -97,6 +105,19 @@ pub(crate) enum Awaited<'a> {
     Room(&'a HookSlot),
     /// A message, or the end of a pause. It leaves no clone beyond the spare one.
     Mail,
+    /// One of the `slots` of a `Limit`. A task that holds one has a `Claim` on `holders` from its first turn on.
+    Slot { holders: &'a HookSlot, slots: usize },
+    /// Its turn at this lock of an isolated section.
+    Section(&'a HookSlot),
+    /// The result of an `unblock`.
+    Call(&'a Arc<BlockingCall>),
+}
+
+/// How far the call of an `unblock` has got. Until it has begun, it is queued for a thread.
+#[derive(Default)]
+pub(crate) struct BlockingCall {
+    pub(crate) began: OnceLock<Instant>,
+    pub(crate) ended: OnceLock<Instant>,
 }
 
 /// A pool's source of hooks for work that enters it from outside.

@@ -45,8 +45,9 @@ impl HookSlot {
 
     /// See [`Event::Wait`]. The wait must end with `acquire` or `stop_waiting`.
     #[inline(always)]
-    pub(crate) fn wait(&self, sync_kind: SyncKind, waker: &Waker, site: Site) {
-        notice(|| Event::Wait { key: key_of(self), on: Awaited::Release(self, sync_kind), waker, site });
+    pub(crate) fn wait(&self, sync_kind: SyncKind, waker: &Waker, site: Site, made_at: Option<Site>) {
+        let on = Awaited::Release(self, sync_kind);
+        notice(|| Event::Wait { key: key_of(self), on, waker, site, made_at });
     }
 
     #[inline(always)]

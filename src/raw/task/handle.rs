@@ -194,7 +194,7 @@ impl Task {
             && let Some(hook_set) = hook_set
         {
             let (key, site) = (self.0.addr().get(), Location::caller());
-            observe::notice(|| Event::Wait { key, on: on(hook_set), waker, site });
+            observe::notice(|| Event::Wait { key, on: on(hook_set), waker, site, made_at: None });
         }
     }
 
