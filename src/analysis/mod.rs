@@ -37,6 +37,8 @@ mod picture;
 mod profile;
 mod race;
 mod recorder;
+#[cfg(unix)]
+mod signals;
 mod simulate;
 mod threads;
 mod tracked;

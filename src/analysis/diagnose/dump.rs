@@ -24,7 +24,7 @@ impl Register {
         }
     }
 
-    fn tree(&self) -> String {
+    pub(super) fn tree(&self) -> String {
         // Tasks and finishes take their ids from one sequence. A job has no parent.
         let mut children: BTreeMap<Option<Id>, Vec<Id>> = BTreeMap::new();
         self.tasks.iter().for_each(|(&id, task)| children.entry(Some(task.home)).or_default().push(id));
@@ -76,7 +76,7 @@ impl RuntimeHandle {
     pub fn dump_to(&self, mut out: impl Write) -> io::Result<()> {
         let observers = self.pool.config.observer.as_deref().and_then(|it| (it as &dyn Any).downcast_ref());
         let text = match observers.and_then(|it: &Observers| it.diagnostics.as_ref()) {
-            Some(diagnostics) => diagnostics.0.register.lock().tree(),
+            Some(diagnostics) => diagnostics.office.register.lock().tree(),
             None => "this runtime keeps no track of its tasks; \
                      build it with `diagnostics(true)`, or set SERRANO_DIAGNOSTICS=1\n"
                 .into(),

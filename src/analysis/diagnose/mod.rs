@@ -30,7 +30,11 @@ const PAUSE: Duration = Duration::from_millis(100);
 const PAUSES_PER_LOOK: u32 = 10;
 
 /// Dropping it ends its thread.
-pub(super) struct Diagnostics(Arc<Office>);
+pub(super) struct Diagnostics {
+    office: Arc<Office>,
+    #[cfg(unix)]
+    _listener: super::signals::Listener,
+}
 
 #[derive(Default)]
 struct Office {
@@ -41,8 +45,16 @@ struct Office {
 
 impl Diagnostics {
     pub(super) fn start(thread_name: &str, handler: Handler) -> Result<Diagnostics, Error> {
-        let (diagnostics, name) = (Diagnostics(Arc::default()), format!("{thread_name}-watch"));
-        let office = diagnostics.0.clone();
+        let (office, name) = (Arc::<Office>::default(), format!("{thread_name}-watch"));
+        let diagnostics = Diagnostics {
+            office: office.clone(),
+            #[cfg(unix)]
+            _listener: {
+                let office = office.clone();
+                let dump = move |_| super::observer::complain(office.register.lock().tree());
+                super::signals::listen(&format!("{thread_name}-dump"), &[signal_hook::consts::SIGUSR1], dump)?
+            },
+        };
         let thread = std::thread::Builder::new().name(name.clone());
         match crate::primitives::affinity::unpinned(|| thread.spawn(move || office.keep_watch(&handler))) {
             Ok(_) => Ok(diagnostics),
@@ -54,14 +66,14 @@ impl Diagnostics {
     }
 
     pub(super) fn adopt(&self, site: Site) -> Arc<dyn Hook> {
-        Watch::caller(&self.0, site)
+        Watch::caller(&self.office, site)
     }
 }
 
 impl Drop for Diagnostics {
     fn drop(&mut self) {
-        self.0.register.lock().is_closed = true;
-        self.0.news.notify_all();
+        self.office.register.lock().is_closed = true;
+        self.office.news.notify_all();
     }
 }
 
