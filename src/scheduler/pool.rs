@@ -4,6 +4,7 @@ use super::blocking::Blocking;
 use super::idle::Idle;
 use super::job_queue::JobQueue;
 use super::spawns::Spawns;
+use super::stats::BusyTime;
 use super::threads::Threads;
 use super::{Policy, Stats, Waiting};
 use crate::error::Error;
@@ -40,6 +41,7 @@ pub(crate) struct Pool {
     pub(super) blocking: Option<Blocking>,
     pub(super) threads: Threads,
     pub(super) spawns: Spawns,
+    pub(super) busy_time: BusyTime,
     /// Counts for threads that have no worker.
     outside_tasks: Padded<AtomicU64>,
     pub(super) workerless_suspensions: AtomicU64,
@@ -72,6 +74,11 @@ impl Place {
             || !self.posted.is_empty()
             || !self.deferred.is_empty()
             || self.remotes.iter().any(|remote| remote.has_work())
+    }
+
+    fn queued(&self) -> usize {
+        let own: usize = self.remotes.iter().map(|remote| remote.queued()).sum();
+        own + self.urgent.len() + self.deferred.len() + self.posted.closures()
     }
 
     /// The last searcher's half of the handshake in `idle`: it asks each worker for word of its next push.
@@ -160,6 +167,7 @@ impl Pool {
             },
             threads: Threads::default(),
             spawns: Spawns::default(),
+            busy_time: BusyTime::new(config.workers),
             outside_tasks: Padded::default(),
             workerless_suspensions: AtomicU64::new(0),
             config,
@@ -220,6 +228,8 @@ impl Pool {
             tasks: self.outside_tasks.load(Relaxed),
             suspensions: self.workerless_suspensions.load(Relaxed),
             peak_threads: self.blocking.as_ref().map_or(self.config.workers, Blocking::threads),
+            queued: self.spawns.len() + self.places.iter().map(Place::queued).sum::<usize>(),
+            busy: self.busy_time.total(),
             ..Stats::default()
         };
         for counts in self.remotes().map(|remote| &remote.counters) {

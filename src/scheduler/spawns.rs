@@ -22,6 +22,12 @@ pub(super) struct Spawns {
     pub(super) oldest_first: bool,
 }
 
+impl Spawns {
+    pub(super) fn len(&self) -> usize {
+        self.queues.get().into_iter().flatten().map(|queue| queue.lock().closures.len()).sum()
+    }
+}
+
 #[derive(Default)]
 struct Queue {
     closures: VecDeque<Closure>,

@@ -17,7 +17,9 @@ pub(super) fn main(pool: &Arc<Pool>, mut worker: Option<Worker>) -> Option<Worke
         let (place, index) = (&pool.places[worker.place()], worker.index());
         runner.set_worker(worker, pool.config.inline_stack());
         pool.threads.worker_woke();
+        pool.busy_time.set_busy(index, true);
         let blocked = WorkerLoop::new(pool, place, index, &mut runner).work();
+        pool.busy_time.set_busy(index, false);
         pool.threads.worker_rests();
         match (blocked, &pool.blocking) {
             (Some(task), Some(blocking)) => blocking.see_through(pool, &mut runner, task),
@@ -30,6 +32,7 @@ pub(super) fn main(pool: &Arc<Pool>, mut worker: Option<Worker>) -> Option<Worke
 struct WorkerLoop<'a> {
     pool: &'a Pool,
     place: &'a Place,
+    index: usize,
     runner: &'a mut Runner,
     searcher: Searcher<'a>,
     turns: Turns,
@@ -46,6 +49,7 @@ impl<'a> WorkerLoop<'a> {
         WorkerLoop {
             pool,
             place,
+            index,
             runner,
             searcher: Searcher::new(pool, place, index),
             turns: Turns::default(),
@@ -215,7 +219,9 @@ impl<'a> WorkerLoop<'a> {
     /// `None` means that the pool has stopped.
     #[cold]
     fn search(&mut self) -> Option<Runnable> {
+        self.pool.busy_time.set_busy(self.index, false);
         let task = self.searcher.find(self.runner)?;
+        self.pool.busy_time.set_busy(self.index, true);
         // Ticks that came while it was idle are no reason to cut the new task short.
         self.runner.take_give_way();
         self.turns.start_afresh(self.place.urgent.len());

@@ -215,3 +215,48 @@ fn one_worker_suspends_but_never_steals() {
         assert!(rt.stats().suspensions >= 9 && rt.stats().steals == 0, "{:?}", rt.stats());
     });
 }
+
+#[test]
+fn queued_counts_what_waits_for_a_worker_in_every_kind_of_queue() {
+    let rt = Setup::new(1, Policy::HelpFirst).builder().build().unwrap();
+    let (inside, release) = (Gate::new(), Gate::new());
+    let (entered, released) = (inside.clone(), release.clone());
+    watched("the queues", || {
+        let job = rt.submit(async move {
+            (0..5).for_each(|_| spawn(async {}));
+            serrano::sync::scope(|scope| {
+                (0..3).for_each(|_| scope.spawn(|_| {}));
+                serrano::sync::join(|| (entered.open(), released.block()), || {});
+            });
+        });
+        inside.block();
+        assert_eq!(rt.stats().queued, 5 + 3 + 1);
+        let others = [rt.submit(async {}), rt.submit(async {})];
+        assert_eq!(rt.stats().queued, 9 + 2);
+        std::thread::scope(|threads| {
+            threads.spawn(|| rt.install(|| {}));
+            eventually(|| rt.stats().queued == 11 + 1);
+            release.open();
+        });
+        others.into_iter().chain([job]).for_each(|job| futures::executor::block_on(job).unwrap());
+        assert_eq!(rt.stats().queued, 0);
+    });
+}
+
+#[test]
+fn busy_time_runs_while_a_worker_is_in_a_task_and_stands_while_all_are_idle() {
+    each_runtime(|rt| {
+        let before = rt.stats();
+        rt.run(async |_| {
+            let at_first = rt.stats().busy;
+            eventually(|| rt.stats().busy - at_first >= std::time::Duration::from_millis(2));
+        });
+        eventually(|| {
+            let earlier = rt.stats().busy;
+            std::thread::sleep(std::time::Duration::from_millis(1));
+            rt.stats().busy == earlier
+        });
+        let after = rt.stats();
+        assert!(after.busy > before.busy && after == before, "{before:?}, and then {after:?}");
+    });
+}

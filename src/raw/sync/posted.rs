@@ -39,6 +39,11 @@ impl Posted {
         self.len.load(Relaxed) == 0
     }
 
+    /// How many closures are waiting.
+    pub(crate) fn closures(&self) -> usize {
+        if self.is_empty() { 0 } else { self.groups.lock().iter().map(|group| group.closures.len()).sum() }
+    }
+
     /// # Safety
     /// `closure` is the caller's to queue, and is of `call`, for which the caller may `add_pending`.
     pub(super) unsafe fn push(&self, call: &Call, closure: ClosurePtr) {

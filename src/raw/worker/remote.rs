@@ -74,6 +74,12 @@ impl Remote {
         self.has_tasks() || self.offered.len() > 0 || self.spawned.len() > 0
     }
 
+    /// How many tasks, branches and closures wait here. The worker may be at work, so it is a hint.
+    pub(crate) fn queued(&self) -> usize {
+        let tasks = self.fresh.len() + self.woken.len() + usize::from(self.has_forked());
+        tasks + self.offered.len() + self.spawned.len() + self.helping.pinned.closures()
+    }
+
     pub(in crate::raw) fn has_tasks(&self) -> bool {
         self.fresh.len() > 0 || self.has_woken()
     }
