@@ -94,6 +94,7 @@ impl Pool {
     /// The pool of the calls that name none.
     #[track_caller]
     pub fn current() -> Pool {
+        crate::primitives::explorer::refuse("a pool of rayon's", "use the calls of `serrano::sync`");
         match standing_by(|vacancy| vacancy.pool.clone()) {
             Some(pool) => Pool(pool),
             None if lacks_threads() => Pool::of_this_thread(),

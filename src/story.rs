@@ -81,6 +81,12 @@ impl Story {
         }
     }
 
+    /// The running task holds its thread until `what` comes about.
+    pub(crate) fn block(&mut self, task: usize, what: &'static str, site: Site) {
+        self.wait(task, what, of_user(site));
+        self.end_turn(task, false);
+    }
+
     pub(crate) fn end(&mut self, task: usize) {
         self.tasks[task].has_ended = true;
         self.does(task, "ends", None);

@@ -3,12 +3,16 @@
 
 use serrano::prelude::*;
 use serrano::testing::{cancel_anywhere, elapsed, explore, replay, sleep, timeout};
-use serrano::{Cx, Isolated, checkpoint, finish, future, join, promise, spawn, sync, unblock, yield_now};
+use serrano::{
+    Cx, ErrorKind, Isolated, Runtime, RuntimeHandle, checkpoint, finish, future, join, promise, run, spawn,
+    sync, unblock, yield_now,
+};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::thread;
 use std::time::Duration;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -235,8 +239,173 @@ async fn loops_closures_and_blocking_calls_give_their_results() {
 fn what_cannot_work_says_why() {
     assert_has(&panic_of(|| drop(sleep(SECOND))), &["`testing::sleep` was called outside a seeded run"]);
     assert_has(&panic_of(|| explore(0, || async {})), &["give it at least 1"]);
-    assert_has(&panic_of(|| replay(0, || async { serrano::run(|_| async {}) })), &["await a `finish`"]);
+    assert_has(&panic_of(|| replay(0, || async { replay(0, || async {}) })), &["a test of its own"]);
     static RUNS: AtomicUsize = AtomicUsize::new(0);
     let once = panic_of(|| explore(1, || async { assert!(RUNS.fetch_add(1, Relaxed) > 0) }));
     assert_has(&once, &["the seed alone does not decide this run"]);
+}
+
+/// Plain code, whose tasks borrow its locals.
+fn count_to_two(is_atomic: bool) -> u32 {
+    let count = Isolated::new(0);
+    let add_one = async || {
+        let seen = count.read(|count| *count).await;
+        count.with(|count| *count = if is_atomic { *count } else { seen } + 1).await;
+    };
+    run(async |cx| (0..2).for_each(|_| cx.spawn(add_one())));
+    count.into_inner()
+}
+
+#[test]
+fn the_tasks_of_a_run_are_explored() {
+    explore(100, || async { assert_eq!(count_to_two(true), 2) });
+    let found = panic_of(|| explore(100, || async { assert_eq!(count_to_two(false), 2) }));
+    assert_has(&found, &["the root task starts, waits for a job at tests/seeded.rs", "runs the section"]);
+    assert!(!found.contains("warning"), "{found}");
+}
+
+#[serrano::test(explore = 50)]
+async fn a_runtime_keeps_its_settings_and_starts_no_thread() {
+    let (runtime, home) = (Runtime::builder().workers(6).places(3).build().unwrap(), thread::current().id());
+    let whereabouts = || {
+        assert!(serrano::worker_index().unwrap() < 6 && thread::current().id() == home);
+        (serrano::here(), serrano::places(), RuntimeHandle::current().workers())
+    };
+    runtime.run(async |cx| {
+        cx.spawn_at(2, async move {
+            sleep(SECOND).await;
+            assert_eq!(finish(cx.join(async move { whereabouts() }, async {})).await.0, (2, 3, 6));
+            assert_eq!(sync::join(whereabouts, || ()).0, (2, 3, 6));
+        })
+    });
+    assert_eq!(runtime.install(whereabouts), (0, 3, 6));
+    assert_eq!(runtime.install(|| run(|_| async { whereabouts() })), (0, 3, 6));
+    assert_eq!(runtime.submit(async { unblock(|| count_to_two(true)).await }).await.unwrap(), 2);
+    assert_eq!(futures::executor::block_on(runtime.submit(async { sleep(SECOND).await })).ok(), Some(()));
+    assert_eq!(elapsed(), 2 * SECOND);
+
+    Runtime::builder().workers(5).build_global().unwrap();
+    assert_eq!(RuntimeHandle::current().workers(), 5);
+    assert_eq!(Runtime::builder().build_global().unwrap_err().kind(), ErrorKind::AlreadyStarted);
+}
+
+#[serrano::test(explore = 50)]
+async fn dropping_a_runtime_ends_its_jobs_and_no_others() {
+    let (runtime, held) = (Runtime::builder().build().unwrap(), Arc::new(()));
+    let (handle, other) = (runtime.handle(), RuntimeHandle::current().submit(async { sleep(SECOND).await }));
+    let job = runtime.submit({
+        let held = held.clone();
+        async move { (std::future::pending::<()>().await, held).0 }
+    });
+    yield_now().await;
+    drop(runtime);
+    assert!(handle.is_shut_down() && Arc::strong_count(&held) == 1);
+    assert_eq!(job.await.unwrap_err().kind(), ErrorKind::Shutdown);
+    assert_eq!(handle.submit(async {}).await.unwrap_err().kind(), ErrorKind::Shutdown);
+    other.await.unwrap();
+}
+
+#[test]
+fn submitted_jobs_take_turns_with_a_run_and_with_each_other() {
+    use futures::stream::{FuturesUnordered, StreamExt};
+    let orders = BTreeSet::from_iter((0..100).map(|seed| {
+        replay(seed, || async {
+            let (runtime, log) =
+                (Runtime::builder().build().unwrap(), Arc::new(Isolated::new(String::new())));
+            let own = log.clone();
+            let job = runtime.submit(async move { own.with(|log| log.push('X')).await });
+            runtime.run(async |_| {
+                log.with(|log| log.push('a')).await;
+                log.with(|log| log.push('b')).await;
+            });
+            job.await.unwrap();
+            let jobs = FuturesUnordered::from_iter([1, 2].map(|n| runtime.submit(async move { n })));
+            (log.read(String::clone).await, jobs.map(Result::unwrap).collect::<Vec<u32>>().await)
+        })
+    }));
+    assert_eq!(orders.len(), 3 * 2, "{orders:?}");
+}
+
+#[serrano::test(explore = 50)]
+async fn a_task_may_hold_a_lock_of_std_during_a_run() {
+    let cell = Arc::new(OnceLock::new());
+    for cell in vec![cell; 3] {
+        spawn(async move { assert_eq!(*cell.get_or_init(|| count_to_two(true)), 2) });
+    }
+}
+
+#[serrano::test(explore = 4)]
+async fn a_run_may_wait_for_another_task_or_for_the_clock() {
+    let ((put, value), flag) = (promise(), Arc::new(AtomicBool::new(false)));
+    spawn(async { put.put(()) });
+    run(|_| value.get());
+    let setter = flag.clone();
+    spawn(async move { setter.store(true, Relaxed) });
+    run(async |_| {
+        while !flag.load(Relaxed) {
+            yield_now().await;
+        }
+    });
+    (0..2000).for_each(|_| spawn(async { run(async |_| sleep(SECOND).await) }));
+}
+
+#[test]
+fn a_deadlock_in_a_run_is_reported() {
+    let stuck = |program: fn()| panic_of(|| explore(20, move || async move { program() }));
+    let parts = ["deadlock", "the root task waits for a job at tests/seeded.rs"];
+    assert_has(&stuck(|| run(|_| std::future::pending())), &parts);
+    let submit = || RuntimeHandle::current().submit(std::future::pending::<()>());
+    assert_has(
+        &stuck(|| {
+            _ = futures::executor::block_on(RuntimeHandle::current().submit(std::future::pending::<()>()))
+        }),
+        &parts[..1],
+    );
+    // One that the program leaves behind is none.
+    explore(10, move || async move { std::mem::forget(submit()) });
+    let buried = stuck(|| {
+        let ((put_a, a), (put_b, b)) = (promise(), promise());
+        spawn(async move {
+            run(async |_| {
+                put_a.put(());
+                b.get().await;
+            })
+        });
+        run(|_| a.get());
+        put_b.put(());
+    });
+    assert_has(&buried, &["the root task could go on, but task 1 (started at", "await a `finish`"]);
+}
+
+#[test]
+fn a_runtime_works_both_inside_and_outside_a_run_wherever_it_was_built() {
+    static SHARED: LazyLock<Runtime> = LazyLock::new(|| Runtime::builder().workers(2).build().unwrap());
+    let thread_of = |runtime: &Runtime| runtime.run(async |_| thread::current().id());
+    let earlier = Arc::new(Runtime::builder().workers(1).build().unwrap());
+    let kept = earlier.clone();
+    explore(3, move || {
+        let threads = [thread_of(&SHARED), thread_of(&kept)];
+        async move { assert_eq!(threads, [thread::current().id(); 2]) }
+    });
+    assert_ne!(thread_of(&SHARED), thread::current().id());
+    assert_ne!(thread_of(&earlier), thread::current().id());
+}
+
+#[test]
+fn the_caller_may_be_a_task_and_is_left_as_it_was() {
+    let orders = || (0..20).map(|seed| replay(seed, order_of_five)).collect::<Vec<_>>();
+    assert_eq!(run(async |_| orders()), orders());
+    assert_has(&panic_of(|| explore(100, lose_an_update)), &["an update was lost"]);
+    assert_eq!(serrano::worker_index(), None);
+    assert_ne!(run(async |_| thread::current().id()), thread::current().id());
+}
+
+/// Tokio's channels stop answering once the task of tokio's that is running has used up its budget.
+#[test]
+fn the_caller_may_be_a_task_of_tokios() {
+    let lock = || async { drop(tokio::sync::Mutex::new(()).lock().await) };
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        explore(1000, lock);
+        explore(1000, move || async move { timeout(SECOND, lock()).await.unwrap() });
+    });
 }

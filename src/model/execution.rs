@@ -8,19 +8,20 @@ use super::order::{Edge, Order};
 use super::placement::{Number, THREADS};
 use super::plan::Plan;
 use super::search::Program;
-use crate::primitives::explorer;
+use crate::primitives::explorer::{self, Block, Patience};
 use crate::raw::observe::{Observer, Site};
 use crate::raw::sync::{Loose, Posted};
-use crate::raw::{Arrival, HookSet, Root, Runnable, Runner, Scheduler, ScopeRef, Unstarted};
+use crate::raw::{Arrival, HookSet, JobId, Root, Runnable, Scheduler, ScopeRef, Unstarted, current_job};
+use crate::runtime::explored;
 use crate::story::Story;
 use loom::thread::{self, JoinHandle, Thread};
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::{BTreeMap, VecDeque};
-use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::Waker;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Wake, Waker};
 
 /// Loom counts a stack in words.
 const STACK: usize = 128 << 10;
@@ -39,11 +40,17 @@ pub(super) struct State {
     pub(super) workers: [Worker; THREADS],
     /// For each finish, the tasks under it that have ended, in that order.
     pub(super) ended: BTreeMap<u64, Vec<usize>>,
+    /// The same for each job, by its number.
+    pub(super) ended_in_job: BTreeMap<u64, Vec<usize>>,
     pub(super) finding: Option<String>,
     pub(super) story: Story,
-    /// The program, and its calls of `unblock`. Each is taken out to be cancelled.
+    /// The program, and then its other jobs and its calls of `unblock`. Each is taken out to be cancelled.
     jobs: Vec<Option<ScopeRef>>,
     open_jobs: usize,
+    has_program_ended: bool,
+    /// The waits that hold a worker's thread, and can be given up.
+    impatient: Vec<(Patience, Arc<Blocked>)>,
+    turns: u64,
     is_over: bool,
 }
 
@@ -51,6 +58,8 @@ pub(super) struct Task {
     pub(super) number: Number,
     children: usize,
     pub(super) thread: usize,
+    /// `None` for a closure, which ends before the task that owns its call.
+    pub(super) job: Option<u64>,
     /// Every finish that encloses it.
     pub(super) finishes: Vec<u64>,
     pub(super) checkpoints: usize,
@@ -67,7 +76,8 @@ pub(super) struct Worker {
     /// Started for its first task, so that it is ordered after nothing but the start of that.
     thread: Option<JoinHandle<()>>,
     is_parked: bool,
-    queue: VecDeque<(usize, Runnable)>,
+    /// Each with its index and its place.
+    queue: VecDeque<(usize, usize, Runnable)>,
     closures: VecDeque<(usize, Loose)>,
     /// The `sync` calls that wait on its stack.
     calls: Vec<usize>,
@@ -78,6 +88,7 @@ pub(super) struct Worker {
 #[derive(Default)]
 pub(super) struct Turn {
     pub(super) task: usize,
+    pub(super) number: u64,
     /// False between turns.
     pub(super) is_running: bool,
     /// The finishes around the running code.
@@ -129,6 +140,7 @@ impl Execution {
         let this =
             Rc::new(Execution { order: Order::default(), state: RefCell::default(), plan, first_thread });
         CURRENT.set(Some(this.clone()));
+        explored::begin_run(Arc::new(Threads));
         let root = Unstarted::new(async move { crate::finish(async move { program().await }).await });
         let mut job = Root::submit(Arc::new(Threads), root);
         while !this.state.borrow().is_over {
@@ -136,6 +148,7 @@ impl Execution {
         }
         // Whatever stopped the job was heard of where it happened.
         _ = job.poll(Waker::noop());
+        explored::end_run();
         std::mem::forget(guard);
         let finding = this.state.borrow_mut().finding.take();
         finding.map_or(Ok(()), |finding| Err(Execution::with_last_story(&finding)))
@@ -169,6 +182,7 @@ impl Execution {
             number,
             children: 0,
             thread,
+            job: None,
             finishes,
             checkpoints: 0,
             spins: 0,
@@ -194,21 +208,24 @@ impl Execution {
         (task, worker)
     }
 
-    fn queue(&self, runnable: Runnable) {
-        let address = runnable.id().address();
+    fn queue(&self, runnable: Runnable, place: usize) {
+        let (address, job) = (runnable.id().address(), runnable.job().number());
         let (task, mut worker) = self.worker_for(runnable.hook_set().as_ref());
-        worker.queue.push_back((task, runnable));
+        worker.queue.push_back((task, place, runnable));
         drop(worker);
-        self.state.borrow_mut().task_at.insert(address, task);
+        let state = &mut *self.state.borrow_mut();
+        state.task_at.insert(address, task);
+        state.tasks[task].job = Some(job);
     }
 
-    /// Runs `code` as a turn of `task`. A closure's turn may lie inside another.
+    /// Runs `code` as a turn of `task`. It may lie inside that of a task which holds the thread.
     fn take_turn(&self, index: usize, task: usize, code: impl FnOnce()) {
         let outer = {
-            let State { tasks, workers, .. } = &mut *self.state.borrow_mut();
+            let State { tasks, workers, turns, .. } = &mut *self.state.borrow_mut();
             tasks[task].waits_outside = false;
-            let turn =
-                Turn { task, is_running: true, finishes: tasks[task].finishes.clone(), ..Turn::default() };
+            *turns += 1;
+            let finishes = tasks[task].finishes.clone();
+            let turn = Turn { task, number: *turns, is_running: true, finishes, ..Turn::default() };
             std::mem::replace(&mut workers[index].turn, turn)
         };
         self.order.pass(index);
@@ -217,6 +234,41 @@ impl Execution {
         code();
         let turn = std::mem::replace(&mut self.state.borrow_mut().workers[index].turn, outer);
         self.end_turn(&turn);
+    }
+
+    /// Runs one task or closure that is queued for this worker, or else sleeps. It passes over the tasks of `but_job`.
+    fn serve(&self, index: usize, but_job: Option<u64>) {
+        let next = {
+            let State { tasks, workers, .. } = &mut *self.state.borrow_mut();
+            let queue = &mut workers[index].queue;
+            queue.iter().position(|&(task, ..)| tasks[task].job != but_job).and_then(|at| queue.remove(at))
+        };
+        match next {
+            Some((task, place, runnable)) => self.take_turn(index, task, || runnable.run_explored(place)),
+            None => self.run_closure_or_idle(index),
+        }
+        // A process would end with the program, and not wait for the jobs that it leaves behind.
+        while let Some(job) = { self.state.borrow_mut().take_job_left_behind() } {
+            job.cancel();
+        }
+    }
+
+    /// Holds the worker's thread for the running task, and serves the others that share it meanwhile.
+    pub(super) fn block(&self, index: usize, block: Block<'_>) {
+        let blocked = Arc::new(Blocked { worker: index, is_woken: false.into(), is_given_up: false.into() });
+        if block.patience != Patience::ForEver {
+            self.state.borrow_mut().impatient.push((block.patience, blocked.clone()));
+        }
+        let (waker, task) = (Waker::from(blocked.clone()), self.state.borrow().workers[index].turn.task);
+        while !(block.is_over)(&waker) && !blocked.is_given_up.load(Relaxed) {
+            self.state.borrow_mut().story.block(task, block.what, block.site);
+            while !blocked.is_woken.swap(false, Relaxed) {
+                self.serve(index, None);
+            }
+            self.order.pass(index);
+            self.state.borrow_mut().story.begin_turn(task);
+        }
+        self.state.borrow_mut().impatient.retain(|(_, other)| !Arc::ptr_eq(other, &blocked));
     }
 
     /// Runs one closure that is queued for this worker, or else sleeps.
@@ -233,13 +285,19 @@ impl Execution {
     fn idle(&self, index: usize) {
         let mut state = self.state.borrow_mut();
         let awake = state.workers.iter().filter(|worker| worker.thread.is_some() && !worker.is_parked);
-        if awake.count() == 1
-            && let Some(job) = state.jobs.iter_mut().find_map(Option::take)
-        {
-            let report = state.story.describe_deadlock();
-            state.find(&report);
-            drop(state);
-            return job.cancel();
+        if awake.count() == 1 {
+            let impatient = state.impatient.pop();
+            let is_deadlock = !matches!(impatient, Some((Patience::UntilStuck, _)));
+            let job = state.jobs.iter_mut().filter(|_| is_deadlock).find_map(Option::take);
+            if job.is_some() {
+                let report = state.story.describe_deadlock();
+                state.find(&report);
+            }
+            if job.is_some() || impatient.is_some() {
+                drop(state);
+                job.inspect(ScopeRef::cancel);
+                return impatient.into_iter().for_each(|(_, blocked)| blocked.give_up());
+            }
         }
         state.workers[index].is_parked = true;
         drop(state);
@@ -250,6 +308,7 @@ impl Execution {
         let mut state = self.state.borrow_mut();
         state.jobs[key] = None;
         state.open_jobs -= 1;
+        state.has_program_ended |= key == 0;
         if state.open_jobs > 0 {
             return;
         }
@@ -263,6 +322,10 @@ impl Execution {
 impl State {
     pub(super) fn is_over(&self) -> bool {
         self.is_over
+    }
+
+    fn take_job_left_behind(&mut self) -> Option<ScopeRef> {
+        self.jobs.iter_mut().filter(|_| self.has_program_ended).find_map(Option::take)
     }
 
     /// Keeps the first finding.
@@ -281,24 +344,35 @@ impl Worker {
     }
 }
 
-/// The life of a worker. It has no queues of the core's, so the core runs nothing inline and sends every task to [`Threads`].
+/// The waker of a task that holds its worker's thread.
+struct Blocked {
+    worker: usize,
+    is_woken: AtomicBool,
+    is_given_up: AtomicBool,
+}
+
+impl Blocked {
+    fn give_up(self: Arc<Self>) {
+        self.is_given_up.store(true, Relaxed);
+        self.wake();
+    }
+}
+
+impl Wake for Blocked {
+    fn wake(self: Arc<Self>) {
+        self.is_woken.store(true, Relaxed);
+        Execution::current().inspect(|execution| execution.state.borrow_mut().workers[self.worker].rouse());
+    }
+}
+
+/// The life of a worker.
 fn work(index: usize) {
     let guard = BreakDown;
     let execution = Execution::current().expect("a worker starts during an execution");
     WORKER.with(|worker| worker.set(Some(index)));
-    // After a breakdown its thread-locals are out of reach.
-    let mut runner = ManuallyDrop::new(Runner::new(Arc::new(Threads)));
     while !execution.state.borrow().is_over {
-        let next = execution.state.borrow_mut().workers[index].queue.pop_front();
-        match next {
-            Some((task, runnable)) => execution.take_turn(index, task, || {
-                _ = runner.run(runnable);
-                runner.leave_scope();
-            }),
-            None => execution.run_closure_or_idle(index),
-        }
+        execution.serve(index, None);
     }
-    drop(ManuallyDrop::into_inner(runner));
     std::mem::forget(guard);
 }
 
@@ -306,9 +380,9 @@ fn work(index: usize) {
 struct Threads;
 
 impl Scheduler for Threads {
-    fn schedule(&self, task: Runnable, _: usize, _: Arrival) {
+    fn schedule(&self, task: Runnable, place: usize, _: Arrival) {
         if let Some(execution) = Execution::current() {
-            execution.queue(task);
+            execution.queue(task, place);
         }
     }
 
@@ -322,7 +396,8 @@ impl Scheduler for Threads {
     fn wait_for_closures(&self, call: usize) {
         let (Some(execution), Some(index)) = (Execution::current(), this_worker()) else { return };
         execution.state.borrow_mut().workers[index].calls.push(call);
-        execution.run_closure_or_idle(index);
+        // A closure may be in `run`, for a job that has a task on this thread.
+        execution.serve(index, current_job().map(JobId::number));
         execution.state.borrow_mut().workers[index].calls.pop();
     }
 

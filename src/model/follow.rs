@@ -48,8 +48,9 @@ impl Hook for Follower {
             execution.order.arrive(worker, Arrival::Task);
             execution.go_on(worker);
         }
-        let State { tasks, ended, story, .. } = &mut *execution.state.borrow_mut();
+        let State { tasks, ended, ended_in_job, story, .. } = &mut *execution.state.borrow_mut();
         story.end(task);
+        tasks[task].job.inspect(|&job| ended_in_job.entry(job).or_default().push(task));
         // Not only the innermost finish: if that is dropped, the next one waits in its place.
         tasks[task].finishes.iter().for_each(|&finish| ended.entry(finish).or_default().push(task));
     }
@@ -252,6 +253,14 @@ impl Execution {
             Step::Look if !is_interfering => self.order.pass(worker),
             Step::Await(arrival) => self.begin_wait(worker, arrival),
             Step::At(_) => self.go_on(worker),
+            Step::Drained(job) => {
+                let tasks = self.state.borrow().ended_in_job.get(&job).cloned();
+                tasks.into_iter().flatten().rev().for_each(|task| self.order.acquire(Edge::End(task)));
+            }
+            Step::Block(block) => self.block(worker, block),
+            Step::Locate(turn) => {
+                turn.set(explorer::Turn { number: self.state.borrow().workers[worker].turn.number, worker });
+            }
             Step::Checkpoint { is_cancelled, site } => {
                 self.go_on(worker);
                 return self.must_suspend(worker, is_cancelled, site);

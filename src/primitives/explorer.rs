@@ -6,8 +6,9 @@
 #![allow(dead_code, reason = "only the explorers listen")]
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::panic::Location;
+use std::task::{Poll, Waker};
 
 /// Whether `serrano::model` is built. The feature alone is not enough, since another crate may have turned it on.
 pub(crate) const HAS_MODEL: bool = cfg!(all(feature = "loom", any(loom, serrano_loom)));
@@ -44,8 +45,44 @@ pub(crate) enum Step<'a> {
     Cancel,
     /// Drop a task, or the body of a finish, because it is cancelled.
     Struck,
+    /// Go on after the job with this number, which has drained.
+    Drained(u64),
+    /// Hold its thread. See [`block`].
+    Block(Block<'a>),
+    /// Learn which turn it is in.
+    Locate(&'a Cell<Turn>),
     /// Keep a panic that was caught.
     Panic(&'a (dyn Any + Send)),
+}
+
+/// A wait that cannot suspend, so that the explorer has to run other tasks further up the same stack.
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a> {
+    pub(crate) what: &'static str,
+    pub(crate) site: &'static Location<'static>,
+    pub(crate) patience: Patience,
+    /// If not, it has left the waker with what it waits for.
+    pub(crate) is_over: &'a dyn Fn(&Waker) -> bool,
+}
+
+/// What becomes of a [`Block`] when no task can get on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Patience {
+    /// That is a deadlock. Every job is cancelled, which is sure to end the wait.
+    ForEver,
+    /// That is a deadlock too, and the wait is given up.
+    UntilDeadlock,
+    /// The wait is given up, and the run goes on.
+    UntilStuck,
+}
+
+/// One poll of a task, or one closure.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Turn {
+    /// No other turn of the run has it.
+    pub(crate) number: u64,
+    /// Stands for the index of a worker, and may be larger than any.
+    pub(crate) worker: usize,
 }
 
 /// What ends a wait.
@@ -71,7 +108,7 @@ enum Mode {
     BrokenDown,
 }
 
-// An explorer has one of the system's threads to itself, which all of loom's threads share.
+// An explorer runs on one of the system's threads, which all of loom's threads share.
 std::thread_local!(static MODE: Cell<Mode> = const { Cell::new(Mode::Native) });
 
 #[inline(always)]
@@ -85,6 +122,10 @@ pub(crate) fn start_model(listener: Listener) {
 
 pub(crate) fn start_seeded(listener: Listener) {
     MODE.set(Mode::Seeded(listener));
+}
+
+pub(crate) fn stop() {
+    MODE.set(Mode::Native);
 }
 
 pub(crate) fn break_down() {
@@ -123,6 +164,25 @@ pub(crate) fn ask(step: Step<'_>) -> bool {
 #[inline(always)]
 pub(crate) fn tell(step: Step<'_>) {
     ask(step);
+}
+
+/// Holds the running code's thread until `poll` is ready. `None` if the wait was given up.
+#[track_caller]
+pub(crate) fn block<T>(
+    what: &'static str,
+    patience: Patience,
+    poll: impl FnMut(&Waker) -> Poll<T>,
+) -> Option<T> {
+    let (poll, value) = (RefCell::new(poll), Cell::new(None));
+    let is_over = |waker: &Waker| poll.borrow_mut()(waker).map(|it| value.set(Some(it))).is_ready();
+    tell(Step::Block(Block { what, site: Location::caller(), patience, is_over: &is_over }));
+    value.into_inner()
+}
+
+pub(crate) fn turn() -> Turn {
+    let turn = Cell::default();
+    tell(Step::Locate(&turn));
+    turn.get()
 }
 
 /// Tells of a [`Step::Interfere`] that lasts until the guard is dropped. Others inside it are part of the same step,

@@ -33,11 +33,11 @@ pub(crate) use scope::{
 pub(crate) use task::{Joinable, RawHandle, Runnable, TaskId, Unstarted};
 pub(crate) use ticks::{note_tick, ticks};
 pub(crate) use wanted::{is_worker_wanted, wake_behind_others};
-#[allow(unused_imports, reason = "only the explorers use it")]
-pub(crate) use worker::current_scheduler;
+#[allow(unused_imports, reason = "only `serrano::model` uses it")]
+pub(crate) use worker::current_job;
 pub(crate) use worker::{
-    ATTEMPTS_PER_FORCE, ForkRule, Remote, Routing, Runner, Turn, Worker, current_place, demand, finish_depth,
-    is_inside, is_worker, note_yield, place_count, worker_index,
+    ATTEMPTS_PER_FORCE, ForkRule, Remote, Routing, Runner, Turn, Worker, current_place, current_scheduler,
+    demand, finish_depth, is_inside, is_worker, note_yield, place_count, worker_index,
 };
 #[cfg(feature = "analysis")]
 pub(crate) use worker::{First, ForkHistory};

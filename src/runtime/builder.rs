@@ -119,8 +119,9 @@ impl Builder {
     /// [`ErrorKind::Config`] for a setting or an environment variable that is not valid.
     /// [`ErrorKind::ThreadStart`] if a thread does not start, after joining those that did.
     pub fn build(self) -> Result<Runtime, Error> {
-        explorer::refuse("a runtime", "start the tasks in the explored program itself");
-        Ok(Runtime { handle: RuntimeHandle { pool: Pool::start(self.check()?)? } })
+        let config = self.check()?;
+        let pool = if explorer::is_exploring() { Pool::start_later(config) } else { Pool::start(config)? };
+        Ok(Runtime { handle: RuntimeHandle { pool } })
     }
 
     /// Like `build`, for the default pool, which exists even on a target that has no threads.

@@ -1,6 +1,6 @@
 //! The default pool, and which pool a call goes to when it names none.
 
-use super::{Builder, Runtime, RuntimeHandle};
+use super::{Builder, Runtime, RuntimeHandle, explored};
 use crate::error::{Error, ErrorKind};
 use crate::primitives::{explorer, fork};
 use crate::raw::{DefaultPool, Scheduler};
@@ -84,6 +84,11 @@ impl Builder {
                 "serrano's default pool has already started; call `build_global` once, before any use";
             Error::new(ErrorKind::AlreadyStarted, message)
         };
+        if explorer::is_exploring() {
+            return explored::set_default(&Pool::start_later(self.check()?))
+                .then_some(())
+                .ok_or_else(too_late);
+        }
         let (slot, _) = Slot::of_process();
         if slot.started.get().is_some() {
             return Err(too_late());
@@ -111,15 +116,22 @@ impl RuntimeHandle {
     #[must_use]
     #[track_caller]
     pub fn current() -> RuntimeHandle {
-        explorer::refuse("`run`, like any use of a runtime,", "await a `finish` or a `lend` instead");
+        if explorer::is_exploring() {
+            return or_panic(explored::in_force());
+        }
         // A call under `unblock` can outlive its runtime, and then goes on with the default pool.
         if let Some(pool) = Pool::in_force().filter(|pool| crate::raw::is_worker() || !pool.is_shut_down()) {
             return RuntimeHandle { pool };
         }
-        match default_runtime() {
-            Ok(runtime) => runtime.handle(),
-            Err(error) => panic!("serrano's default pool could not start: {error}"),
-        }
+        or_panic(default_runtime().map(Runtime::handle))
+    }
+}
+
+#[track_caller]
+fn or_panic(default_pool: Result<RuntimeHandle, Error>) -> RuntimeHandle {
+    match default_pool {
+        Ok(handle) => handle,
+        Err(error) => panic!("serrano's default pool could not start: {error}"),
     }
 }
 
@@ -128,6 +140,7 @@ pub(crate) enum Global {}
 
 impl DefaultPool for Global {
     fn scheduler() -> Arc<dyn Scheduler> {
-        RuntimeHandle::current().pool
+        let handle = RuntimeHandle::current();
+        if explorer::is_exploring() { handle.scheduler() } else { handle.pool }
     }
 }

@@ -1,10 +1,13 @@
 //! Submitting jobs to a runtime from outside it.
 
 use super::conclude_job;
+use super::explored::{self, BlockOnProbe};
 use crate::error::Error;
-use crate::raw::{self, Root, Scheduler, Unstarted};
+use crate::primitives::explorer::{self, Patience, Step};
+use crate::raw::{self, Root, Scheduler, Stop, Unstarted};
 use crate::scheduler::{Pool, Stats};
 use std::fmt;
+use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -41,7 +44,7 @@ impl RuntimeHandle {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
-        Submission(Root::submit(self.scheduler(), Unstarted::new(future)))
+        Submission::new(Root::submit(self.scheduler(), Unstarted::new(future)))
     }
 
     /// Calls `closure` with this runtime in force. See [`Runtime::install`](crate::Runtime::install).
@@ -68,6 +71,7 @@ impl RuntimeHandle {
 
     /// Whether the runtime has been dropped, so that every new job fails.
     pub fn is_shut_down(&self) -> bool {
+        explorer::tell(Step::Contend);
         self.pool.is_inherited() || self.pool.is_shut_down()
     }
 
@@ -84,6 +88,15 @@ impl RuntimeHandle {
             "this serrano runtime was built before `fork()`, and its threads are not in the child process; \
              build a new one there, or use the default pool"
         );
+        if explorer::is_exploring() {
+            return explored::scheduler_for(&self.pool)
+                .expect("an explorer runs a program only during a run");
+        }
+        if explorer::AVAILABLE
+            && let Err(error) = self.pool.start_if_unstarted()
+        {
+            panic!("this serrano runtime was built by an explored program, and could not start now: {error}");
+        }
         self.pool.clone()
     }
 }
@@ -96,14 +109,33 @@ impl fmt::Debug for RuntimeHandle {
 
 /// A running job, from [`RuntimeHandle::submit`].
 #[must_use = "dropping a submission cancels its job"]
-pub struct Submission<T>(pub(super) Root<T>);
+pub struct Submission<T> {
+    job: Root<T>,
+    probe: [BlockOnProbe; explorer::AVAILABLE as usize],
+}
+
+impl<T> Submission<T> {
+    pub(super) fn new(job: Root<T>) -> Submission<T> {
+        Submission { job, probe: std::array::from_fn(|_| BlockOnProbe::default()) }
+    }
+}
 
 impl<T: Send> Future for Submission<T> {
     type Output = Result<T, Error>;
 
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        Poll::Ready(conclude_job(ready!(self.0.poll_or_give_way(cx.waker()))))
+        let Submission { job, probe } = &mut *self;
+        explorer::tell(Step::At(Location::caller()));
+        let mut polled = job.poll_or_give_way(cx.waker());
+        if polled.is_pending() && explorer::is_exploring() {
+            explorer::tell(Step::Wait("a job"));
+            if probe.iter_mut().any(|probe| probe.must_block(cx.waker())) {
+                let outcome = explorer::block("a job", Patience::UntilDeadlock, |waker| job.poll(waker));
+                polled = Poll::Ready(outcome.unwrap_or(Err(Stop::Cancelled)));
+            }
+        }
+        Poll::Ready(conclude_job(ready!(polled)))
     }
 }
 

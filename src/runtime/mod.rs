@@ -5,6 +5,7 @@
 //! it from elsewhere. A *job* is the work of one call such as [`Runtime::run`], with every task that it starts.
 
 mod builder;
+pub(crate) mod explored;
 mod futures_spawn;
 mod global;
 mod handle;
@@ -78,7 +79,7 @@ impl Runtime {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         // Not through the handle's call: in a debug build each one copies the future on the stack.
-        Submission(raw::Root::submit(self.handle.scheduler(), raw::Unstarted::new(future)))
+        Submission::new(raw::Root::submit(self.handle.scheduler(), raw::Unstarted::new(future)))
     }
 
     /// Calls `closure` on one of this runtime's workers, so that the [`sync`](crate::sync) calls and each

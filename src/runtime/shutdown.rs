@@ -1,7 +1,8 @@
 //! Shutting a runtime down, and how long that waits for its threads.
 
-use super::Runtime;
+use super::{Runtime, explored};
 use crate::primitives::CORE_LOOM;
+use crate::primitives::explorer::{self, Step};
 use crate::raw::{self, PoolId};
 use crate::scheduler::Pool;
 use std::sync::mpsc;
@@ -14,8 +15,8 @@ impl Runtime {
     /// Cancels the runtime's jobs as a drop does, and returns at once. The threads end by themselves, once each
     /// running task has reached an `.await`.
     pub fn shutdown_background(self) {
-        if !self.handle.is_shut_down() {
-            self.handle.pool.shut_down();
+        if !self.is_shut_down() {
+            self.shut_down();
         }
     }
 
@@ -34,10 +35,29 @@ impl Runtime {
         self.handle.pool.is_inherited() || self.stop(Some(limit))
     }
 
+    /// Unlike the handle's call, this is no step for an explorer: only the runtime's owner changes the answer.
+    fn is_shut_down(&self) -> bool {
+        self.handle.pool.is_inherited() || self.handle.pool.is_shut_down()
+    }
+
+    fn shut_down(&self) {
+        explorer::tell(Step::Contend);
+        self.handle.pool.shut_down();
+        if explorer::is_exploring() {
+            explored::halt_jobs(&self.handle.pool);
+        }
+    }
+
     /// Returns whether every thread has ended.
     fn stop(&self, limit: Option<Duration>) -> bool {
         let pool = &self.handle.pool;
-        pool.shut_down();
+        self.shut_down();
+        if explorer::is_exploring() {
+            let have_ended = explored::join_jobs(pool);
+            if !have_ended || !pool.has_threads() {
+                return have_ended;
+            }
+        }
         if raw::is_inside(PoolId::of(&**pool)) {
             return false;
         }
@@ -60,7 +80,7 @@ impl Runtime {
 impl Drop for Runtime {
     fn drop(&mut self) {
         // Otherwise one of the calls above has done its waiting, or this is a child of `fork()`.
-        if !self.handle.is_shut_down() {
+        if !self.is_shut_down() {
             let is_inside_another = Pool::in_force().is_some() || raw::place_count().is_some();
             self.stop(is_inside_another.then_some(WAIT_INSIDE_ANOTHER));
         }

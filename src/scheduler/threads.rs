@@ -16,6 +16,8 @@ pub(super) struct Threads {
     handles: Mutex<Vec<thread::JoinHandle<()>>>,
     pub(super) ticker: Ticker,
     process: fork::Process,
+    /// The workers of a pool from `start_later`, until its threads start.
+    unstarted: Option<Mutex<Vec<Worker>>>,
 }
 
 impl Threads {
@@ -42,15 +44,39 @@ impl Config {
 impl Pool {
     /// Starts every thread. If one fails to, the others are joined.
     pub(crate) fn start(config: Config) -> Result<Arc<Pool>, Error> {
-        crate::raw::track_panic_order();
         let (pool, workers) = Pool::new(config);
         let pool = Arc::new(pool);
-        let started = pool.start_workers(workers).and_then(|()| pool.start_ticker());
+        pool.staff(workers).map(|()| pool)
+    }
+
+    fn staff(self: &Arc<Self>, workers: Vec<Worker>) -> Result<(), Error> {
+        crate::raw::track_panic_order();
+        let started = self.start_workers(workers).and_then(|()| self.start_ticker());
         if started.is_err() {
-            pool.shut_down();
-            pool.join_threads();
+            self.shut_down();
+            self.join_threads();
         }
-        started.map(|()| pool)
+        started
+    }
+
+    /// A pool for an explored program, which needs no threads. It may outlive the run, in a static perhaps, so
+    /// `start_if_unstarted` still starts them.
+    pub(crate) fn start_later(config: Config) -> Arc<Pool> {
+        let (mut pool, workers) = Pool::new(config);
+        pool.threads.unstarted = Some(Mutex::new(workers));
+        Arc::new(pool)
+    }
+
+    pub(crate) fn start_if_unstarted(self: &Arc<Self>) -> Result<(), Error> {
+        let workers = self.threads.unstarted.as_ref().map(|workers| std::mem::take(&mut *workers.lock()));
+        workers
+            .filter(|workers| !workers.is_empty() && !self.is_shut_down())
+            .map_or(Ok(()), |it| self.staff(it))
+    }
+
+    /// Whether there is a thread to join.
+    pub(crate) fn has_threads(&self) -> bool {
+        !self.threads.handles.lock().is_empty()
     }
 
     /// A pool in which no worker is ever idle, so that the caller of a `sync` call runs all of it.

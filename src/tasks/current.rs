@@ -1,6 +1,8 @@
 //! Questions about the running task.
 
+use crate::primitives::explorer;
 use crate::raw;
+use crate::runtime::RuntimeHandle;
 
 /// Whether the running task has been cancelled, and will be destroyed when it next suspends.
 ///
@@ -28,6 +30,9 @@ pub fn is_cancelled() -> bool {
 #[doc(alias = "current_thread_index")]
 #[inline]
 pub fn worker_index() -> Option<usize> {
+    if explorer::is_exploring() {
+        return Some(explorer::turn().worker % RuntimeHandle::current().workers());
+    }
     raw::worker_index()
 }
 

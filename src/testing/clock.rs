@@ -1,6 +1,6 @@
 //! The virtual clock.
 
-use super::run::{State, with_state};
+use super::state::{State, with_state};
 use crate::primitives::explorer::{self, Line, Step};
 use crate::raw::Checkpoint;
 use std::collections::BTreeMap;
@@ -21,6 +21,14 @@ pub(super) struct Clock {
 }
 
 impl Clock {
+    pub(super) fn has_moved(&self) -> bool {
+        !self.now.is_zero()
+    }
+
+    pub(super) fn has_timers(&self) -> bool {
+        !self.timers.is_empty()
+    }
+
     /// Moves on to the earliest timer, and takes all that are then due.
     pub(super) fn jump(&mut self) -> Vec<Waker> {
         let Some((&(due, _), _)) = self.timers.first_key_value() else { return Vec::new() };

@@ -1,7 +1,7 @@
 //! Tests of cancel safety.
 
 use super::clock::in_a_run;
-use super::run::with_state;
+use super::state::with_state;
 use std::future::poll_fn;
 use std::panic::Location;
 use std::pin::pin;

@@ -25,22 +25,15 @@ mod clock;
 mod interrupt;
 mod ready;
 mod run;
+mod search;
 mod seed;
+mod state;
 mod verdict;
 
 pub use clock::{Elapsed, elapsed, sleep, timeout};
 pub use interrupt::cancel_anywhere;
 
-use crate::primitives::explorer;
-use seed::Seed;
-use std::sync::Arc;
-use verdict::Judge;
-
-/// The default of `SERRANO_MAX_STEPS`.
-const MOST_STEPS: u64 = 5_000_000;
-
-/// Tasks run on it one at a time, but the closures of `sync` calls nest.
-const STACK: usize = 16 << 20;
+use search::Thread;
 
 /// Runs `program` under a finish `runs` times, each with a schedule of its own, on one thread.
 ///
@@ -58,27 +51,8 @@ pub fn explore<F>(runs: usize, program: impl Fn() -> F + Send + Sync + 'static)
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    assert!(runs > 0, "`explore` with 0 runs would test nothing; give it at least 1");
-    if let Some(seed) = number_in("SERRANO_SEED") {
-        return replay(seed, program);
-    }
-    let (judge, program) = (Judge::new(most_steps()), Arc::new(program));
-    let program = move || {
-        let program = program.clone();
-        async move { program().await }
-    };
-    let search = move || {
-        let mut longest = 0;
-        for run in 0..runs {
-            match judge.run(Seed::of_run(run, longest), program()) {
-                Ok(((), steps)) => longest = longest.max(steps),
-                Err(failure) => return Err((run + 1, judge.shorten(failure, program).to_string())),
-            }
-        }
-        Ok(())
-    };
-    if let Err((run, failure)) = on_own_thread(search) {
-        panic!("serrano::testing::explore failed in run {run} of {runs}: {failure}");
+    if let Err(report) = search::explore(runs, program, Thread::CallersIfFree) {
+        panic!("{report}");
     }
 }
 
@@ -101,12 +75,9 @@ pub fn replay<F>(seed: u64, program: impl FnOnce() -> F + Send + 'static) -> F::
 where
     F: Future<Output: Send + 'static> + Send + 'static,
 {
-    let judge = Judge::new(most_steps());
-    let run =
-        move || judge.run(Seed(seed), async move { program().await }).map_err(|failure| failure.to_string());
-    match on_own_thread(run) {
-        Ok((value, _)) => value,
-        Err(failure) => panic!("serrano::testing failed: {failure}"),
+    match search::replay(seed, program) {
+        Ok(value) => value,
+        Err(report) => panic!("{report}"),
     }
 }
 
@@ -118,32 +89,12 @@ where
     F: Future<Output: std::process::Termination> + Send + 'static,
 {
     use std::process::{ExitCode, Termination};
-    explore(runs, move || async move {
+    let program = move || async move {
         let code = test(crate::Cx::EVERYWHERE).await.report();
         assert!(code == ExitCode::SUCCESS, "the test returned a failure");
-    });
-}
-
-#[track_caller]
-fn number_in(variable: &str) -> Option<u64> {
-    let value = std::env::var_os(variable).filter(|value| !value.is_empty())?;
-    let number = value.to_str().and_then(|text| text.trim().parse().ok());
-    assert!(number.is_some(), "{variable} is {value:?}; set it to a whole number, or unset it");
-    number
-}
-
-#[track_caller]
-fn most_steps() -> u64 {
-    number_in("SERRANO_MAX_STEPS").unwrap_or(MOST_STEPS)
-}
-
-/// The caller may be a worker or be inside another executor, whose thread-locals must not reach the program.
-#[track_caller]
-fn on_own_thread<R: Send + 'static>(code: impl FnOnce() -> R + Send + 'static) -> R {
-    explorer::refuse("a seeded run", "put it in a test of its own");
-    let name = std::thread::current().name().unwrap_or("serrano-testing").to_owned();
-    let start = || std::thread::Builder::new().name(name).stack_size(STACK).spawn(code);
-    let thread =
-        crate::primitives::affinity::unpinned(start).expect("could not start the thread for a seeded run");
-    thread.join().unwrap_or_else(|payload| std::panic::resume_unwind(payload))
+    };
+    // Without `explore` the test would have a worker's stack, which is larger than the harness's.
+    if let Err(report) = search::explore(runs, program, Thread::Own) {
+        panic!("{report}");
+    }
 }

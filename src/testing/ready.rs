@@ -14,9 +14,9 @@ pub(super) enum Ready<T> {
 
 impl<T> Ready<T> {
     pub(super) fn new(seed: Seed) -> Self {
-        match seed.demotions() {
-            Some(_) => Ready::Ranked { heap: BinaryHeap::new(), tasks: Slab::new(), arrivals: 0 },
-            None => Ready::Line(VecDeque::new()),
+        match seed.is_pct() {
+            true => Ready::Ranked { heap: BinaryHeap::new(), tasks: Slab::new(), arrivals: 0 },
+            false => Ready::Line(VecDeque::new()),
         }
     }
 
@@ -34,6 +34,27 @@ impl<T> Ready<T> {
         match self {
             Ready::Line(line) => line.swap_remove_front(seed.pick(step, line.len())),
             Ready::Ranked { heap, tasks, .. } => Some(tasks.remove(heap.pop()?.2)),
+        }
+    }
+
+    /// Takes the tasks that are wanted, oldest first.
+    pub(super) fn take(&mut self, is_wanted: impl Fn(&T) -> bool) -> Vec<T> {
+        match self {
+            Ready::Line(line) => {
+                let positions = Vec::from_iter((0..line.len()).filter(|&at| is_wanted(&line[at])));
+                let mut taken = Vec::from_iter(positions.into_iter().rev().filter_map(|at| line.remove(at)));
+                taken.reverse();
+                taken
+            }
+            Ready::Ranked { heap, tasks, .. } => {
+                let mut taken = BinaryHeap::new();
+                heap.retain(|&(_, arrival, key)| {
+                    let is_taken = is_wanted(&tasks[key]);
+                    taken.extend(is_taken.then_some((arrival, key)));
+                    !is_taken
+                });
+                Vec::from_iter(std::iter::from_fn(|| Some(tasks.remove(taken.pop()?.1))))
+            }
         }
     }
 

@@ -28,6 +28,7 @@ pub(super) enum Draw {
     Pick,
     Interruption,
     Strategy,
+    Worker,
 }
 
 impl Seed {
@@ -67,9 +68,9 @@ impl Seed {
         mix(mix((entropy << 3 | purpose as u64) + 1).wrapping_add(index.wrapping_mul(0x9E37_79B9_7F4A_7C15)))
     }
 
-    /// Under PCT, how many steps of each horizon demote their task. `None` for a random walk.
-    pub(super) fn demotions(self) -> Option<u64> {
-        (self.0 & 1 == 1).then(|| 1 + self.draw(Draw::Strategy, 0) % 3)
+    /// If not, it is a random walk.
+    pub(super) fn is_pct(self) -> bool {
+        self.0 & 1 == 1
     }
 
     pub(super) fn priority(self, step: u64, index: u64) -> u64 {
@@ -86,11 +87,18 @@ impl Seed {
         (self.draw(Draw::Pick, step ^ count << 32) % count) as usize
     }
 
-    /// Whether the task that runs at `step` drops below all others.
-    pub(super) fn demotes(self, step: u64) -> bool {
-        let (period, mask) = (step >> self.horizon(), (1 << self.horizon()) - 1);
-        let is_chosen = |nth| self.draw(Draw::Demotion, period << 2 | nth) & mask == step & mask;
-        self.is_drawing(step) && (0..self.demotions().unwrap_or(0)).any(is_chosen)
+    /// The next step at which the running task drops below all others, if that lies in the window. Under PCT each
+    /// horizon has from one to three.
+    pub(super) fn demotion_after(self, step: u64) -> u64 {
+        if !self.is_pct() {
+            return u64::MAX;
+        }
+        let (count, horizon) = (1 + self.draw(Draw::Strategy, 0) % 3, self.horizon());
+        let nth_in = |period: u64, nth| {
+            period << horizon | self.draw(Draw::Demotion, period << 2 | nth) & ((1 << horizon) - 1)
+        };
+        let first_in = |period| (0..count).map(|nth| nth_in(period, nth)).filter(|&it| it > step).min();
+        first_in(step >> horizon).or_else(|| first_in((step >> horizon) + 1)).unwrap_or(u64::MAX)
     }
 
     /// How many awaits the nth marked future gets through. Small numbers are the likeliest, and any up to four

@@ -27,6 +27,7 @@ pub(super) struct Failure {
     steps: u64,
     story: Story,
     is_repeatable: bool,
+    pub(super) has_stalled: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +60,7 @@ impl Judge {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         PANICS.set(Some(Vec::new()));
-        let Run { outcome, steps, story, was_disturbed } = run(seed, self.most_steps, program);
+        let Run { outcome, steps, story, has_stalled, was_disturbed } = run(seed, self.most_steps, program);
         let panics = PANICS.take().unwrap_or_default();
         let (finding, kind) = match outcome {
             Ok(Ok(value)) => return Ok((value, steps)),
@@ -73,7 +74,15 @@ impl Judge {
             Ok(Err(Stop::Cancelled)) => ("the program was cancelled".to_owned(), String::new()),
             Err(stuck) => (stuck.clone(), stuck.lines().take(1).collect()),
         };
-        Err(Box::new(Failure { seed, finding, kind, steps, story, is_repeatable: !was_disturbed }))
+        Err(Box::new(Failure {
+            seed,
+            finding,
+            kind,
+            steps,
+            story,
+            has_stalled,
+            is_repeatable: !was_disturbed,
+        }))
     }
 
     /// Narrows the seed's window from its end and then from its start, by halving, while the run fails as before.
@@ -112,6 +121,7 @@ impl Judge {
             best.is_repeatable &=
                 self.run(best.seed, program()).is_err_and(|again| again.steps == best.steps);
         }
+        IS_QUIET.set(false);
         best
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::error::Error;
 use crate::primitives::Parker;
+use crate::primitives::explorer::{self, Patience};
 use crate::raw::checkpoint::checkpoint;
 use crate::raw::hooks::{HookSet, Start};
 use crate::raw::scope::{EnteredScope, Failure, Outcome, Region, ScopeOwner, ScopePtr, Stop, catch, contain};
@@ -133,10 +134,10 @@ pub(crate) fn block_on_root<'env, F>(
 where
     F: Future<Output: Send + 'env> + Send + 'env,
 {
-    crate::primitives::explorer::refuse("`run`", "await a `finish` or a `lend` instead");
     let guard = AbortOnUnwind;
     let mut own_parker = None;
-    let held = if is_worker() { HeldJob::new(&scheduler, &mut own_parker) } else { None };
+    let must_help = is_worker() && !explorer::is_exploring();
+    let held = if must_help { HeldJob::new(&scheduler, &mut own_parker) } else { None };
     let make = |region| {
         // SAFETY: `Root::start` calls this first thing in the root scope, and we do not return before `Ready`.
         held.iter().for_each(|held| unsafe { held.enlist() });
@@ -157,8 +158,12 @@ where
     outcome
 }
 
-/// Parks this thread between polls.
+/// Parks this thread between polls of a job. An explorer runs other tasks meanwhile.
+#[track_caller]
 pub(in crate::raw) fn block_until<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) -> T {
+    if explorer::is_exploring() {
+        return explorer::block("a job", Patience::ForEver, poll).expect("this wait is never given up");
+    }
     let parker = Arc::new(Parker::default());
     let waker = Waker::from(parker.clone());
     loop {

@@ -71,6 +71,9 @@ impl ScopeOwner {
             return Poll::Pending;
         }
         drop(synced);
+        if scope.parent.is_none() {
+            explorer::tell(Step::Drained(scope.region));
+        }
         contain(|| drop(waker));
         Poll::Ready(owner.take().map_or(Ok(()), ScopeOwner::conclude))
     }

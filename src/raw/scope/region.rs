@@ -4,7 +4,7 @@
 //! last. `Region<'env>` ties that lifetime to the region's number. The token is `Copy` and can be carried into any
 //! other scope, so each start of a task checks at run time that the current scope lies in the token's region.
 
-use super::count::ScopePtr;
+use super::count::{ScopePtr, ScopeRef};
 use crate::raw::Scheduler;
 use crate::raw::sync::Holder;
 use crate::raw::worker::Current;
@@ -24,6 +24,18 @@ pub(crate) struct JobId(u64);
 impl JobId {
     /// That of no job.
     pub(in crate::raw) const NONE: JobId = JobId(u64::MAX);
+
+    /// What explorers know it by.
+    pub(crate) fn number(self) -> u64 {
+        self.0
+    }
+}
+
+impl ScopeRef {
+    /// For a root scope, its job, which has the number of its region.
+    pub(crate) fn as_job(&self) -> JobId {
+        JobId(self.scope().region)
+    }
 }
 
 /// What the scopes of one region have in common. The scope that began the region owns it.

@@ -4,6 +4,7 @@ use super::call::{Call, ClosurePtr};
 use super::within;
 use crate::raw::hooks::HookSet;
 use crate::raw::ops::AbortOnUnwind;
+use crate::raw::worker::as_thread_of;
 
 /// A closure of a `sync` call, which any thread may run. It has a count in that call (C1), so whatever it borrows
 /// lasts until it has run. If it never does, its owner waits for ever.
@@ -27,7 +28,8 @@ impl Loose {
         // SAFETY: the closure and its count are ours, and the call is not used once that has been given back.
         unsafe {
             let call = self.0.call();
-            within(call.as_ref().surroundings.scope, || call.as_ref().run(self.0));
+            let (scope, place) = (call.as_ref().surroundings.scope, call.as_ref().place);
+            as_thread_of(scope, place, || within(scope, || call.as_ref().run(self.0)));
             Call::release(call);
         }
     }

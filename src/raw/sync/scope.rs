@@ -431,7 +431,9 @@ fn from_elsewhere(
     after_panic: AfterPanic,
     body: Body<'_, '_>,
 ) -> Result<(), Failure> {
-    explorer::refuse("a call on a named pool", "use the plain calls of `serrano::sync`");
+    if !pool.remotes(0).is_empty() {
+        explorer::refuse("a call on a pool of rayon's", "use the calls of `serrano::sync`");
+    }
     let current = Current::get();
     let mut conduct_in = |scope: ScopePtr| {
         let mut own_parker = None;

@@ -200,9 +200,13 @@ pub(crate) fn demand() -> Option<Demand> {
 }
 
 /// The pool of the enclosing finish.
-#[allow(dead_code, reason = "only the explorers ask")]
 pub(crate) fn current_scheduler() -> Option<std::sync::Arc<dyn crate::raw::Scheduler>> {
     Current::get().scope.get().map(|scope| scope.region_data().share_scheduler())
+}
+
+#[allow(dead_code, reason = "only `serrano::model` asks")]
+pub(crate) fn current_job() -> Option<crate::raw::JobId> {
+    Current::get().scope.get().map(|scope| scope.region_data().job)
 }
 
 /// Says that the running task is about to wake itself, only to let others run.

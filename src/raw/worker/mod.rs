@@ -7,6 +7,7 @@
 mod counters;
 mod current;
 mod deque;
+mod explored;
 mod fork_rule;
 mod local;
 mod queues;
@@ -15,8 +16,8 @@ mod runner;
 
 // For the rest of the crate.
 pub(crate) use current::{
-    current_place, current_scheduler, demand, finish_depth, is_inside, is_worker, note_yield, place_count,
-    worker_index,
+    current_job, current_place, current_scheduler, demand, finish_depth, is_inside, is_worker, note_yield,
+    place_count, worker_index,
 };
 #[cfg(feature = "analysis")]
 pub(crate) use fork_rule::ForkHistory;
@@ -27,4 +28,5 @@ pub(crate) use runner::{Runner, Turn};
 
 // For the rest of the core.
 pub(super) use current::{BATCH, Current, EnclosingJoins};
+pub(super) use explored::as_thread_of;
 pub(super) use local::{Local, adopt, answer_requests, share_hook_set};

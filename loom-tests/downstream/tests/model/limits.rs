@@ -32,9 +32,8 @@ fn a_task_that_spins_for_ever_fails_the_model() {
 }
 
 #[test]
-fn calls_that_need_real_threads_are_refused() {
-    finds("`run`, like any use of a runtime, needs real threads", || async { serrano::run(|_| async {}) });
-    finds("a runtime needs real threads", || async { _ = serrano::Runtime::builder().build() });
+fn a_model_inside_a_model_is_refused() {
+    finds("put it in a test of its own", || async { serrano::model(|| async {}) });
 }
 
 /// Loom reads its limits from the environment, so this runs another test of this binary in a process of its own.

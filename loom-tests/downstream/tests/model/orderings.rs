@@ -258,6 +258,50 @@ fn a_handler_comes_after_the_send_and_before_the_answer() {
     });
 }
 
+#[test]
+fn every_task_of_a_job_comes_before_the_end_of_the_wait_for_it() {
+    let runtime = || serrano::Runtime::builder().build().unwrap();
+    model(move || async move {
+        let cell = Plain::default();
+        serrano::run(async |_| spawn(cell.bumping()));
+        let task = cell.bumping();
+        runtime().submit(async { spawn(task) }).await.unwrap();
+        assert_eq!(cell.get(), 2);
+    });
+    model(move || async move {
+        let (cell, runtime) = (Plain::default(), runtime());
+        runtime.install(|| spawn(cell.bumping()));
+        let _job = runtime.submit(cell.bumping());
+        drop(runtime);
+        cell.bump();
+    });
+}
+
+#[test]
+fn a_job_is_not_ordered_with_other_tasks() {
+    finds(RACE, || async {
+        let cell = Plain::default();
+        spawn(cell.bumping());
+        serrano::run(|_| cell.bumping());
+    });
+    finds(RACE, || async {
+        let cell = Plain::default();
+        let _job = serrano::RuntimeHandle::current().submit(cell.bumping());
+        cell.bump();
+    });
+    finds("the root task waits for a job at tests/model", || async {
+        serrano::run(|_| std::future::pending::<()>())
+    });
+}
+
+#[test]
+fn the_parts_of_a_long_sort_are_not_ordered() {
+    finds(RACE, || async {
+        let cell = Plain::default();
+        serrano::sync::sort_by_key(&mut Vec::from_iter(0..5000), |&n| (cell.bump(), n));
+    });
+}
+
 /// The flag is relaxed, so the task would wait for ever if the wake did not make it visible.
 #[test]
 fn a_wake_comes_before_the_next_poll() {
