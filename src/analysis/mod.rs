@@ -22,7 +22,7 @@
 //! | choose the runtime, measured time or a size limit | [`Recorder`] |
 //! | predict a run | [`Graph::schedule`], [`Graph::speedups`], [`Graph::threads`] |
 //! | find determinacy races | [`Tracked`], [`TrackedSlice`], [`Graph::races`] |
-//! | find deadlocks | [`Builder::diagnostics`](crate::Builder::diagnostics), [`Runtime::dump`](crate::Runtime::dump) |
+//! | find hangs | [`Deadlock`], [`Stall`], [`Dump`], [`Builder::diagnostics`](crate::Builder::diagnostics), [`Runtime::dump`](crate::Runtime::dump) |
 //! | draw it | [`Graph::to_html`], [`Graph::to_dot`], [`Graph::to_chrome_trace`] |
 #![forbid(unsafe_code)]
 
@@ -37,14 +37,12 @@ mod picture;
 mod profile;
 mod race;
 mod recorder;
-#[cfg(unix)]
-mod signals;
 mod simulate;
 mod threads;
 mod tracked;
 
 pub use describe::{label, step, work};
-pub use diagnose::{Deadlock, Waiter};
+pub use diagnose::{Activity, Deadlock, Dump, LiveTask, Stall, Waiter};
 pub use graph::{Edge, EdgeKind, Graph, Step, Task};
 pub use metrics::{LineCost, Metrics};
 pub(crate) use observer::Settings;

@@ -6,6 +6,7 @@
 use super::pace::{TRIFLE, now};
 use crate::primitives::Parker;
 use crate::raw::demand;
+use crate::raw::observe;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
@@ -217,9 +218,9 @@ impl Crew {
             } else if !self.is_awaited.swap(true, Relaxed) {
                 settle();
             } else if let Some(limit) = limit {
-                self.owner.park_for(limit - now);
+                observe::while_blocked(|| self.owner.park_for(limit - now));
             } else {
-                self.owner.park();
+                observe::while_blocked(|| self.owner.park());
             }
         }
         self.is_awaited.store(false, Relaxed);

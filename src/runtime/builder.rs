@@ -159,7 +159,10 @@ impl Builder {
         #[cfg(feature = "analysis")]
         let observer = self.analysis.observer(&thread_name)?;
         #[cfg(not(feature = "analysis"))]
-        let observer = None;
+        let observer = {
+            say_that_analysis_is_missing();
+            None
+        };
         Ok(Config {
             observer,
             workers,
@@ -172,6 +175,28 @@ impl Builder {
             wrappers,
         })
     }
+}
+
+/// Says so once, if a variable asks for what only that feature can give.
+#[cfg(not(feature = "analysis"))]
+fn say_that_analysis_is_missing() {
+    use std::io::Write;
+    static SAID: std::sync::Once = std::sync::Once::new();
+    let asked = [
+        from_environment("SERRANO_PROFILE").map(|_| "SERRANO_PROFILE"),
+        from_environment("SERRANO_DIAGNOSTICS").filter(|value| value != "0").map(|_| "SERRANO_DIAGNOSTICS"),
+    ];
+    let asked = match asked {
+        [None, None] => return,
+        [Some(one), None] | [None, Some(one)] => format!("{one} is"),
+        [Some(first), Some(second)] => format!("{first} and {second} are"),
+    };
+    let line = format!(
+        "serrano: {asked} ignored, since this program was built without serrano's feature `analysis`; \
+         turn it on with `cargo add serrano --features analysis`\n"
+    );
+    // There is nowhere else to say that standard error is closed.
+    SAID.call_once(|| _ = std::io::stderr().write_all(line.as_bytes()));
 }
 
 fn require(holds: bool, complaint: impl FnOnce() -> String) -> Result<(), Error> {

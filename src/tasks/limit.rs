@@ -3,7 +3,7 @@
 use super::TaskLocal;
 use crate::primitives::Mutex;
 use crate::primitives::explorer::{self, Step};
-use crate::raw::observe::{self, Awaited, Event, HookSlot, Origin};
+use crate::raw::observe::{self, Awaited, Event, HookSlot, Name, Origin};
 use crate::tasks::{Cx, Handle};
 use crate::wait::queue::{Ticket, WaitQueue};
 use crate::wait::{heed_cancellation, wake_all};
@@ -203,6 +203,7 @@ impl<'env> Cx<'env> {
             is_unpolled: true,
             ticket: None,
             stand_in: None,
+            name: Name::of_child(),
         }
     }
 }
@@ -230,6 +231,7 @@ struct SpawnLimited<'env> {
     ticket: Option<Ticket>,
     /// The task, if it runs in the caller's stead. A nested poll would overflow the stack in a deep recursion.
     stand_in: Option<Handle<()>>,
+    name: Name,
 }
 
 impl Future for SpawnLimited<'_> {
@@ -237,7 +239,7 @@ impl Future for SpawnLimited<'_> {
 
     #[track_caller]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let SpawnLimited { cx, limit, task, is_unpolled, ticket, stand_in } = self.get_mut();
+        let SpawnLimited { cx, limit, task, is_unpolled, ticket, stand_in, name } = self.get_mut();
         if task.is_some() {
             cx.region.check("spawn_limited");
             if std::mem::take(is_unpolled) {
@@ -246,18 +248,21 @@ impl Future for SpawnLimited<'_> {
             let must_not_wait = ticket.is_none() && limit.encloses_caller();
             let slot =
                 if must_not_wait { limit.try_take() } else { limit.take_or_queue(ticket, context.waker()) };
+            let site = Some(Location::caller());
             match (task.take_if(|_| slot.is_some() || must_not_wait), slot) {
                 (None, _) => {
                     explorer::tell(Step::Wait("a slot of a `Limit`"));
                     return Poll::Pending;
                 }
-                (Some(task), None) => *stand_in = Some(cx.future(task)),
+                (Some(task), None) => *stand_in = Some(name.introduce(site, || cx.future(task))),
                 (Some(task), Some(slot)) => limit.enclose(|| {
-                    cx.spawn(async move {
-                        let holding = slot.hold();
-                        task.await;
-                        drop(holding);
-                        drop(slot);
+                    name.introduce(site, || {
+                        cx.spawn(async move {
+                            let holding = slot.hold();
+                            task.await;
+                            drop(holding);
+                            drop(slot);
+                        })
                     });
                 }),
             }

@@ -7,6 +7,7 @@ use super::Cx;
 use super::search::{Search, finish_search};
 use crate::primitives::Mutex;
 use crate::primitives::explorer::{self, Step};
+use crate::raw::observe::{Name, Origin};
 use crate::raw::{Checkpoint, drop_each};
 use std::convert::Infallible;
 use std::future::poll_fn;
@@ -156,6 +157,7 @@ where
     E: Send + 'env,
 {
     assert!(limit > 0, "a map with a limit of 0 could start no task; give it a limit of at least 1");
+    let origin = Origin::of_caller();
     async move {
         let board = &Arc::new(Board(Mutex::new(State { values: Vec::new(), running: 0, feeder: None })));
         let feed = move |errors: Search<E>| async move {
@@ -166,11 +168,13 @@ where
                     break;
                 };
                 let (index, board, errors) = (board.admit(), board.clone(), errors.clone());
-                cx.spawn(async move {
-                    match as_result(task.await) {
-                        Ok(value) => board.post(index, value),
-                        Err(error) => errors.put(error),
-                    }
+                Name::default().introduce(origin.site(), || {
+                    cx.spawn(async move {
+                        match as_result(task.await) {
+                            Ok(value) => board.post(index, value),
+                            Err(error) => errors.put(error),
+                        }
+                    })
                 });
             }
         };

@@ -13,6 +13,7 @@
 //! | cancel tasks | [`cancellable`](fn@cancellable), [`is_cancelled`] |
 //! | bound the work in flight | [`spawn_limited`], [`map_async`](fn@map_async), [`map_stream`] |
 //! | pass a value down to every task | [`TaskLocal`] |
+//! | name a task, for reports of hangs | [`named`](fn@named) |
 //! | let other tasks run | [`yield_now`](fn@yield_now), [`checkpoint`] |
 //!
 //! A function that starts a task takes a `'static` future. The method of [`Cx`] with the same name takes one that
@@ -30,6 +31,7 @@ mod join;
 mod lend;
 mod limit;
 mod map_async;
+mod named;
 pub(crate) mod off_stack;
 mod partials;
 mod recurse;
@@ -52,6 +54,7 @@ pub use join::Join;
 pub use lend::{Lend, Scoped};
 pub use limit::{Limit, spawn_limited};
 pub use map_async::{map_async, try_map_async};
+pub use named::named;
 pub use recurse::{__Staged, __recurse};
 pub use run::run;
 pub use seq::{fork_seq, future_seq, join_seq};

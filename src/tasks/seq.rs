@@ -1,7 +1,9 @@
 //! The `seq` clause: where a condition holds, the parent runs the body itself and no task is made.
 
 use super::{Cx, Fork, Handle, Join};
+use crate::raw::observe::Name;
 use crate::raw::{Checkpoint, InOrder, InPlace, Joinable, Unstarted, checkpoint};
+use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -86,7 +88,7 @@ impl<'env> Cx<'env> {
         if seq {
             FutureSeq::Seq(self, InPlace::new(task), Checkpoint::default())
         } else {
-            FutureSeq::Parallel(self, Some(Unstarted::new(task)))
+            FutureSeq::Parallel(self, Some(Unstarted::new(task)), Name::of_child())
         }
     }
 
@@ -203,7 +205,7 @@ impl<F: Future<Output = ()>> Future for ForkSeq<'_, F> {
 
 enum FutureSeq<'env, F: Future> {
     Seq(Cx<'env>, InPlace<F>, Checkpoint),
-    Parallel(Cx<'env>, Option<Unstarted<Joinable<F>>>),
+    Parallel(Cx<'env>, Option<Unstarted<Joinable<F>>>, Name),
 }
 
 impl<'env, F: Future<Output: Send + 'env> + Send + 'env> Future for FutureSeq<'env, F> {
@@ -218,11 +220,15 @@ impl<'env, F: Future<Output: Send + 'env> + Send + 'env> Future for FutureSeq<'e
                 ready!(checkpoint.poll_once(waker.waker()));
                 body.poll_into_handle(waker).map(Handle::new)
             }
-            FutureSeq::Parallel(cx, frame) => {
+            FutureSeq::Parallel(cx, frame, name) => {
                 ready!(checkpoint(waker.waker()));
                 let frame = frame
                     .take()
                     .expect("a future was polled again after it gave its result; await it only once");
+                if name.text().is_some() {
+                    let start = || cx.region.future_in(frame, "future_seq");
+                    return Poll::Ready(Handle::new(name.introduce(Some(Location::caller()), start)));
+                }
                 Poll::Ready(Handle::new(cx.region.future_in(frame, "future_seq")))
             }
         }

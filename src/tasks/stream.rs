@@ -5,6 +5,7 @@
 
 use crate::primitives::Mutex;
 use crate::primitives::explorer::{self, Step};
+use crate::raw::observe::{Name, Origin};
 use crate::raw::{checkpoint, drop_each};
 use crate::tasks::{Cx, Held, finish};
 use futures_core::{FusedStream, Stream};
@@ -205,7 +206,7 @@ where
 {
     assert!(bound > 0, "a stream map with a bound of 0 could take no item; give it a bound of at least 1");
     let mailbox = Arc::new(Mutex::new(Mailbox { unread: BTreeMap::new(), posted: 0, read: 0, reader: None }));
-    let shared = mailbox.clone();
+    let (shared, origin) = (mailbox.clone(), Origin::of_caller());
     let feed = async move {
         let mut items = pin!(Some(items));
         let mut started = 0;
@@ -221,9 +222,11 @@ where
                     break;
                 };
                 let (task, mailbox, index) = (map(item), shared.clone(), started);
-                cx.spawn(async move {
-                    let result = task.await;
-                    Mailbox::post(&mailbox, index, order, result);
+                Name::default().introduce(origin.site(), || {
+                    cx.spawn(async move {
+                        let result = task.await;
+                        Mailbox::post(&mailbox, index, order, result);
+                    })
                 });
                 started += 1;
             }

@@ -1,27 +1,44 @@
-//! Diagnostics: a register of the live tasks and their waits, and a thread that looks through it for deadlocks.
+//! Diagnostics: a register of the live tasks and their waits, and a thread that looks through it for hangs.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `watch.rs` | the hook that writes `register.rs`, and in `seat.rs` what each thread is running |
+//! | `search.rs`, `deadlock.rs` | finding and reporting tasks that can never go on |
+//! | `stall.rs` | finding and reporting tasks that have not gone on for a while |
+//! | `dump.rs` | every live task, on request |
+//! | `words.rs` | how tasks and waits are described |
 
+mod deadlock;
 mod dump;
 mod register;
-mod report;
 mod search;
+mod seat;
+mod settings;
+mod stall;
 mod watch;
+mod words;
 
-pub use report::{Deadlock, Waiter};
+pub use deadlock::{Deadlock, Waiter};
+pub use dump::{Activity, Dump, LiveTask};
+pub(super) use settings::Settings;
+pub use stall::Stall;
 pub(super) use watch::label;
 
+use super::observer::complain;
 use crate::Promise;
 use crate::error::{Error, ErrorKind};
-use crate::primitives::Mutex;
+use crate::primitives::signals::{Signal, on_signal};
+use crate::primitives::{Mutex, fork};
 use crate::raw::Hook;
 use crate::raw::observe::{self, Event, Site};
 use register::Register;
 use search::Search;
+use stall::Stalls;
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, PoisonError};
+use std::sync::{Arc, Condvar, PoisonError, Weak};
 use std::time::{Duration, Instant};
 use watch::Watch;
-
-pub(super) type Handler = Arc<dyn Fn(&Deadlock) + Send + Sync>;
 
 /// The pause between two looks at the register, while it has any tasks.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -29,72 +46,103 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// A look keeps the workers from the register, so the pause is also at least this many times as long.
 const PAUSES_PER_LOOK: u32 = 10;
 
+/// If a pause overruns by more than this, the process was stopped, as by a debugger. No task is charged for that.
+const MOST_OVERRUN: Duration = Duration::from_millis(500);
+
+/// Those of every runtime, for the signal that asks for their dumps.
+static OFFICES: std::sync::Mutex<Vec<Weak<Office>>> = std::sync::Mutex::new(Vec::new());
+
 /// Dropping it ends its thread.
-pub(super) struct Diagnostics {
-    office: Arc<Office>,
-    #[cfg(unix)]
-    _listener: super::signals::Listener,
-}
+pub(super) struct Diagnostics(Arc<Office>);
 
 #[derive(Default)]
 struct Office {
+    /// What the runtime's threads are called.
+    name: String,
+    process: fork::Process,
     register: Mutex<Register>,
     /// Tells the thread of the first task, and of the end.
     news: Condvar,
 }
 
 impl Diagnostics {
-    pub(super) fn start(thread_name: &str, handler: Handler) -> Result<Diagnostics, Error> {
-        let (office, name) = (Arc::<Office>::default(), format!("{thread_name}-watch"));
-        let diagnostics = Diagnostics {
-            office: office.clone(),
-            #[cfg(unix)]
-            _listener: {
-                let office = office.clone();
-                let dump = move |_| super::observer::complain(office.register.lock().tree());
-                super::signals::listen(&format!("{thread_name}-dump"), &[signal_hook::consts::SIGUSR1], dump)?
-            },
-        };
+    fn start(thread_name: &str, settings: Settings, patience: Duration) -> Result<Diagnostics, Error> {
+        let office = Arc::new(Office { name: thread_name.into(), ..Office::default() });
+        let diagnostics = Diagnostics(office.clone());
+        let mut offices = OFFICES.lock().unwrap_or_else(PoisonError::into_inner);
+        offices.retain(|office| office.strong_count() > 0);
+        offices.push(Arc::downgrade(&office));
+        drop(offices);
+
+        let name = format!("{thread_name}-watch");
         let thread = std::thread::Builder::new().name(name.clone());
-        match crate::primitives::affinity::unpinned(|| thread.spawn(move || office.keep_watch(&handler))) {
-            Ok(_) => Ok(diagnostics),
-            Err(cause) => Err(Error::new(
-                ErrorKind::ThreadStart,
-                format!("could not start the thread {name:?}: {cause}"),
-            )),
-        }
+        let watch = move || office.keep_watch(&settings, patience);
+        crate::primitives::affinity::unpinned(|| thread.spawn(watch))
+            .map_err(|cause| format!("could not start the thread {name:?}: {cause}"))
+            .and_then(|_| {
+                on_signal(Signal::User1, dump_all)
+                    .map_err(|cause| format!("could not listen for SIGUSR1: {cause}"))
+            })
+            .map_err(|message| Error::new(ErrorKind::ThreadStart, message))?;
+        Ok(diagnostics)
     }
 
     pub(super) fn adopt(&self, site: Site) -> Arc<dyn Hook> {
-        Watch::caller(&self.office, site)
+        Watch::caller(&self.0, site)
     }
 }
 
 impl Drop for Diagnostics {
     fn drop(&mut self) {
-        self.office.register.lock().is_closed = true;
-        self.office.news.notify_all();
+        self.0.register.lock().is_closed = true;
+        self.0.news.notify_all();
+    }
+}
+
+fn dump_all() {
+    let offices = OFFICES.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    for office in offices.iter().filter_map(Weak::upgrade).filter(|office| office.process.is_current()) {
+        let dump = office.register.lock().dump();
+        office.print(&dump.to_string().trim_end());
     }
 }
 
 impl Office {
-    fn keep_watch(&self, handler: &Handler) {
-        let (mut search, mut pause) = (Search::default(), PAUSE);
+    /// A process may have several runtimes, as a cluster does, so one that has been given a name says it.
+    fn print(&self, report: &dyn Display) {
+        match self.name.as_str() {
+            "serrano" => complain(report),
+            name => complain(format_args!("{name}: {report}")),
+        }
+    }
+
+    /// A handler that panics costs no later hang its report.
+    fn deliver<T: Display>(&self, report: &T, handler: &Option<settings::Handler<T>>) {
+        match handler {
+            Some(handler) => _ = catch_unwind(AssertUnwindSafe(|| handler(report))),
+            None => self.print(report),
+        }
+    }
+
+    fn keep_watch(&self, settings: &Settings, patience: Duration) {
+        let (mut search, mut stalls, mut pause) = (Search::default(), Stalls::new(patience), PAUSE);
         loop {
             let register =
                 self.news.wait_while(self.register.lock(), |it| it.tasks.is_empty() && !it.is_closed);
-            let register = register.unwrap_or_else(PoisonError::into_inner);
+            let (register, paused) = (register.unwrap_or_else(PoisonError::into_inner), Instant::now());
             let rested = self.news.wait_timeout_while(register, pause, |it| !it.is_closed);
-            let (register, _) = rested.unwrap_or_else(PoisonError::into_inner);
+            let (mut register, _) = rested.unwrap_or_else(PoisonError::into_inner);
             if register.is_closed {
                 return;
             }
             let began = Instant::now();
-            let found = search.look(&register);
+            register.advance((began - paused).min(pause + MOST_OVERRUN));
+            let deadlocks = search.look(&mut register);
+            let stall = stalls.look(&mut register);
             drop(register);
             pause = PAUSE.max(began.elapsed() * PAUSES_PER_LOOK);
-            // A handler that panics costs no later deadlock its report.
-            found.iter().for_each(|deadlock| _ = catch_unwind(AssertUnwindSafe(|| handler(deadlock))));
+            deadlocks.iter().for_each(|deadlock| self.deliver(deadlock, &settings.on_deadlock));
+            stall.inspect(|stall| self.deliver(stall, &settings.on_stall));
         }
     }
 }

@@ -21,7 +21,8 @@ pub(super) struct Search {
     quiet_looks: usize,
 }
 
-/// A task is stuck if all of its needs are, and a need is stuck if any of the tasks that it needs is.
+/// A task is stuck if all of its needs are, and a limit if all of its holders are. Any other need is stuck if one of the
+/// tasks that it needs is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Vertex {
     Task(Id),
@@ -30,6 +31,8 @@ enum Vertex {
     Finish(Id),
     /// A debt, by its address. Many tasks may wait for one that many owe.
     Debt(usize),
+    /// A full limit, by the address of its holders.
+    Limit(usize),
     /// Something that any task, or the world outside, may provide.
     Anybody,
 }
@@ -59,7 +62,16 @@ impl Needs {
                         needs.entry(need).or_insert_with(|| tasks(debt.debtors()));
                         need
                     }
-                    Target::Mail | Target::Cancellation => Vertex::Anybody,
+                    Target::Slot(holders, slots) => {
+                        let need = Vertex::Limit(Arc::as_ptr(holders).addr());
+                        // Any other slot is on its way to a task, or is held where nobody watches.
+                        let all = || Some(holders.debtors()).filter(|all| all.len() == *slots);
+                        needs.entry(need).or_insert_with(|| all().map_or(Vec::new(), tasks));
+                        need
+                    }
+                    Target::Mail | Target::Cancellation | Target::Section(_) | Target::Call(_) => {
+                        Vertex::Anybody
+                    }
                 };
                 needs.entry(Vertex::Task(id)).or_default().push(need);
             }
@@ -73,7 +85,10 @@ impl Needs {
         let mut slack: BTreeMap<Vertex, usize> = BTreeMap::new();
         for (&vertex, needs) in &self.0 {
             needs.iter().for_each(|&need| needed_by.entry(need).or_default().push(vertex));
-            slack.insert(vertex, if matches!(vertex, Vertex::Task(_)) { 1 } else { needs.len() });
+            slack.insert(
+                vertex,
+                if matches!(vertex, Vertex::Task(_) | Vertex::Limit(_)) { 1 } else { needs.len() },
+            );
         }
         self.0.retain(|_, needs| !needs.is_empty());
         let mut free: Vec<Vertex> =
@@ -107,7 +122,7 @@ impl Needs {
     }
 }
 
-fn cycles(register: &Register, explained: &[(Id, &Live)], presuming: bool) -> Vec<Vec<Id>> {
+pub(super) fn cycles(register: &Register, explained: &[(Id, &Live)], presuming: bool) -> Vec<Vec<Id>> {
     let mut needs = Needs::new(register, explained, presuming);
     needs.keep_stuck();
     needs.cycles()
@@ -115,7 +130,7 @@ fn cycles(register: &Register, explained: &[(Id, &Live)], presuming: bool) -> Ve
 
 impl Search {
     /// The deadlocks that have not been reported before.
-    pub(super) fn look(&mut self, register: &Register) -> Vec<Deadlock> {
+    pub(super) fn look(&mut self, register: &mut Register) -> Vec<Deadlock> {
         let tasks = register.tasks.iter().map(|(&id, task)| (id, task));
         let explained: Vec<(Id, &Live)> = tasks.filter(|(_, task)| task.is_explained()).collect();
         let certain = cycles(register, &explained, false);
@@ -127,7 +142,8 @@ impl Search {
         if self.quiet_looks == QUIET_LOOKS {
             let suspects: Vec<Id> = explained.iter().map(|&(id, _)| id).collect();
             if std::mem::replace(&mut self.suspected, suspects) != self.suspected {
-                return vec![suspicion(register, &explained)];
+                let order = suspicion(register, &explained);
+                return vec![Deadlock::new(register, &order, false)];
             }
         }
         let new = certain.iter().filter(|cycle| !cycle.iter().all(|id| earlier.contains(id)));
@@ -142,19 +158,29 @@ fn all_wait_for_each_other(register: &Register, explained: &[(Id, &Live)]) -> bo
     if explained.is_empty() || explained.len() + bystanders < register.tasks.len() {
         return false;
     }
+    // Actors that only wait for messages are a service at rest, until somebody waits for their job.
+    let is_resting =
+        |task: &Live| task.is_idle() && register.finishes.get(&task.home).is_some_and(|it| !it.is_awaited);
+    if bystanders == 0 && explained.iter().all(|(_, task)| is_resting(task)) {
+        return false;
+    }
     let members = register.members();
+    let are_here = |ids: &[Id]| ids.iter().all(|id| register.tasks.contains_key(id));
     explained.iter().flat_map(|(_, task)| task.real_waits()).all(|wait| match &wait.on {
         Target::Task(other) | Target::Branch(other) => register.tasks.contains_key(other),
         Target::Finish(finish) => members.contains_key(finish),
-        Target::Reply(actor) | Target::Room(actor) => {
-            actor.debtors().iter().all(|id| register.tasks.contains_key(id))
+        Target::Reply(actor) | Target::Room(actor) => are_here(&actor.debtors()),
+        Target::Slot(holders, slots) => {
+            Some(holders.debtors()).is_some_and(|all| all.len() == *slots && are_here(&all))
         }
+        // The thread that will end these waits may be hard at work.
+        Target::Section(_) | Target::Call(_) => false,
         _ => true,
     })
 }
 
 /// Every task, with the likely culprits first: any presumed cycle, and then the waits that nobody is known to owe.
-fn suspicion(register: &Register, explained: &[(Id, &Live)]) -> Deadlock {
+fn suspicion(register: &Register, explained: &[(Id, &Live)]) -> Vec<Id> {
     let mut order: Vec<Id> = cycles(register, explained, true).into_iter().flatten().collect();
     let in_cycles: BTreeSet<Id> = order.iter().copied().collect();
     let is_owed = |task: &Live| {
@@ -164,5 +190,5 @@ fn suspicion(register: &Register, explained: &[(Id, &Live)]) -> Deadlock {
     let mut others: Vec<_> = explained.iter().filter(|(id, _)| !in_cycles.contains(id)).collect();
     others.sort_by_key(|(_, task)| is_owed(task));
     order.extend(others.iter().map(|(id, _)| id));
-    Deadlock::new(register, &order, false)
+    order
 }

@@ -1,9 +1,10 @@
 //! The hook that keeps a task's entry in the register up to date.
 
 use super::Office;
-use super::register::{Debt, Id, Live, Register, Target, Wait};
-use crate::analysis::users_line;
-use crate::raw::observe::{self, Awaited, Event, HookSlot, Site};
+use super::register::{Debt, Id, Live, Register, Stopwatch, Target, Wait};
+use super::seat::Seat;
+use super::words::shown;
+use crate::raw::observe::{self, Awaited, Event, HookSlot, Site, SyncKind};
 use crate::raw::{Hook, HookSet, Start};
 use std::any::Any;
 use std::fmt::Display;
@@ -13,8 +14,10 @@ use std::sync::{Arc, OnceLock};
 pub(super) struct Watch {
     office: Arc<Office>,
     id: Id,
-    /// It is a logical task, whose waits are those of the real task that runs it.
-    is_alias: bool,
+    /// The line of a logical task. Its waits are those of the real task that runs it.
+    alias: Option<Site>,
+    /// The job that it began, if it is a caller or a root task.
+    job: Option<Id>,
     /// How many logical tasks its task is in the middle of calling.
     calls: AtomicUsize,
 }
@@ -38,7 +41,9 @@ struct Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.office.register.lock().tasks.entry(self.id).and_modify(|task| task.turns -= 1);
+        self.office.register.lock().tasks.entry(self.id).and_modify(|task| {
+            (task.turns, task.stopwatch) = (task.turns - 1, Stopwatch::default());
+        });
     }
 }
 
@@ -49,7 +54,7 @@ impl Hook for Unwatched {}
 
 pub(in crate::analysis) fn label(text: &dyn Display) {
     let Some(context) = HookSet::current() else { return };
-    let is_real = |watch: &&Watch| !watch.is_alias && watch.calls.load(Relaxed) == 0;
+    let is_real = |watch: &&Watch| watch.alias.is_none() && watch.calls.load(Relaxed) == 0;
     if let Some(watch) = context.hooks::<Watch>().next().filter(is_real) {
         let text = text.to_string();
         watch.edit(|task| task.label = Some(text));
@@ -60,6 +65,13 @@ fn debt(hook_slot: &HookSlot) -> Arc<Debt> {
     hook_slot.note(Arc::<Debt>::default).clone()
 }
 
+/// The tasks that are in a section under `lock`. An actor's slot is a lock too, so they are kept apart from its debt.
+fn insiders(lock: &HookSlot) -> &Arc<Debt> {
+    #[derive(Default)]
+    struct Insiders(Arc<Debt>);
+    &lock.note(Insiders::default).0
+}
+
 impl Watch {
     /// The hook for code that is about to start a job.
     pub(super) fn caller(office: &Arc<Office>, site: Site) -> Arc<dyn Hook> {
@@ -68,11 +80,17 @@ impl Watch {
         let id = register.add_task(Live { is_caller: true, ..Live::new(site, Start::Root, job) });
         drop(register);
         office.news.notify_all();
-        Watch::of(office, id, false)
+        Arc::new(Watch {
+            office: office.clone(),
+            id,
+            alias: None,
+            job: Some(job),
+            calls: AtomicUsize::new(0),
+        })
     }
 
-    fn of(office: &Arc<Office>, id: Id, is_alias: bool) -> Arc<dyn Hook> {
-        Arc::new(Watch { office: office.clone(), id, is_alias, calls: AtomicUsize::new(0) })
+    fn child(&self, id: Id, alias: Option<Site>) -> Arc<dyn Hook> {
+        Arc::new(Watch { office: self.office.clone(), id, alias, job: None, calls: AtomicUsize::new(0) })
     }
 
     fn edit<R>(&self, change: impl FnOnce(&mut Live) -> R) -> Option<R> {
@@ -90,7 +108,7 @@ impl Watch {
         let opened = finish.note(OnceLock::<Option<Opened>>::new).get_or_init(|| {
             let mut register = self.office.register.lock();
             let (outer, line) = self.surroundings(&register)?;
-            let id = register.add_finish(users_line(site, line), Some((self.id, outer)));
+            let id = register.add_finish(shown(site).unwrap_or(line), Some((self.id, outer)));
             Some(Opened { office: self.office.clone(), id })
         });
         opened.as_ref().map(|opened| opened.id)
@@ -107,42 +125,56 @@ impl Watch {
             Awaited::Reply(actor) => Target::Reply(debt(actor)),
             Awaited::Room(actor) => Target::Room(debt(actor)),
             Awaited::Mail => Target::Mail,
-            Awaited::Slot { .. } | Awaited::Section(_) | Awaited::Call(_) => return None,
+            Awaited::Slot { holders, slots } => Target::Slot(debt(holders), slots),
+            Awaited::Section(lock) => Target::Section(insiders(lock).clone()),
+            Awaited::Call(call) => Target::Call(call.clone()),
         })
     }
 }
 
 impl Hook for Watch {
     fn spawn(&self, how: Start, site: Site) -> Option<Arc<dyn Hook>> {
-        let child = |id, is_alias| Some(Watch::of(&self.office, id, is_alias));
+        let child = |id, alias| Some(self.child(id, alias));
         if matches!(how, Start::Seq | Start::Iteration | Start::Handler) {
-            return if self.is_alias { None } else { child(self.id, true) };
+            return child(self.id, Some(site));
         }
         let mut register = self.office.register.lock();
         if how == Start::Root {
             // The caller of `run` becomes its root task. Any other job has been adopted by its own runtime.
             let caller = register.tasks.get_mut(&self.id).filter(|task| task.is_caller && task.site == site);
             return caller.map_or(Some(Arc::new(Unwatched)), |caller| {
-                caller.is_caller = false;
+                // It has had turns as the caller, but is only queued as a task.
+                (caller.is_caller, caller.has_started) = (false, false);
                 None
             });
         }
         let Some((home, line)) = self.surroundings(&register) else { return Some(Arc::new(Unwatched)) };
-        child(register.add_task(Live::new(users_line(site, line), how, home)), false)
+        let line = shown(site).or(self.alias.and_then(shown)).unwrap_or(line);
+        child(register.add_task(Live { parent: Some(self.id), ..Live::new(line, how, home) }), None)
+    }
+
+    fn enter(&self) {
+        Seat::enter(self.id, self.alias);
+    }
+
+    fn exit(&self) {
+        Seat::exit();
     }
 
     fn begin_turn(&self) -> Option<Box<dyn Any>> {
-        let mut register = (!self.is_alias).then(|| self.office.register.lock())?;
-        register.turns += 1;
-        let task = register.tasks.get_mut(&self.id)?;
-        task.waits.clear();
-        (task.turns, task.has_started) = (task.turns + 1, true);
+        self.alias.is_none().then(|| self.office.register.lock().begin_turn(self.id))??;
         Some(Box::new(Turn { office: self.office.clone(), id: self.id }))
     }
 
     fn end(&self) {
-        if !self.is_alias {
+        if self.alias.is_none() {
             let _ended = self.office.register.lock().remove_task(self.id);
+        }
+    }
+
+    fn job_is_awaited(&self) {
+        if let Some(job) = self.job {
+            self.office.register.lock().finishes.entry(job).and_modify(|job| job.is_awaited = true);
         }
     }
 
@@ -152,23 +184,36 @@ impl Hook for Watch {
 
     fn notice(&self, event: Event<'_>) {
         match event {
-            Event::Call { .. } => _ = self.calls.fetch_add(1, Relaxed),
-            Event::Return => _ = self.calls.fetch_sub(1, Relaxed),
+            Event::Call { site, .. } => {
+                self.calls.fetch_add(1, Relaxed);
+                Seat::call(self.id, site);
+            }
+            Event::Return => {
+                self.calls.fetch_sub(1, Relaxed);
+                Seat::take_back(self.id, self.alias);
+            }
+            Event::Lock { lock, sync_kind: SyncKind::Isolation, .. } => {
+                _ = insiders(lock).0.lock().insert(self.id, self.id)
+            }
+            Event::Unlock { lock, .. } => _ = insiders(lock).0.lock().remove(&self.id),
             Event::EnterFinish { finish, site } => {
                 let id = self.finish_id(finish, site);
                 self.edit(|task| task.open.extend(id));
             }
             Event::LeaveFinish { .. } => _ = self.edit(|task| task.open.pop()),
-            Event::Wait { key, on, waker, site, .. } => {
+            Event::Wait { key, on, waker, site, made_at } => {
                 let Some(on) = self.target(on, site) else { return };
-                let is_direct = observe::is_a_tasks_own(waker);
-                self.edit(|task| {
-                    let is_direct =
-                        is_direct && task.waker.get_or_insert_with(|| waker.clone()).will_wake(waker);
-                    task.waits.insert(key, Wait { on, site, is_direct });
-                });
+                let mut register = self.office.register.lock();
+                let Some(task) = register.tasks.get_mut(&self.id) else { return };
+                let is_direct = observe::is_a_tasks_own(waker)
+                    && task.waker.get_or_insert_with(|| waker.clone()).will_wake(waker);
+                register.add_wait(
+                    self.id,
+                    key,
+                    Wait { on, site, made_at, stopwatch: Stopwatch::default(), is_direct },
+                );
             }
-            Event::StopWaiting { key } => _ = self.edit(|task| task.waits.remove(&key)),
+            Event::StopWaiting { key } => self.office.register.lock().end_wait(self.id, key),
             Event::Claim { hook_slot, party, is_owed: true } => {
                 _ = debt(hook_slot).0.lock().insert(party, self.id)
             }

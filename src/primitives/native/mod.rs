@@ -5,6 +5,8 @@ mod fence;
 #[cfg_attr(any(loom, target_family = "wasm"), path = "condvar_parker.rs")]
 mod parker;
 pub(crate) mod queue;
+#[cfg(feature = "analysis")]
+pub(crate) mod signals;
 pub(crate) mod system;
 
 pub(crate) use parker::Parker;

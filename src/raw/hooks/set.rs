@@ -5,7 +5,7 @@
 //! task was scheduled. It counts no reference: a `Switch` or an `overlay` further up the stack borrows the set.
 
 use super::tracing;
-use crate::raw::observe::Event;
+use crate::raw::observe::{self, Event, Introduction};
 use crate::raw::scope::contain;
 use crate::raw::worker::Current;
 use std::any::Any;
@@ -56,6 +56,9 @@ pub(crate) trait Hook: Any + Send + Sync {
 
     /// The task has taken the outcome of the one whose hook set is `ended`.
     fn join(&self, _ended: &HookSet) {}
+
+    /// The task is or was the root of a job, and somebody is about to wait for that. Any thread may call it.
+    fn job_is_awaited(&self) {}
 
     /// Whether it wants finishes and logical tasks reported, which makes them dearer.
     fn observes(&self) -> bool {
@@ -195,9 +198,8 @@ impl HookSet {
     }
 
     /// Looks at the running code's hook of one type, without counting a reference.
-    #[cfg(feature = "tracing")]
     #[inline]
-    pub(super) fn with_current_hook<H: Hook, R>(look: impl Fn(Option<&H>) -> R) -> R {
+    pub(in crate::raw) fn with_current_hook<H: Hook, R>(look: impl Fn(Option<&H>) -> R) -> R {
         let find =
             |hooks: &Hooks| look(hooks.all().iter().find_map(|hook| (&**hook as &dyn Any).downcast_ref()));
         Hooks::with_current(find).unwrap_or_else(|| look(None))
@@ -280,11 +282,22 @@ impl HookSet {
     #[cold]
     #[inline(never)]
     pub(in crate::raw) fn derive(how: Start, site: &'static Location<'static>) -> Option<HookSet> {
+        let introduced = observe::ENABLED
+            .then(|| HookSet::with_current_hook(|it: Option<&Introduction>| it.map(|it| it.site)))
+            .flatten();
+        let site = introduced.flatten().unwrap_or(site);
         let child_of = |hook: &Arc<dyn Hook>| {
             let mut child = None;
             contain(|| child = hook.spawn(how, site));
             child
         };
+        if introduced.is_some() {
+            return Hooks::with_current(|parent| {
+                let others = parent.all().iter().filter(|&hook| !(&**hook as &dyn Any).is::<Introduction>());
+                let mut hooks = others.map(|hook| child_of(hook).unwrap_or_else(|| hook.clone())).peekable();
+                hooks.peek().is_some().then(|| hooks.collect())
+            })?;
+        }
         let derived = Hooks::with_current(|parent| match &parent.list {
             _ if parent.is_passive => None,
             List::One(hook) => child_of(hook).map(List::One),
@@ -303,6 +316,10 @@ impl HookSet {
 
     pub(in crate::raw) fn end(&self) {
         self.0.all().iter().for_each(|hook| contain(|| hook.end()));
+    }
+
+    pub(in crate::raw) fn job_is_awaited(&self) {
+        self.0.all().iter().for_each(|hook| contain(|| hook.job_is_awaited()));
     }
 
     /// Tells the running code's hooks that it has joined this hook set's task.

@@ -9,11 +9,14 @@
 #![allow(dead_code, reason = "which parts are used depends on the features")]
 
 mod finish;
+mod introduction;
 mod logical;
 mod origin;
 mod slot;
 
 pub(super) use finish::FinishWatch;
+pub(super) use introduction::Introduction;
+pub(crate) use introduction::Name;
 pub(crate) use logical::{Logical, Within};
 pub(crate) use origin::Origin;
 pub(crate) use slot::HookSlot;
@@ -145,6 +148,13 @@ pub(crate) fn notice<'a>(event: impl FnOnce() -> Event<'a>) {
 /// its thread blocks as its work.
 pub(super) fn stand_aside() -> Option<Switch<'static>> {
     Logical::is_wanted().then(|| Switch::to(None))
+}
+
+/// Runs `block`, in which this thread only waits for others, with the running task's hooks paused.
+#[inline]
+pub(crate) fn while_blocked<R>(block: impl FnOnce() -> R) -> R {
+    let _aside = stand_aside();
+    block()
 }
 
 /// What observers take for a finish, so that they see its logical tasks joined.

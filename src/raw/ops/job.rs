@@ -86,6 +86,12 @@ impl<T: Send> Root<T> {
     #[track_caller]
     pub(crate) fn poll(&mut self, waker: &Waker) -> Poll<Outcome<T>> {
         assert!(self.owner.is_some(), "a job was polled again after it gave its result; await it only once");
+        if let Some(hook_set) =
+            self.handle.as_ref().filter(|_| observe::ENABLED).and_then(RawHandle::hook_set)
+        {
+            hook_set.job_is_awaited();
+            hook_set.discard();
+        }
         let ended = ready!(ScopeOwner::poll_drained(&mut self.owner, waker));
         match (ended, self.handle.take()) {
             (Ok(()), Some(mut root)) => root.poll_after(|_| Poll::Ready(()), waker),
