@@ -1,6 +1,6 @@
 //! One 8-byte message for each update of a table, half of them remote.
 
-use crate::common::row::{Row, goal, target};
+use crate::common::row::{Row, target};
 use crate::job::{BATCH, Exchange, Job, Sample, checksum, timed};
 use mpi::traits::*;
 use serrano::dist::transport::mpi;
@@ -20,17 +20,22 @@ pub fn run(job: &Job) {
         let sum = |keys: &[u64]| job.agree((0.0, keys.iter().map(|key| key + 1).sum())).1;
         // The slowest contender gets fewer keys, and is credited with the rest.
         let rest = sum(&keys[few.len()..]);
-        let row = Row::new(&job.settings, name, 1, sum(&keys))
-            .per(UPDATES as u64, "update")
-            .self_timed("serrano send_all", || job.agree(with_serrano(job, &keys, bits, true)))
-            .self_timed("serrano send", || job.agree(with_serrano(job, &keys, bits, false)))
+        let row = |call: &str| {
+            Row::new(&job.settings, format!("{name}, {call}"), 1, sum(&keys)).per(UPDATES as u64, "update")
+        };
+        let in_bulk = row("send_all")
+            .self_timed("serrano", || job.agree(with_serrano(job, &keys, bits, true)))
+            .self_timed("alltoallv", || job.agree(with_alltoallv(job, &keys, bits)));
+        job.report(in_bulk, &[target("alltoallv", [1.3; 2])]);
+        let singly = row("send")
+            .self_timed("serrano", || job.agree(with_serrano(job, &keys, bits, false)))
             .self_timed("alltoallv", || job.agree(with_alltoallv(job, &keys, bits)))
             .per(few.len() as u64, "update")
             .self_timed("an MPI message each", || {
                 let (nanoseconds, answer) = job.agree(with_a_message_each(job, few, bits));
                 (nanoseconds, answer + rest)
             });
-        job.report(row, &[target("alltoallv", [2.0; 2]), goal("alltoallv", [1.3; 2])]);
+        job.report(singly, &[target("alltoallv", [2.5; 2])]);
     }
 }
 

@@ -46,7 +46,7 @@ fn main() -> ExitCode {
         scale::run(&settings);
         return launched;
     }
-    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).expect("MPI starts");
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Serialized).expect("MPI starts");
     let job = Job { world: universe.world(), settings };
     histogram::run(&job);
     arrays::run(&job);

@@ -1,6 +1,7 @@
 //! Breadth-first search under each mode and optimisation, and what routing does to the number of buffers.
 
 use crate::common::median;
+use crate::common::row::{Row, target};
 use crate::common::settings::Settings;
 use crate::graph::{Graph, Input, first_connected};
 use crate::job::{Job, timed};
@@ -10,9 +11,38 @@ use serrano::dist::{Cluster, Mode, Routing};
 const SCALE: u32 = 18;
 
 pub fn run(job: &Job) {
-    if !job.settings.wants_row("bfs") {
+    duplicates(job);
+    if job.settings.wants_row("bfs") {
+        optimisations(job);
+    }
+}
+
+/// The same search with duplicates dropped and kept, in turn.
+fn duplicates(job: &Job) {
+    if !job.settings.wants_row("duplicates") {
         return;
     }
+    let (input, source) = (Input::Kronecker { scale: SCALE }, first_connected(SCALE));
+    let graph = job.serrano(Cluster::new(), async |rank| Graph::build(&rank, &input).await);
+    let search = |cluster: Cluster| {
+        job.agree(job.serrano(cluster, async |rank| {
+            let search = Search::new(&rank, &graph);
+            let (nanoseconds, ()) = timed(&rank, search.run(&rank, source)).await?;
+            let levels = search.distances().into_iter().filter(|level| level.is_finite());
+            Ok((nanoseconds, levels.sum::<f64>() as u64))
+        }))
+    };
+    for &mode in Mode::ALL {
+        let cluster = |reductions| Cluster::new().mode(mode).reductions(reductions);
+        let row = Row::new(&job.settings, format!("duplicates, {mode}"), 1, search(cluster(false)).1)
+            .per(16 << SCALE, "edge")
+            .self_timed("dropped", || search(cluster(true)))
+            .self_timed("kept", || search(cluster(false)));
+        job.report(row, &[target("kept", [1.0; 2])]);
+    }
+}
+
+fn optimisations(job: &Job) {
     let say = |line: String| (job.id() == 0).then(|| println!("{line}"));
     let input = Input::Kronecker { scale: SCALE };
     let source = first_connected(SCALE);

@@ -81,14 +81,16 @@ impl To {
         matches!(self.rule, Rule::Custom { .. })
     }
 
-    /// The part of resolving that addresses with this one's rule have in common, if that is a division.
-    pub(super) fn divisor(self, ranks: usize) -> Option<Divisor> {
-        let (keys, by, remainder) = match self.rule {
-            Rule::Block { len } => (len, block_len(len, ranks), false),
-            Rule::Cyclic => (u64::MAX, ranks as u64, true),
+    /// Which bits of a key name its owner under this address's rule, if some do.
+    pub(super) fn bit_field(self, ranks: usize) -> Option<BitField> {
+        let (keys, shift, mask) = match self.rule {
+            Rule::Block { len } if block_len(len, ranks).is_power_of_two() => {
+                (len, block_len(len, ranks).trailing_zeros(), u64::MAX)
+            }
+            Rule::Cyclic if ranks.is_power_of_two() => (u64::MAX, 0, ranks as u64 - 1),
             _ => return None,
         };
-        Some(Divisor { rule: self.rule, keys, by, remainder })
+        Some(BitField { rule: self.rule, keys, shift, mask })
     }
 
     #[inline(always)]
@@ -116,16 +118,16 @@ impl To {
     }
 }
 
-/// Under `rule`, a key below `keys` belongs to its quotient or its remainder.
+/// Under `rule`, some bits of a key below `keys` are its owner.
 #[derive(Clone, Copy)]
-pub(super) struct Divisor {
+pub(super) struct BitField {
     rule: Rule,
     keys: u64,
-    by: u64,
-    remainder: bool,
+    shift: u32,
+    mask: u64,
 }
 
-impl Divisor {
+impl BitField {
     /// Gives what [`To::resolve`] does.
     #[inline(always)]
     pub fn resolve(self, to: To, ranks: usize, custom: &[OwnerFn]) -> usize {
@@ -137,8 +139,7 @@ impl Divisor {
         if to.rule != self.rule || to.key >= self.keys {
             return unlike(to.rule, to.key, ranks, custom);
         }
-        let (quotient, remainder) = divide(to.key, self.by);
-        (if self.remainder { remainder } else { quotient }) as usize
+        (to.key >> self.shift & self.mask) as usize
     }
 }
 
@@ -167,8 +168,7 @@ impl From<usize> for To {
 /// How many keys each rank but the last owns under `Distribution::block(len)`.
 #[inline]
 pub(super) fn block_len(len: u64, ranks: usize) -> u64 {
-    let (whole, rest) = divide(len, ranks as u64);
-    whole + u64::from(rest != 0)
+    if len == 0 { 0 } else { divide(len - 1, ranks as u64).0 + 1 }
 }
 
 /// Quotient and remainder. This is on the path of every message, and divisors are often powers of two.

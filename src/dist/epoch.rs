@@ -1,8 +1,8 @@
 //! Sending messages, and waiting for them.
 
 use std::any::Any;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, slice};
 
 use super::engine::coalesce::{Duties, Target};
 use super::engine::codec::Encoder;
@@ -33,7 +33,8 @@ pub struct Epoch {
     pub(super) patient: bool,
     /// Whether even one-way messages are flushed as soon as a worker is idle, which keeps cascades moving.
     prompt: bool,
-    on_helper: bool,
+    /// The lane of the first thread of the pool that this value was made for.
+    first_lane: u32,
 }
 
 impl Epoch {
@@ -52,7 +53,7 @@ impl Epoch {
     ///
     /// # Panics
     /// As for any use of an [`Epoch`].
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn send<T: Send + 'static>(
         &self,
@@ -61,9 +62,10 @@ impl Epoch {
         message: T,
     ) -> impl Future<Output = ()> + Send {
         let destination = self.resolve(to.into());
-        let duties = self.write(handler, destination, message);
+        let is_written = self.try_write(handler, destination, &message);
+        let pauses = !is_written && self.should_pause(self.write(handler, destination, message));
         async move {
-            if self.should_pause(duties) {
+            if pauses {
                 Box::pin(self.pause([destination])).await;
             }
             crate::checkpoint().await;
@@ -77,7 +79,10 @@ impl Epoch {
     #[inline]
     #[track_caller]
     pub fn post<T: Send + 'static>(&self, handler: Handler<T>, to: impl Into<To>, message: T) {
-        let _ = self.write(handler, self.resolve(to.into()), message);
+        let destination = self.resolve(to.into());
+        if !self.try_write(handler, destination, &message) {
+            let _ = self.write(handler, destination, message);
+        }
     }
 
     /// Sends `message` to every rank, this one included. It is encoded once, and otherwise is as
@@ -104,7 +109,7 @@ impl Epoch {
             duties
         };
         let duties = match handler.codec.encoder {
-            Encoder::Plain(bytes) => to_all(bytes(&[message])),
+            Encoder::Plain(plain) => to_all(plain.bytes(&[message])),
             Encoder::Serde(encode) => state.with_encoded(encode, &message, to_all),
         };
         state.discharge(duties);
@@ -169,26 +174,26 @@ impl Epoch {
 /// The paths that messages share with procedures and arrays.
 impl Epoch {
     pub(super) fn for_body(state: &Arc<EpochState>) -> Self {
-        Self { state: state.clone(), patient: true, prompt: false, on_helper: false }
+        Self { state: state.clone(), patient: true, prompt: false, first_lane: 0 }
     }
 
     pub(super) fn for_handlers(state: &Arc<EpochState>, on_helper: bool) -> Self {
         let prompt = state.node.settings.mode == Mode::Asynchronous;
-        Self { state: state.clone(), patient: false, prompt, on_helper }
+        let first_lane = if on_helper { state.node.workers as u32 } else { 0 };
+        Self { state: state.clone(), patient: false, prompt, first_lane }
     }
 
     /// Any lane would be correct. One for each thread keeps them uncontended.
     #[inline]
     pub(super) fn lane(&self) -> usize {
-        let node = &*self.state.node;
-        let first = if self.on_helper { node.workers } else { 0 };
-        crate::worker_index().map_or(usize::MAX, |index| first + index).min(node.lanes - 1)
+        let own = crate::worker_index().map_or(usize::MAX, |index| self.first_lane as usize + index);
+        own.min(self.state.node.lanes - 1)
     }
 
     #[inline(always)]
     #[track_caller]
     pub(super) fn resolve(&self, to: To) -> usize {
-        to.resolve(self.state.node.ranks, &self.state.table.distributions)
+        to.resolve(self.state.coalescer.sizes.ranks, &self.state.table.distributions)
     }
 
     #[inline]
@@ -220,7 +225,19 @@ impl Epoch {
         caches.downcast_ref()
     }
 
-    #[inline]
+    /// Adds a plain message to a block that this thread is filling, if it can. Whatever else a message needs, such as
+    /// the check of its size or a wait for credit, is left to the one that opens or fills the block.
+    #[inline(always)]
+    fn try_write<T>(&self, handler: Handler<T>, destination: usize, message: &T) -> bool {
+        let (Encoder::Plain(plain), Some(index)) = (handler.codec.encoder, crate::worker_index()) else {
+            return false;
+        };
+        let (lane, channel) = (self.first_lane as usize + index, handler.id.index as usize);
+        let bytes = plain.bytes(slice::from_ref(message));
+        self.state.coalescer.try_write(lane, channel, handler.id.signature, destination, bytes)
+    }
+
+    #[inline(never)]
     #[track_caller]
     fn write<T: Send + 'static>(&self, handler: Handler<T>, destination: usize, message: T) -> Duties {
         let (state, lane, target) = (&*self.state, self.lane(), self.checked_target(handler, destination));

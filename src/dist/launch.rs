@@ -11,7 +11,7 @@ use super::engine::comm_thread;
 use super::engine::node::{ABORT, Node, notice};
 use super::routing::Routes;
 use super::settings::Settings;
-use super::transport::{Idle, Loopback, Transport};
+use super::transport::{Idle, Loopback, Private, Transport};
 use super::{Error, ErrorKind, Rank, global};
 use crate::Runtime;
 use crate::primitives::affinity;
@@ -54,6 +54,9 @@ where
 {
     let id = transport.rank();
     let (node, threads) = start(settings, transport).inspect_err(|cause| withdraw(transport, cause))?;
+    if node.comm_thread_needs_turns.get().is_some() {
+        node.port.share(transport.hand_over(Private));
+    }
     let outcome = thread::scope(|scope| {
         let main = || {
             let outcome =
@@ -81,6 +84,11 @@ where
         let outcome = main.map_or(Ok(None), |main| main.join()?);
         served.and(outcome)
     });
+    let mut shared = node.port.take_back();
+    let transport: &mut dyn Transport = match &mut shared {
+        Some(shared) => &mut **shared,
+        None => transport,
+    };
     let closed = transport.close(node.stop.cause()).map_err(|cause| Error::transport(id, cause));
     drop(threads);
     node.shut_down();

@@ -2,10 +2,17 @@
 
 use super::engine::coalesce::{Duties, Target};
 use super::engine::codec::Encoder;
+use super::engine::deal::{Cursors, HANDS};
 use super::{Epoch, Handler, To};
+use crate::raw::Plain;
 
 /// Messages that [`Epoch::send_all`] takes from its iterator for each lock of a lane.
 const CHUNK: usize = 512;
+
+/// In a run of few ranks, plain messages of up to this size are sorted by destination as they are taken,
+/// this many at a time.
+const MOST_DEALT_BYTES: usize = 32;
+const DEALT: usize = 1024;
 
 impl Epoch {
     /// Does what [`send`](Self::send) does for each item, and much faster if they are plain data.
@@ -56,6 +63,53 @@ impl Epoch {
             if last {
                 return;
             }
+            if let Encoder::Plain(plain) = handler.codec.encoder
+                && self.state.node.ranks <= HANDS
+                && size_of::<T>() <= MOST_DEALT_BYTES
+                && self.state.caches[handler.id.index as usize].is_none()
+            {
+                return self.deal_chunks(handler, plain, messages).await;
+            }
+        }
+    }
+
+    /// The rest of a long `send_all`, in one pass over each chunk.
+    async fn deal_chunks<T: Send + 'static, A: Into<To>>(
+        &self,
+        handler: Handler<T>,
+        plain: Plain<T>,
+        mut messages: impl Iterator<Item = (A, T)>,
+    ) {
+        let (state, size) = (&*self.state, size_of::<T>());
+        let (ranks, custom) = (state.node.ranks, &*state.table.distributions);
+        let mut hands = (handler.codec.decode)(&vec![0; HANDS * DEALT * size], HANDS * DEALT)
+            .expect("any bytes are plain data");
+        while state.fits(handler.id.index as usize, size) {
+            let (counts, has_more) = {
+                let Some((to, first)) = messages.next() else { return };
+                let (to, hands) = (to.into(), hands.first_chunk_mut().expect("it has this length"));
+                let first = (to.resolve(ranks, custom), first);
+                match to.bit_field(ranks) {
+                    Some(field) => {
+                        deal(first, &mut messages, hands, move |to| field.resolve(to, ranks, custom))
+                    }
+                    None => deal(first, &mut messages, hands, move |to| to.resolve(ranks, custom)),
+                }
+            };
+            let mut duties = Duties::NONE;
+            for (destination, (hand, count)) in hands.chunks(DEALT).zip(counts).take(ranks).enumerate() {
+                let target = self.checked_target(handler, destination);
+                duties |=
+                    state.coalescer.write_run(state, self.lane(), target, size, plain.bytes(&hand[..count]));
+            }
+            state.discharge(duties);
+            if self.should_pause(duties) {
+                self.pause((0..ranks).filter(|&destination| counts[destination] > 0)).await;
+            }
+            crate::checkpoint().await;
+            if !has_more {
+                return;
+            }
         }
     }
 
@@ -76,9 +130,9 @@ impl Epoch {
             None => chunk.push(first),
         }
         let (room, places) = (chunk.len(), &mut destinations[1..]);
-        let taken = 1 + match to.divisor(ranks) {
-            Some(divisor) => {
-                refill(messages, places, &mut chunk[1..], move |to| divisor.resolve(to, ranks, custom))
+        let taken = 1 + match to.bit_field(ranks) {
+            Some(field) => {
+                refill(messages, places, &mut chunk[1..], move |to| field.resolve(to, ranks, custom))
             }
             None => refill(messages, places, &mut chunk[1..], move |to| to.resolve(ranks, custom)),
         };
@@ -105,9 +159,15 @@ impl Epoch {
                 duties =
                     caches.absorb(state, lane, target, destinations.iter().copied().zip(chunk.drain(..)));
             }
-            (None, Encoder::Plain(bytes)) => {
+            (None, Encoder::Plain(plain)) => {
                 if chunk.is_empty() || state.fits(target.channel, size_of::<T>()) {
-                    duties = state.coalescer.write_each::<T>(state, lane, target, destinations, bytes(chunk));
+                    duties = state.coalescer.write_each::<T>(
+                        state,
+                        lane,
+                        target,
+                        destinations,
+                        plain.bytes(chunk),
+                    );
                 }
             }
             (None, Encoder::Serde(_)) => {
@@ -136,4 +196,38 @@ fn refill<T, A: Into<To>>(
         (*destination, *old) = (owner(to.into()) as u32, message);
     }
     chunk.len()
+}
+
+/// Deals `first` and up to a chunk of `messages` into a hand for each rank. Says how many each got, and whether there
+/// may be more.
+#[inline(never)]
+fn deal<T, A: Into<To>>(
+    first: (usize, T),
+    messages: &mut impl Iterator<Item = (A, T)>,
+    hands: &mut [T; HANDS * DEALT],
+    owner: impl Fn(To) -> usize,
+) -> ([usize; HANDS], bool) {
+    let mut cursors = Cursors::new(DEALT);
+    // The remainder changes no slot, and spares the check of its bounds.
+    let mut place = |(owner, message)| hands[cursors.next(owner) % (HANDS * DEALT)] = message;
+    let mut next = || messages.next().map(|(to, message)| (owner(to.into()), message));
+    place(first);
+    for _ in 0..(DEALT - 1) / 3 {
+        // Several are loaded before any is stored, because a load may have to wait for the address of an earlier store.
+        let a = next();
+        let b = if a.is_some() { next() } else { None };
+        let c = if b.is_some() { next() } else { None };
+        match (a, b, c) {
+            (Some(a), Some(b), Some(c)) => {
+                place(a);
+                place(b);
+                place(c);
+            }
+            (a, b, _) => {
+                a.into_iter().chain(b).for_each(place);
+                return (cursors.counts(DEALT), false);
+            }
+        }
+    }
+    (cursors.counts(DEALT), true)
 }

@@ -220,3 +220,71 @@ fn a_lone_array_operation_is_answered_while_its_owners_workers_are_busy() {
         .await
     });
 }
+
+#[test]
+fn a_sieve_that_grows_drops_no_message_that_is_new() {
+    let count = if cfg!(miri) { 100 } else { 40_000_u32 };
+    let results = run(ranks(3), async |rank| {
+        let (note, (log, sink)) = (rank.plain_handler::<u32>("note"), Log::pair());
+        rank.on(note, move |_, n| sink.push(n));
+        rank.dedup(note);
+        // Small numbers last, since the large table starts out with some in its slots.
+        let all = (0..count).rev().flat_map(|n| [0, 1, 2, 0, 1, 2].map(|to| (to, n)));
+        rank.lead(async |epoch| Ok(epoch.send_all(note, all).await)).await?;
+        let mut arrived = log.take_sorted();
+        arrived.dedup();
+        assert!(arrived.into_iter().eq(0..count));
+        Ok(rank.stats().duplicates)
+    });
+    assert!(results[0] > 2 * u64::from(count), "{results:?}");
+}
+
+#[test]
+fn send_all_takes_exactly_its_items_wherever_they_end_in_a_chunk() {
+    let lengths = if cfg!(miri) { 1535..1538 } else { 1530..1542 };
+    for (count, owners) in
+        [(4, Distribution::cyclic()), (3, Distribution::block(3 << 10)), (3, Distribution::hashed())]
+    {
+        run(ranks(count), async |rank| {
+            let (note, (log, sink)) = (rank.plain_handler::<u64>("note"), Log::pair());
+            rank.on(note, move |_, n| sink.push(n));
+            for length in lengths.clone().chain([511, 512, 513, 514, 515, 3000]) {
+                let mut next = 0..;
+                let items = std::iter::from_fn(|| {
+                    let n = next.next()?;
+                    assert!(n <= length, "the iterator was used after its end");
+                    (n < length).then(|| (owners.at(n), n))
+                });
+                rank.lead(async |epoch| Ok(epoch.send_all(note, items).await)).await?;
+                let own = (0..length).filter(|&n| rank.owner(owners.at(n)) == rank.id());
+                assert!(log.take_sorted().into_iter().eq(own), "{length} items by {owners:?}");
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn long_runs_of_sends_lose_nothing_to_the_flushes_of_other_threads() {
+    let count = if cfg!(miri) { 50 } else { 100_000_u64 };
+    let results = run(ranks(2).workers(3).flush_after(Duration::from_micros(50)), async |rank| {
+        let (note, (log, sink)) = (rank.plain_handler::<u64>("note"), Log::pair());
+        rank.on_batch(note, move |_, numbers| sink.push(numbers.iter().sum::<u64>()));
+        rank.epoch(async |epoch| {
+            for epoch in [epoch.clone(), epoch.clone(), epoch] {
+                serrano::spawn(async move {
+                    for n in 0..count {
+                        epoch.send(note, n as usize % 2, n).await;
+                        if n % 20_000 == 0 {
+                            epoch.quiet().await;
+                        }
+                    }
+                });
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(log.take().iter().sum::<u64>())
+    });
+    assert_eq!(results.iter().sum::<u64>(), 3 * count * (count - 1));
+}

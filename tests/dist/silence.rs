@@ -83,6 +83,61 @@ fn a_value_arrives_equal_or_its_type_is_refused_with_the_reason() {
 }
 
 #[test]
+fn a_field_that_is_read_in_place_of_another_is_refused_even_after_values_that_hid_it() {
+    #[derive(Serialize, Deserialize)]
+    struct Crossed {
+        #[serde(skip_serializing)]
+        _read: u8,
+        #[serde(skip_deserializing)]
+        written: u8,
+    }
+    let outcome = try_run(ranks(2).workers(1), async |rank| {
+        let tell = rank.handler::<Crossed>("tell");
+        rank.on(tell, |_, _| {});
+        rank.epoch(async |epoch| {
+            Ok((0..2).for_each(|written| epoch.post(tell, 0, Crossed { _read: 0, written })))
+        })
+        .await
+    });
+    assert_error(outcome.map(drop), ErrorKind::Message, &["Crossed", "would arrive changed"]);
+}
+
+/// Sends values whose structs have every field, and then one in which a struct does not.
+async fn skipped_field(rank: Rank) -> Outcome {
+    #[derive(Default, Serialize, Deserialize)]
+    #[repr(C, align(64))]
+    struct Padded(u8, u64, u8, Duration);
+    #[derive(Default, Serialize, Deserialize)]
+    struct Marked {
+        small: u8,
+        #[serde(rename = "other")]
+        boxed: Box<Padded>,
+        #[serde(skip)]
+        marker: std::marker::PhantomData<u64>,
+    }
+    #[derive(Default, Serialize, Deserialize)]
+    struct Cached {
+        key: u32,
+        #[serde(skip)]
+        _cache: Option<String>,
+    }
+    rank.broadcast(0, Marked::default()).await;
+    let inside = HashMap::from([(1, vec![Ok::<_, ()>(Some(Box::new(Cached::default())))])]);
+    Ok(drop(rank.broadcast(0, inside).await))
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "starts processes")]
+fn a_struct_with_a_skipped_field_is_named_and_no_other_is() {
+    let says = |choice, words: &[&str]| child_says("skip", &[("SERRANO_SKIPPED_FIELDS", choice)], words);
+    assert_eq!(says("", &["serrano: `", "::Cached` has a field that serde skips"]).len(), 1);
+    assert_eq!(says("warn", &["outcome: Ok"]).len(), 2);
+    assert_eq!(says("allow", &["outcome: Ok"]).len(), 1);
+    says("refuse", &["outcome: Err", "::Cached` has a field that serde skips"]);
+    says("no", &["outcome: Err", "must be warn, allow or refuse"]);
+}
+
+#[test]
 fn collective_calls_must_be_the_same_and_on_the_same_object() {
     let differ = |case: usize, words: &[&str]| {
         let outcome = try_run(ranks(3), async |rank| {
@@ -172,6 +227,7 @@ const CASE: &str = "SERRANO_TEST_CASE";
 fn child() {
     let case = std::env::var(CASE).unwrap_or_default();
     let outcome = ranks(2).run(async |rank| match (&*case, rank.id()) {
+        ("skip", _) => skipped_field(rank).await,
         ("late", 0) => Ok(rank.barrier().await),
         ("late", _) => std::future::pending().await,
         ("stuck", id) => {
@@ -196,9 +252,10 @@ fn child() {
     assert!(!case.is_empty() || outcome.is_ok());
 }
 
-/// Runs `case` in a process of its own, until a line of its standard error has all the `words`.
+/// Runs `case` in a process of its own, until a line of its standard error has all the `words`. Gives the lines
+/// up to that one.
 #[track_caller]
-fn child_says(case: &str, variables: &[(&str, &str)], words: &[&str]) {
+fn child_says(case: &str, variables: &[(&str, &str)], words: &[&str]) -> Vec<String> {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command
         .args(["--exact", "silence::child", "--nocapture"])
@@ -210,6 +267,7 @@ fn child_says(case: &str, variables: &[(&str, &str)], words: &[&str]) {
     let found = watched(case, || lines.map(Result::unwrap).any(is_wanted));
     child.kill().and_then(|()| child.wait()).unwrap();
     assert!(found, "{variables:?} did not give {words:?}, but {seen:?}");
+    seen
 }
 
 #[test]

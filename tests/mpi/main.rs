@@ -39,6 +39,7 @@ fn main() -> ExitCode {
         "scenarios" => scenarios(),
         "twice" => twice(),
         "hosts" => hosts(),
+        "round-trip" => round_trip(),
         "unable" => unable(),
         "endless" => Cluster::new().run(endless).map(drop),
         "defaults" => Cluster::new().run(async |rank| Ok(println!("workers: {}", rank.workers()))).map(drop),
@@ -49,7 +50,7 @@ fn main() -> ExitCode {
 
 /// Plays an application that has its own use for MPI, and hands over communicators.
 fn scenarios() -> Outcome {
-    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Serialized).unwrap();
     let world = universe.world();
     let (id, size) = (world.rank(), world.size());
     // A message of the application's, with our tag, that stays unreceived throughout.
@@ -109,6 +110,31 @@ fn unable() -> Outcome {
     assert_error(outcome, ErrorKind::Config, &["rank 1", "`workers` is 0"]);
     world.barrier();
     Ok(println!("all ranks were told"))
+}
+
+/// Prints the shortest round trip between any two ranks, by MPI alone.
+fn round_trip() -> Outcome {
+    let universe = mpi::initialize().unwrap();
+    let (world, mut shortest) = (universe.world(), u64::MAX);
+    for (asker, answerer) in (0..world.size()).flat_map(|asker| (0..asker).map(move |other| (asker, other))) {
+        for _ in 0..20 {
+            if world.rank() == asker {
+                let (other, start) = (world.process_at_rank(answerer), std::time::Instant::now());
+                other.send(&0_u8);
+                other.receive::<u8>();
+                shortest = shortest.min(start.elapsed().as_micros() as u64);
+            } else if world.rank() == answerer {
+                let other = world.process_at_rank(asker);
+                other.send(&other.receive::<u8>().0);
+            }
+        }
+    }
+    let mut least = 0_u64;
+    world.all_reduce_into(&shortest, &mut least, mpi::collective::SystemOperation::min());
+    if world.rank() == 0 {
+        println!("{least}");
+    }
+    Ok(())
 }
 
 /// Every rank keeps sending to every other, until something outside interferes.

@@ -4,8 +4,6 @@
 
 #[path = "../../../src/dist/engine/coalesce.rs"]
 mod coalesce;
-#[path = "../../../src/dist/engine/deal.rs"]
-mod deal;
 #[path = "../../../src/dist/engine/ledger.rs"]
 mod ledger;
 #[path = "../../../src/dist/engine/waiters.rs"]

@@ -8,13 +8,10 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use super::deal::{HANDS, deal};
 use super::ledger::{Admission, Ledger};
 use super::wire::{Block, HEADER_BYTES};
 use crate::primitives::{Mutex, Padded};
-
-/// Messages are sorted before they are written if there are at least this many, of at most this many bytes each.
-const WORTH_DEALING: (usize, usize) = (32, 32);
+use crate::raw::Biased;
 
 /// Where full buffers go. Its methods are called under our locks, so they only queue.
 pub(crate) trait Outlet {
@@ -24,6 +21,11 @@ pub(crate) trait Outlet {
 
     /// An empty buffer, perhaps a used one.
     fn spare(&self) -> Vec<u8>;
+
+    /// What [`Coalescer::try_write`] must be given for `channel`, unless its messages have to pass through a cache.
+    fn key(&self, _channel: usize) -> Option<u32> {
+        None
+    }
 
     /// May remove messages from a block of `lane` that is about to leave, and says how many.
     fn sift(&self, _lane: usize, _channel: usize, _destination: usize, _block: &mut Vec<u8>) -> usize {
@@ -102,7 +104,7 @@ impl From<Admission> for Duties {
 
 pub(crate) struct Coalescer {
     pub sizes: Sizes,
-    lanes: Box<[Padded<Mutex<Lane>>]>,
+    lanes: Box<[Padded<Biased<Lane>>]>,
     /// The part-filled buffer of each next hop.
     buffers: Mutex<BTreeMap<usize, Buffer>>,
 }
@@ -111,31 +113,48 @@ struct Lane {
     index: usize,
     /// What an urgent message asks for.
     flush_soon: Duties,
-    /// By channel and then destination. A row is made on first use.
-    blocks: Vec<Vec<Filling>>,
+    /// By channel.
+    rows: Vec<Row>,
     /// The blocks written since the last flush. The ledger counts the lane while there are any (L2).
     open: Vec<(usize, usize)>,
-    /// Room to sort messages in.
-    dealt: Vec<u8>,
+}
+
+/// A lane's blocks for one channel.
+#[derive(Clone, Default)]
+struct Row {
+    /// [`Outlet::key`], or zero, which is no key.
+    key: u32,
+    /// By destination, once the channel has been used.
+    blocks: Vec<Filling>,
 }
 
 #[derive(Clone, Default)]
 struct Filling {
     bytes: Vec<u8>,
     count: u32,
-    open: bool,
+    /// The size at which it is full, or zero while it is not open.
+    limit: u32,
+}
+
+impl Filling {
+    /// Adds a message, unless that would open the block, fill it or need more memory.
+    #[inline(always)]
+    fn try_push(&mut self, message: &[u8]) -> bool {
+        let (used, room) = (self.bytes.len(), self.bytes.capacity() - self.bytes.len());
+        let fits = used + message.len() < self.limit as usize && message.len() <= room;
+        if fits {
+            self.bytes.extend_from_slice(message);
+            self.count += 1;
+        }
+        fits
+    }
 }
 
 impl Coalescer {
     pub fn new(sizes: Sizes) -> Self {
-        let lane = |index| Lane {
-            index,
-            flush_soon: sizes.flush_soon(index),
-            blocks: Vec::new(),
-            open: Vec::new(),
-            dealt: Vec::new(),
-        };
-        let lanes = (0..sizes.lanes).map(|index| Padded::new(Mutex::new(lane(index)))).collect();
+        let lane =
+            |index| Lane { index, flush_soon: sizes.flush_soon(index), rows: Vec::new(), open: Vec::new() };
+        let lanes = (0..sizes.lanes).map(|index| Padded::new(Biased::new(lane(index)))).collect();
         Self { sizes, lanes, buffers: Mutex::new(BTreeMap::new()) }
     }
 
@@ -149,7 +168,37 @@ impl Coalescer {
         count: usize,
         parts: [&[u8]; N],
     ) -> Duties {
-        self.append(outlet, &mut self.lanes[lane].lock(), target, count, parts)
+        self.lanes[lane].with(|lane| self.append(outlet, lane, target, count, parts))
+    }
+
+    /// The usual case of writing one message: this thread has had the lane to itself, and the message neither opens
+    /// its block nor fills it. Says whether it was so. Nothing is left for the writer to do.
+    #[inline(always)]
+    pub fn try_write(
+        &self,
+        lane: usize,
+        channel: usize,
+        key: u32,
+        destination: usize,
+        message: &[u8],
+    ) -> bool {
+        let push = |lane: &mut Lane| {
+            let row = lane.rows.get_mut(channel).filter(|row| row.key == key);
+            row.and_then(|row| row.blocks.get_mut(destination)).is_some_and(|block| block.try_push(message))
+        };
+        self.lanes.get(lane).and_then(|lane| lane.if_favoured(push)) == Some(true)
+    }
+
+    /// Writes messages of `size` bytes each, which all have one target.
+    pub fn write_run(
+        &self,
+        outlet: &impl Outlet,
+        lane: usize,
+        target: Target,
+        size: usize,
+        run: &[u8],
+    ) -> Duties {
+        self.lanes[lane].with(|lane| self.append_run(outlet, lane, target, size, run))
     }
 
     /// Writes the `size_of::<T>()` bytes of each message in `bytes` to the matching destination, under one lock.
@@ -161,43 +210,19 @@ impl Coalescer {
         destinations: &[u32],
         bytes: &[u8],
     ) -> Duties {
-        let (lane, size, room) = (&mut *self.lanes[lane].lock(), size_of::<T>(), destinations.len());
+        let (size, mut duties) = (size_of::<T>(), Duties::NONE);
         let mut messages =
             destinations.iter().map(|&destination| destination as usize).zip(bytes.chunks_exact(size));
-        let mut duties = Duties::NONE;
-        if self.sizes.ranks <= HANDS && room >= WORTH_DEALING.0 && size <= WORTH_DEALING.1 {
-            let mut dealt = mem::take(&mut lane.dealt);
-            dealt.resize(dealt.len().max(self.sizes.ranks * bytes.len()), 0);
-            let slots = &mut dealt[..];
-            let counts =
-                deal(messages, room, |slot, message| slots[slot * size..][..size].copy_from_slice(message));
-            for (destination, (hand, count)) in dealt.chunks(bytes.len()).zip(counts).enumerate() {
-                duties |= self.append_run(
-                    outlet,
-                    lane,
-                    Target { destination, ..target },
-                    size,
-                    &hand[..count * size],
-                );
+        self.lanes[lane].with(|lane| {
+            loop {
+                let row = lane.rows.get_mut(target.channel).map_or(&mut [][..], |row| &mut row.blocks);
+                let unusual = messages.find(|&(destination, message)| {
+                    !row.get_mut(destination).is_some_and(|block| block.try_push(&message[..size_of::<T>()]))
+                });
+                let Some((destination, message)) = unusual else { return duties };
+                duties |= self.append_run(outlet, lane, Target { destination, ..target }, size, message);
             }
-            lane.dealt = dealt;
-            return duties;
-        }
-        loop {
-            // Most messages neither open their block nor fill it.
-            let row = lane.blocks.get_mut(target.channel).map_or(&mut [][..], |row| row);
-            let full = self.sizes.block_bytes.saturating_sub(size);
-            let unusual = messages.find(|&(destination, message)| match row.get_mut(destination) {
-                Some(block) if block.open && block.bytes.len() < full => {
-                    block.bytes.extend_from_slice(&message[..size_of::<T>()]);
-                    block.count += 1;
-                    false
-                }
-                _ => true,
-            });
-            let Some((destination, message)) = unusual else { return duties };
-            duties |= self.append_run(outlet, lane, Target { destination, ..target }, size, message);
-        }
+        })
     }
 
     /// Appends messages of `size` bytes each, and cuts them into blocks as if they had come one by one.
@@ -211,7 +236,7 @@ impl Coalescer {
     ) -> Duties {
         let mut duties = Duties::NONE;
         while !run.is_empty() {
-            let block = lane.blocks.get(target.channel).and_then(|row| row.get(target.destination));
+            let block = lane.rows.get(target.channel).and_then(|row| row.blocks.get(target.destination));
             let free = self.sizes.block_bytes.saturating_sub(block.map_or(0, |block| block.bytes.len()));
             let (piece, rest) = run.split_at(run.len().min(free.max(1).next_multiple_of(size)));
             duties |= self.append(outlet, lane, target, piece.len() / size, [piece]);
@@ -231,14 +256,14 @@ impl Coalescer {
     ) -> Duties {
         let Target { channel, destination, .. } = target;
         let (index, mut duties) = (lane.index, Duties::NONE);
-        let block = match lane.blocks.get_mut(channel).and_then(|row| row.get_mut(destination)) {
-            Some(block) if block.open => block,
+        let block = match lane.rows.get_mut(channel).and_then(|row| row.blocks.get_mut(destination)) {
+            Some(block) if block.limit > 0 => block,
             _ => {
                 duties = self.open(outlet, lane, channel, destination, target.urgent);
                 if duties.has(Duties::REFUSED) {
                     return duties;
                 }
-                &mut lane.blocks[channel][destination]
+                &mut lane.rows[channel].blocks[destination]
             }
         };
         for part in parts {
@@ -261,11 +286,15 @@ impl Coalescer {
         if urgent {
             duties |= lane.flush_soon;
         }
-        if lane.blocks.len() <= channel {
-            lane.blocks.resize(channel + 1, Vec::new());
+        if lane.rows.len() <= channel {
+            lane.rows.resize(channel + 1, Row::default());
         }
-        lane.blocks[channel].resize(self.sizes.ranks, Filling::default());
-        lane.blocks[channel][to].open = true;
+        let row = &mut lane.rows[channel];
+        if row.blocks.is_empty() {
+            let blocks = vec![Filling::default(); self.sizes.ranks];
+            *row = Row { key: outlet.key(channel).unwrap_or(0), blocks };
+        }
+        row.blocks[to].limit = self.sizes.block_bytes.clamp(1, u32::MAX as usize) as u32;
         lane.open.push((channel, to));
         duties
     }
@@ -311,19 +340,21 @@ impl Coalescer {
         if !outlet.ledger().begin_flush() {
             return duties;
         }
+        Biased::end_favours(self.lanes.iter().map(|lane| &**lane));
         for lane in &self.lanes {
-            let Lane { index, blocks, open, .. } = &mut *lane.lock();
-            if open.is_empty() {
-                continue;
-            }
-            for (channel, destination) in open.drain(..) {
-                let block = &mut blocks[channel][destination];
-                block.open = false;
-                if block.count > 0 {
-                    duties |= self.spill(outlet, *index, channel, destination, block);
+            lane.with(|Lane { index, rows, open, .. }| {
+                if open.is_empty() {
+                    return;
                 }
-            }
-            outlet.ledger().end_wait();
+                for (channel, destination) in open.drain(..) {
+                    let block = &mut rows[channel].blocks[destination];
+                    block.limit = 0;
+                    if block.count > 0 {
+                        duties |= self.spill(outlet, *index, channel, destination, block);
+                    }
+                }
+                outlet.ledger().end_wait();
+            });
         }
         let mut buffers = self.buffers.lock();
         while let Some((hop, buffer)) = buffers.pop_first() {

@@ -4,6 +4,8 @@ use bytemuck::Pod;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::raw::Plain;
+
 /// Function pointers, so that one handle type serves both encodings. They are called once a block where
 /// that is possible.
 pub(crate) struct Codec<T> {
@@ -13,7 +15,7 @@ pub(crate) struct Codec<T> {
 }
 
 pub(crate) enum Encoder<T> {
-    Plain(fn(&[T]) -> &[u8]),
+    Plain(Plain<T>),
     Serde(Encode<T>),
 }
 
@@ -26,7 +28,7 @@ impl<T> Codec<T> {
         T: Pod,
     {
         const { assert!(size_of::<T>() > 0, "a plain message needs a size; use `Rank::handler` for `()`") };
-        Self { encoder: Encoder::Plain(bytemuck::cast_slice), decode: decode_plain }
+        Self { encoder: Encoder::Plain(Plain::new()), decode: decode_plain }
     }
 
     pub fn serde() -> Self

@@ -159,8 +159,14 @@ impl Collectives {
         self.state.lock().closed = true;
     }
 
-    /// The next frame from `from`, which must be labelled `label`.
+    /// Sends what has been queued, and gives the next frame from `from`, which must be labelled `label`.
     async fn next(&self, node: &Node, from: usize, label: Header, name: &str) -> Result<Vec<u8>, Error> {
+        let is_awaited = self.state.lock().frames.get(&from).is_none_or(VecDeque::is_empty);
+        if is_awaited {
+            node.ring_and_listen()
+        } else {
+            node.ring()
+        }
         loop {
             let front = || {
                 let mut state = self.state.lock();
@@ -258,8 +264,7 @@ async fn try_reduce<T: Serialize + DeserializeOwned>(
             )
         })?;
         label.write(&mut frame);
-        node.send(to, frame);
-        node.give_comm_thread_a_turn();
+        node.queue(to, frame);
         Ok::<_, Error>(())
     };
     let decode = |from: usize, frame: Vec<u8>| {
@@ -290,6 +295,9 @@ async fn try_reduce<T: Serialize + DeserializeOwned>(
     }
     for &child in tree.children.iter().rev() {
         send(child, leads_to_root(child).then_some(&value))?;
+    }
+    if !tree.children.is_empty() {
+        node.ring();
     }
     Ok(root.is_none_or(|root| root == node.id).then_some(value))
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::coalesce::Target;
 use super::credit::Pinned;
 use super::inbox::{Arrival, Chores, Pool};
+use super::port::Occasion;
 use super::replies::Token;
 use super::state::EpochState;
 use super::table::{Class, FENCE, REPLY};
@@ -56,7 +57,7 @@ pub(crate) async fn pump(state: Arc<EpochState>, pool: Pool) {
             // Tasks that are ready get to add to the blocks first. With none, this costs next to nothing.
             crate::yield_now().await;
             state.inbox.flushing(pool);
-            state.flush();
+            state.flush_and_listen();
         }
     }
 }
@@ -73,6 +74,7 @@ pub(crate) fn is_brief(state: &EpochState, header: Header, frame: &[u8]) -> bool
     };
     frame.len() <= BRIEF_BYTES
         && node.helpers.is_none()
+        && node.occasion() != Some(Occasion::Sending)
         && wire::blocks(frame).all(|block| block.is_ok_and(is_brief))
         && header.step == state.inbox.superstep()
 }

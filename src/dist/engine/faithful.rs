@@ -2,18 +2,24 @@
 //!
 //! Postcard writes no names, so it is right only if a type's `Serialize` and `Deserialize` agree on positions, and
 //! several of serde's attributes break that silently. So encoding notes each struct and variant that it meets. A value
-//! with one that this thread has not sent before is decoded again, and must come back the same.
+//! with one that this thread has not sent before is decoded again, and must come back the same. That cannot show
+//! a field which is skipped both ways, so `unread` looks for those.
 
 use std::any::type_name;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::env;
 use std::fmt::Display;
+use std::sync::{Mutex, PoisonError};
 
 use rustc_hash::FxHashSet;
 use serde::de::DeserializeOwned;
 use serde::ser::{self, Serialize, Serializer};
 
-use super::codec;
+use super::watchdog::say;
+use super::{codec, unread};
+
+const SKIPPED_FIELDS: &str = "SERRANO_SKIPPED_FIELDS";
 
 /// A struct or a variant in a value.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,27 +49,27 @@ pub(crate) fn encode<T: Serialize + DeserializeOwned>(value: &T, out: &mut Vec<u
             new.borrow_mut().insert(key);
         }
     };
-    codec::encode(&Noting::new(value, &note), out).map_err(codec::reason)?;
+    codec::encode(&Noting::new(value, &Notes { part: &note, field: None }), out).map_err(codec::reason)?;
     let new = new.into_inner();
-    if !new.is_empty() {
-        check(value, &out[start..])?;
+    if !new.is_empty() && check(value, &out[start..])? {
         TRUSTED.with_borrow_mut(|trusted| trusted.extend(new));
     }
     Ok(())
 }
 
+/// Says whether other values with the same parts need no check.
 #[cold]
-fn check<T: Serialize + DeserializeOwned>(value: &T, mut bytes: &[u8]) -> Result<(), String> {
+fn check<T: Serialize + DeserializeOwned>(value: &T, encoded: &[u8]) -> Result<bool, String> {
     const LOPSIDED: &str = "serde writes other fields or variants than it reads; remove `skip_serializing`, \
                             `skip_serializing_if` and `skip_deserializing`, and put skipped variants last";
-    let (sent, sent_bytes) = survey(value)?;
+    let (mut bytes, (sent, sent_bytes, written)) = (encoded, survey(value)?);
     if let Some(Part { owner, name, .. }) = sent.iter().find(|part| part.left_out) {
         return Err(format!(
             "the field `{name}` of `{owner}` is sometimes left out; remove `skip_serializing_if`"
         ));
     }
     let copy = codec::decode::<T>(&mut bytes).map_err(|cause| format!("{cause}; perhaps {LOPSIDED}"))?;
-    let (arrived, arrived_bytes) = survey(&copy)?;
+    let (arrived, arrived_bytes, _) = survey(&copy)?;
     if let (Some(lost), Some(found)) = (sent.difference(&arrived).next(), arrived.difference(&sent).next()) {
         let (owner, lost, found) = (lost.owner, lost.name, found.name);
         return Err(format!("`{lost}` of `{owner}` would arrive as `{found}`, because {LOPSIDED}"));
@@ -71,27 +77,62 @@ fn check<T: Serialize + DeserializeOwned>(value: &T, mut bytes: &[u8]) -> Result
     if !bytes.is_empty() || sent != arrived || sent_bytes != arrived_bytes {
         return Err(format!("it would arrive changed, because {LOPSIDED}"));
     }
+    let reading = unread::read::<T>(encoded);
+    reading.incomplete.into_iter().try_for_each(report_skipped_field)?;
+    // One field may be read in place of another, which shows only in a value where the two differ.
+    Ok(written.is_subset(&reading.fields))
+}
+
+/// Such a field is often a cache that is meant to stay behind, so by default it is not refused.
+fn report_skipped_field(owner: Name) -> Result<(), String> {
+    static REPORTED: Mutex<BTreeSet<Name>> = Mutex::new(BTreeSet::new());
+    let finding = format!("`{owner}` has a field that serde skips, which arrives as its default");
+    match env::var_os(SKIPPED_FIELDS).filter(|choice| !choice.is_empty() && choice != "warn") {
+        None if REPORTED.lock().unwrap_or_else(PoisonError::into_inner).insert(owner) => {
+            say(&format!("{finding}; remove `#[serde(skip)]`, or set {SKIPPED_FIELDS} to allow or refuse"));
+        }
+        None => {}
+        Some(choice) if choice == "allow" => {}
+        Some(choice) if choice == "refuse" => return Err(format!("{finding}; remove `#[serde(skip)]`")),
+        Some(choice) => {
+            return Err(format!(
+                "{finding}, and `{SKIPPED_FIELDS}` is {choice:?}; it must be warn, allow or refuse"
+            ));
+        }
+    }
     Ok(())
 }
 
-/// The parts of `value`, and how often each byte occurs in its encoding. Neither depends on a hash table's order.
-fn survey<T: Serialize>(value: &T) -> Result<(BTreeSet<Part>, [usize; 256]), String> {
-    let (parts, mut bytes, mut counts) = (RefCell::new(BTreeSet::new()), Vec::new(), [0; 256]);
-    let note = |part| _ = parts.borrow_mut().insert(part);
-    codec::encode(&Noting::new(value, &note), &mut bytes).map_err(codec::reason)?;
+/// The parts of a value, how often each byte occurs in its encoding, and the names of its fields. None of them depends
+/// on a hash table's order.
+type Survey = (BTreeSet<Part>, [usize; 256], BTreeSet<Name>);
+
+fn survey<T: Serialize>(value: &T) -> Result<Survey, String> {
+    let (parts, fields) = (RefCell::new(BTreeSet::new()), RefCell::new(BTreeSet::new()));
+    let (part, field) =
+        (|part| _ = parts.borrow_mut().insert(part), |name| _ = fields.borrow_mut().insert(name));
+    let (mut bytes, mut counts) = (Vec::new(), [0; 256]);
+    codec::encode(&Noting::new(value, &Notes { part: &part, field: Some(&field) }), &mut bytes)
+        .map_err(codec::reason)?;
     bytes.into_iter().for_each(|byte| counts[usize::from(byte)] += 1);
-    Ok((parts.into_inner(), counts))
+    Ok((parts.into_inner(), counts, fields.into_inner()))
+}
+
+/// Who hears of each part, and of each named field.
+struct Notes<'a> {
+    part: &'a dyn Fn(Part),
+    field: Option<&'a dyn Fn(Name)>,
 }
 
 /// A value, a serializer or one of its compounds, which does what `inner` does and tells `note` of each part.
 struct Noting<'a, S> {
     inner: S,
     owner: &'static str,
-    note: &'a dyn Fn(Part),
+    note: &'a Notes<'a>,
 }
 
 impl<'a, 'v, T: ?Sized> Noting<'a, &'v T> {
-    fn new(inner: &'v T, note: &'a dyn Fn(Part)) -> Self {
+    fn new(inner: &'v T, note: &'a Notes<'a>) -> Self {
         Self { inner, owner: type_name::<T>(), note }
     }
 }
@@ -104,7 +145,7 @@ impl<T: Serialize + ?Sized> Serialize for Noting<'_, &T> {
 
 impl<'a, S> Noting<'a, S> {
     fn meet(self, name: &'static str, index: u32, fields: usize) -> Self {
-        (self.note)(Part { owner: self.owner, name, index, fields, left_out: false });
+        (self.note.part)(Part { owner: self.owner, name, index, fields, left_out: false });
         self
     }
 
@@ -230,11 +271,12 @@ macro_rules! compounds {
 
             $(#[inline]
             fn $method<T: Serialize + ?Sized>(&mut self, $($key: Name,)? value: &T) -> Result<(), C::Error> {
+                $(self.note.field.inspect(|hear| hear($key));)?
                 self.inner.$method($($key,)? &Noting::new(value, self.note))
             })+
 
             $(fn $skip(&mut self, name: Name) -> Result<(), C::Error> {
-                (self.note)(Part { owner: self.owner, name, index: 0, fields: 0, left_out: true });
+                (self.note.part)(Part { owner: self.owner, name, index: 0, fields: 0, left_out: true });
                 self.inner.$skip(name)
             })?
 

@@ -1,8 +1,8 @@
 //! The machinery behind ranks and epochs.
 //!
 //! A message is reduced (`reduce`), encoded (`codec`) and coalesced (`coalesce`) by the task that sends it. The
-//! communication thread (`comm_thread`) carries buffers (`wire`) to the next rank's `inbox`, where a task forwards
-//! or handles their blocks (`dispatch`) and then returns the sender's `credit`. The `ledger` counts all this, and
+//! communication thread (`comm_thread`) carries buffers (`wire`) through its `port` to the next rank's `inbox`, where a
+//! task forwards or handles their blocks (`dispatch`) and then returns the sender's `credit`. The `ledger` counts all this, and
 //! `termination` sums the counts of all ranks with a `collective`.
 
 pub(super) mod coalesce;
@@ -18,6 +18,7 @@ mod inbox;
 mod ledger;
 pub(super) mod node;
 pub(super) mod payload;
+mod port;
 pub(super) mod reduce;
 pub(super) mod replies;
 pub(super) mod sieve;
@@ -25,6 +26,7 @@ pub(super) mod state;
 mod stop;
 pub(super) mod table;
 pub(super) mod termination;
+mod unread;
 mod waiters;
 mod watchdog;
 pub(super) mod wire;

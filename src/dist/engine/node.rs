@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use super::codec;
 use super::collective::{self, Collectives};
+use super::port::Port;
 use super::state::EpochState;
 use super::stop::Stop;
 use super::table::{ChannelId, Released, Table};
@@ -45,6 +46,7 @@ pub(crate) struct Node {
     pub memory: Memory,
     /// Stops the rank's program when the run fails.
     pub stop: Stop,
+    pub port: Port,
     phase: Mutex<Phase>,
     post: Mutex<Post>,
     spares: Mutex<Vec<Vec<u8>>>,
@@ -98,6 +100,7 @@ impl Node {
             collectives: Collectives::new(id, ranks),
             memory: Memory::default(),
             stop: Stop::default(),
+            port: Port::default(),
             phase: Mutex::new(Phase { table, ..Phase::default() }),
             post: Mutex::new(Post::default()),
             spares: Mutex::new(Vec::new()),
@@ -217,16 +220,13 @@ impl Node {
         !self.post.lock().frames.is_empty()
     }
 
-    pub fn ring(&self) {
-        if self.has_frames_to_send() && thread::current().id() != self.comm_thread.id() {
-            self.comm_thread.unpark();
-            self.give_comm_thread_a_turn();
-        }
+    pub(super) fn wake_comm_thread(&self) {
+        self.comm_thread.unpark();
     }
 
     /// A thread that polls between yields gains no priority from being woken, so on a shared core what has been
     /// queued for it would wait out the caller's time slice.
-    pub fn give_comm_thread_a_turn(&self) {
+    pub(super) fn give_comm_thread_a_turn(&self) {
         if self.comm_thread_needs_turns.get().is_some() {
             thread::yield_now();
         }
@@ -264,6 +264,10 @@ impl Node {
         let taken = Post { frames: mem::take(&mut post.frames), ..*post };
         post.flush_at.take_if(|due| *due <= now);
         taken
+    }
+
+    pub(super) fn take_frames(&self) -> Vec<(usize, Vec<u8>)> {
+        mem::take(&mut self.post.lock().frames)
     }
 
     pub fn spare(&self) -> Vec<u8> {

@@ -2,16 +2,22 @@
 //!
 //! Messages with the same bytes are equal, so this needs none of the user's code. It can therefore run under the lane's
 //! lock as a block leaves, in a loop with no call and no branch, which costs less than handling a duplicate would.
+//!
+//! A message's slot is its hash plus its destination, and there are more slots than ranks. So two equal messages in
+//! one slot have one destination, and a slot need not store it.
 
 use bytemuck::pod_read_unaligned;
 
-const SLOT_BITS: u32 = if cfg!(miri) { 4 } else { 13 };
+/// A table starts small, because an epoch that sends one message pays for all of it. It is replaced by a large one once
+/// it has seen as many messages as that has slots.
+const SLOT_BITS: [u32; 2] = if cfg!(miri) { [4, 6] } else { [12, 16] };
 
 /// The latest messages of one channel and lane, in a direct-mapped table.
 #[derive(Default)]
 pub(crate) struct Sieve {
-    /// For each slot, the words of a message and then its destination from one up. Allocated on first use.
+    /// For each slot, the words of a message. Allocated on first use.
     slots: Vec<u32>,
+    seen: usize,
 }
 
 impl Sieve {
@@ -20,36 +26,56 @@ impl Sieve {
     }
 
     /// Removes from `block` the messages that have gone to `destination` before, and says how many.
-    pub fn sift(&mut self, message_bytes: usize, destination: usize, block: &mut Vec<u8>) -> usize {
-        let (before, tag) = (block.len(), destination as u32 + 1);
+    pub fn sift(
+        &mut self,
+        message_bytes: usize,
+        destination: usize,
+        ranks: usize,
+        block: &mut Vec<u8>,
+    ) -> usize {
+        let before = block.len() / message_bytes;
         let kept = match message_bytes {
-            4 => self.sift_words::<1>(tag, block),
-            8 => self.sift_words::<2>(tag, block),
-            12 => self.sift_words::<3>(tag, block),
-            _ => self.sift_words::<4>(tag, block),
+            4 => sift_words::<1>(self.table(ranks), destination, block),
+            8 => sift_words::<2>(self.table(ranks), destination, block),
+            12 => sift_words::<3>(self.table(ranks), destination, block),
+            _ => sift_words::<4>(self.table(ranks), destination, block),
         };
+        self.seen = self.seen.saturating_add(before);
         block.truncate(kept * message_bytes);
-        (before - block.len()) / message_bytes
+        before - kept
     }
 
-    /// Moves the new messages to the front, and says how many they are.
-    fn sift_words<const WORDS: usize>(&mut self, tag: u32, block: &mut [u8]) -> usize {
-        if self.slots.is_empty() {
-            self.slots = vec![0; (WORDS + 1) << SLOT_BITS];
+    fn table<const WORDS: usize>(&mut self, ranks: usize) -> &mut [[u32; WORDS]] {
+        let bits = SLOT_BITS[usize::from(self.seen >> SLOT_BITS[1] > 0)];
+        let count = (1 << bits).max(2 * ranks.next_power_of_two());
+        if self.slots.len() != count * WORDS {
+            self.slots = vec![0; count * WORDS];
+            // Zeroes are a message too, whose slots are the first `ranks`. Those get one that never belongs there.
+            let other = |word| [word; WORDS];
+            let is_far = |other: &[u32; WORDS]| (ranks..=count - ranks).contains(&(hash(*other) % count));
+            let other = (1..).map(other).find(is_far).expect("hashes reach every slot");
+            self.slots.as_chunks_mut().0[..ranks].fill(other);
         }
-        let (slots, size, mut kept) = (&mut self.slots[..(WORDS + 1) << SLOT_BITS], 4 * WORDS, 0);
-        for index in 0..block.len() / size {
-            let message: [u32; WORDS] = pod_read_unaligned(&block[index * size..][..size]);
-            let stir = |hash: u64, &word: &u32| (hash ^ u64::from(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let slot = (message.iter().fold(u64::from(tag) << 32, stir) >> (64 - SLOT_BITS)) as usize;
-            let (old, old_tag) = slots[slot * (WORDS + 1)..][..WORDS + 1].split_at_mut(WORDS);
-            let difference =
-                old.iter().zip(message).fold(old_tag[0] ^ tag, |bits, (old, new)| bits | old ^ new);
-            old.copy_from_slice(&message);
-            old_tag[0] = tag;
-            block[kept * size..][..size].copy_from_slice(bytemuck::bytes_of(&message));
-            kept += usize::from(difference != 0);
-        }
-        kept
+        self.slots.as_chunks_mut().0
     }
+}
+
+/// Zero for zeroes.
+#[inline(always)]
+fn hash<const WORDS: usize>(message: [u32; WORDS]) -> usize {
+    let join = |pair: &[u32]| pair.iter().rev().fold(0, |wide, &word| wide << 32 | u64::from(word));
+    let stir = |hash: u64, wide: u64| (hash.rotate_left(32) ^ wide).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (message.chunks(2).map(join).fold(0, stir) >> 40) as usize
+}
+
+/// Moves the new messages to the front, and says how many they are. The number of slots is a power of two.
+fn sift_words<const WORDS: usize>(slots: &mut [[u32; WORDS]], destination: usize, block: &mut [u8]) -> usize {
+    let (Some(mask), size, mut kept) = (slots.len().checked_sub(1), 4 * WORDS, 0) else { return 0 };
+    for index in 0..block.len() / size {
+        let message: [u32; WORDS] = pod_read_unaligned(&block[index * size..][..size]);
+        let old = std::mem::replace(&mut slots[(hash(message) + destination) & mask], message);
+        block[kept * size..][..size].copy_from_slice(bytemuck::bytes_of(&message));
+        kept += usize::from(old != message);
+    }
+    kept
 }

@@ -98,10 +98,7 @@ impl EpochState {
     #[inline(always)]
     pub fn write<T>(&self, lane: usize, target: Target, codec: Codec<T>, message: &T) -> Duties {
         match codec.encoder {
-            // Slicing tells the compiler the length, which the function pointer hides.
-            Encoder::Plain(bytes) => {
-                self.write_parts(lane, target, [&bytes(slice::from_ref(message))[..size_of::<T>()]])
-            }
+            Encoder::Plain(plain) => self.write_parts(lane, target, [plain.bytes(slice::from_ref(message))]),
             Encoder::Serde(encode) => {
                 self.with_encoded(encode, message, |bytes| self.write_parts(lane, target, [bytes]))
             }
@@ -216,11 +213,25 @@ impl EpochState {
 
     /// Sends what waits in caches, lanes and buffers. Gives the caches that were in use, and so were missed.
     pub fn flush(&self) -> Vec<(&dyn Caches, usize)> {
-        let caches = self.caches.iter().flatten();
-        let all = caches.flat_map(|caches| (0..self.node.lanes).map(move |lane| (&**caches, lane)));
-        let missed = all.filter(|&(caches, lane)| !caches.drain(self, lane)).collect();
+        let missed = self.drain_caches();
         self.discharge(self.coalescer.flush(self));
         missed
+    }
+
+    /// A flush for the pump, whose worker may as well take in a prompt answer itself.
+    pub fn flush_and_listen(&self) {
+        self.drain_caches();
+        let duties = self.coalescer.flush(self);
+        if self.node.has_frames_to_send() {
+            self.node.ring_and_listen();
+        }
+        self.discharge(duties);
+    }
+
+    fn drain_caches(&self) -> Vec<(&dyn Caches, usize)> {
+        let caches = self.caches.iter().flatten();
+        let all = caches.flat_map(|caches| (0..self.node.lanes).map(move |lane| (&**caches, lane)));
+        all.filter(|&(caches, lane)| !caches.drain(self, lane)).collect()
     }
 
     /// Sends everything that was sent before this call.
@@ -323,13 +334,17 @@ impl Outlet for EpochState {
         self.node.spare()
     }
 
+    fn key(&self, channel: usize) -> Option<u32> {
+        self.caches[channel].is_none().then(|| self.table.channels[channel].signature)
+    }
+
     fn sift(&self, lane: usize, channel: usize, destination: usize, block: &mut Vec<u8>) -> usize {
         let Some((sieve, size)) =
             self.sieves[channel].get(lane).zip(self.table.channels[channel].sifted_bytes)
         else {
             return 0;
         };
-        let dropped = sieve.lock().sift(size, destination, block);
+        let dropped = sieve.lock().sift(size, destination, self.node.ranks, block);
         self.node.gauges.duplicates.add(dropped);
         dropped
     }

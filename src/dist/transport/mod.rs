@@ -102,7 +102,21 @@ pub trait Transport {
     fn abort(&mut self, cause: &Error) {
         let _ = cause;
     }
+
+    /// Moves the transport into a form that the rank's workers may call too, one at a time. It is closed and dropped
+    /// on this thread, and the run makes no further use of `self`.
+    #[doc(hidden)]
+    fn hand_over(&mut self, _: Private) -> Option<Box<dyn Transport + Send>> {
+        None
+    }
 }
+
+mod sealed {
+    /// Keeps other crates from calling or overriding a method.
+    #[derive(Debug)]
+    pub struct Private;
+}
+pub(super) use sealed::Private;
 
 /// How the communication thread waits for a [`Transport`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 //! - M1: a buffer is neither touched nor freed while its request is active. It waits in `transfers`, where moving
 //!   the `Vec` does not move its bytes, and it is leaked if the transport goes first.
 //! - M2: `Mpi` is not `Send`, and is made only on a thread that the library's threading level allows to call it.
+//!   Only a run moves it to others, as a `Serialized`, and the thread that made it calls MPI through nothing else meanwhile.
 //! - M3: the communicator is our own duplicate, so only `close` frees it, and nothing is called after that.
 
 use std::collections::VecDeque;
@@ -27,7 +28,7 @@ use mpi::{
 use outline::*;
 use rustc_hash::FxBuildHasher;
 
-use super::Transport;
+use super::{Private, Transport};
 use crate::dist::launcher::Launcher;
 use crate::dist::{Error, ErrorKind};
 
@@ -40,6 +41,8 @@ mod outline {
     pub mod ffi {
         #[allow(non_camel_case_types)]
         pub struct MPI_Request;
+        #[allow(non_camel_case_types)]
+        pub struct MPI_Comm;
     }
 }
 
@@ -57,7 +60,7 @@ const LAST_WORDS: Duration = Duration::from_millis(500);
 /// use serrano::dist::transport::{Mpi, mpi};
 /// use mpi::traits::CommunicatorCollectives;
 ///
-/// let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
+/// let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Serialized).unwrap();
 /// let world = universe.world();
 /// let ranks = Cluster::new().run_on(Mpi::from_communicator(&world)?, async |rank| Ok(rank.ranks()))?;
 /// world.barrier();
@@ -103,7 +106,7 @@ impl Mpi {
     /// # Errors
     /// If MPI has been started before in this process, or the launcher belongs to another MPI library.
     pub fn init() -> Result<Self, Error> {
-        let Some((universe, _)) = mpi::initialize_with_threading(Threading::Funneled) else {
+        let Some((universe, _)) = mpi::initialize_with_threading(Threading::Serialized) else {
             let cause = "MPI has been started before, and starts only once; use `Mpi::from_communicator`";
             return Err(Error::new(ErrorKind::Config, None, cause));
         };
@@ -114,6 +117,9 @@ impl Mpi {
 
     /// Works on a duplicate of `communicator`, so the application's own traffic never meets ours. Collective over
     /// that communicator. Unless MPI runs at `Threading::Multiple`, make no MPI calls until the run has ended.
+    ///
+    /// From `Threading::Serialized` up, a worker that waits for an answer may call MPI itself. On a rank with no spare
+    /// core for communication, that about halves the time of a round trip.
     ///
     /// # Errors
     /// If MPI's threading level is below `Funneled`, or below `Multiple` and this is not the thread that started
@@ -132,9 +138,14 @@ impl Mpi {
             [FxBuildHasher.hash_one(environment::processor_name().ok()), FxBuildHasher.hash_one(cpus)];
         let mut places = vec![[0; 2]; communicator.size() as usize];
         communicator.all_gather_into(&place[..], places.as_flattened_mut());
-        Ok(Self {
-            rank: communicator.rank() as usize,
-            communicator: Some(communicator),
+        let rank = communicator.rank() as usize;
+        Ok(Self::on(Some(communicator), rank, places))
+    }
+
+    fn on(communicator: Option<SimpleCommunicator>, rank: usize, places: Vec<[u64; 2]>) -> Self {
+        Self {
+            rank,
+            communicator,
             universe: None,
             sent: vec![0; places.len()],
             received: 0,
@@ -145,7 +156,7 @@ impl Mpi {
             arrived: VecDeque::new(),
             spares: Vec::new(),
             _this_thread: PhantomData,
-        })
+        }
     }
 
     fn open(&self) -> io::Result<&SimpleCommunicator> {
@@ -154,19 +165,11 @@ impl Mpi {
     }
 
     /// Starts to receive the next message that is waiting, and says whether there was one.
-    fn probe(&mut self) -> io::Result<bool> {
-        let communicator = self.open()?.as_raw();
-        let (mut found, mut message, mut status) = (0, MaybeUninit::uninit(), MaybeUninit::zeroed());
+    fn probe(&mut self, communicator: ffi::MPI_Comm) -> io::Result<bool> {
+        let (mut found, mut status) = (0, MaybeUninit::zeroed());
         // SAFETY: M2 and M3 hold, and each pointer is to a live local of the type that MPI writes there.
-        check("MPI_Improbe", unsafe {
-            ffi::MPI_Improbe(
-                ffi::RSMPI_ANY_SOURCE,
-                0,
-                communicator,
-                &mut found,
-                message.as_mut_ptr(),
-                status.as_mut_ptr(),
-            )
+        check("MPI_Iprobe", unsafe {
+            ffi::MPI_Iprobe(ffi::RSMPI_ANY_SOURCE, 0, communicator, &mut found, status.as_mut_ptr())
         })?;
         if found == 0 {
             return Ok(false);
@@ -182,9 +185,10 @@ impl Mpi {
         buffer.reserve(length);
         let start = buffer.as_mut_ptr().cast();
         let incoming = Some((status.MPI_SOURCE as usize, length));
-        // SAFETY: the probe initialised `message`, `start` has room for `count` bytes, and `track` upholds M1.
-        self.track("MPI_Imrecv", Transfer { buffer, incoming }, |request| unsafe {
-            ffi::MPI_Imrecv(start, count, ffi::RSMPI_UINT8_T, message.as_mut_ptr(), request)
+        // Nobody else receives on this communicator, and one sender's messages match in order, so this is the one probed.
+        // SAFETY: M2 and M3 hold, `start` has room for `count` bytes, and `track` upholds M1.
+        self.track("MPI_Irecv", Transfer { buffer, incoming }, |request| unsafe {
+            ffi::MPI_Irecv(start, count, ffi::RSMPI_UINT8_T, status.MPI_SOURCE, 0, communicator, request)
         })?;
         Ok(true)
     }
@@ -307,7 +311,8 @@ impl Transport for Mpi {
     fn receive(&mut self) -> io::Result<Option<(usize, Vec<u8>)>> {
         if self.arrived.is_empty() {
             // A probe that finds nothing makes progress afterwards, so a second may find what that brought in.
-            let _ = self.probe()? || self.probe()?;
+            let communicator = self.open()?.as_raw();
+            let _ = self.probe(communicator)? || self.probe(communicator)?;
             self.collect()?;
         }
         Ok(self.arrived.pop_front())
@@ -341,6 +346,45 @@ impl Transport for Mpi {
             eprintln!("serrano: ending the run: {cause}");
             communicator.abort(1);
         }
+    }
+
+    fn hand_over(&mut self, _: Private) -> Option<Box<dyn Transport + Send>> {
+        self.open().ok().filter(|_| environment::threading_support() >= Threading::Serialized)?;
+        let closed = Self::on(None, self.rank, self.places.clone());
+        Some(Box::new(Serialized(mem::replace(self, closed))))
+    }
+}
+
+/// An `Mpi` whose library lets any thread call it, one at a time.
+struct Serialized(Mpi);
+
+// SAFETY: the threading level allows calls from any thread if they do not overlap, and each takes `&mut self`. Only a
+// run can call `hand_over`, and it closes and drops this on the thread that made it, which is where MPI must end.
+unsafe impl Send for Serialized {}
+
+impl Transport for Serialized {
+    fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    fn ranks(&self) -> usize {
+        self.0.ranks()
+    }
+
+    fn send(&mut self, to: usize, buffer: Vec<u8>) -> io::Result<()> {
+        self.0.send(to, buffer)
+    }
+
+    fn receive(&mut self) -> io::Result<Option<(usize, Vec<u8>)>> {
+        self.0.receive()
+    }
+
+    fn close(&mut self, failure: Option<&Error>) -> io::Result<()> {
+        self.0.close(failure)
+    }
+
+    fn abort(&mut self, cause: &Error) {
+        self.0.abort(cause);
     }
 }
 
