@@ -4,8 +4,8 @@ use crate::common::*;
 use futures::future::{Either, select};
 use serrano::analysis::{Deadlock, label};
 use serrano::{
-    Actor, Control, Inbox, Mode, Phaser, Policy, Promise, Runtime, Shared, Waiting, finish, future, join,
-    next_all, promise, spawn, start, start_with, yield_now,
+    Actor, Control, Inbox, Limit, Mode, Phaser, Policy, Promise, Runtime, Shared, Waiting, finish, future,
+    join, named, next_all, promise, spawn, spawn_limited, start, start_with, unblock, yield_now,
 };
 use std::pin::pin;
 use std::sync::mpsc::{Receiver, channel};
@@ -146,6 +146,20 @@ fn a_cycle_of_claimed_registrations_is_found_in_a_later_phase() {
     });
 }
 
+#[test]
+fn a_cycle_through_a_limit_is_found_once_every_holder_is_in_it() {
+    assert_cycle(&["holder", "root"], || async {
+        label("root");
+        let (limit, (late, value)) = (Limit::new(2), promise::<()>());
+        late.claim();
+        for value in [value.clone(), value] {
+            named("holder", || spawn_limited(&limit, async move { *value.get().await })).await;
+        }
+        spawn_limited(&limit, async {}).await;
+        late.put(());
+    });
+}
+
 type Errand = std::pin::Pin<Box<dyn Future<Output = ()> + Send>>;
 
 struct Runner(&'static str);
@@ -252,6 +266,23 @@ fn tasks_that_wait_for_one_with_a_timer_are_not_accused() {
         spawn(async move { (select(timer, foreign.wait()).await, promise.put(())).1 });
         waiter.await;
     });
+}
+
+#[test]
+fn a_limit_with_one_holder_that_may_go_on_is_not_accused() {
+    assert_never_accused(async |foreign| {
+        let (limit, (late, value)) = (Limit::new(2), promise::<()>());
+        late.claim();
+        spawn_limited(&limit, async move { *value.get().await }).await;
+        spawn_limited(&limit, foreign.wait()).await;
+        spawn_limited(&limit, async {}).await;
+        late.put(());
+    });
+}
+
+#[test]
+fn a_task_that_waits_for_a_blocking_call_is_not_accused() {
+    assert_never_accused(|foreign| unblock(move || foreign.block()));
 }
 
 #[test]

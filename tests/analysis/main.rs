@@ -5,8 +5,10 @@ mod common;
 
 mod api;
 mod deadlocks;
+mod dumps;
 mod examples;
 mod graphs;
+mod hangs;
 mod memory;
 mod pictures;
 mod profile;
@@ -14,6 +16,7 @@ mod properties;
 mod races;
 mod random;
 mod schedules;
+mod stalls;
 
 use serrano::analysis::{Graph, Recorder};
 use serrano::{Cx, Runtime};

@@ -14,7 +14,7 @@ pub use drops::{DropCounter, OnDrop, Token};
 pub use example::{Finished, example, run_example};
 pub use gate::Gate;
 pub use panics::{caught, fail, panic_message, skip_if_panics_abort};
-pub use process::{in_own_process, os_threads};
+pub use process::{child_for, in_own_process, is_child, os_threads};
 pub use runtimes::*;
 pub use watchdog::{eventually, watched};
 

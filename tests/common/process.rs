@@ -21,15 +21,25 @@ pub fn in_own_process(variables: &[(&str, &str)], body: impl FnOnce()) {
         }
         Ok(_) => {}
         Err(_) => {
-            let test = std::thread::current().name().expect("called on the test's thread").to_owned();
-            let mut child = this_program();
-            child.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(CASE, &case);
-            child.env_remove("SERRANO_WORKERS").env_remove("SERRANO_POLICY").envs(variables.iter().copied());
-            let output = child.output().unwrap();
+            let output = child_for(variables).output().unwrap();
             let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
             assert!(output.status.success() && text.contains(&proof), "{case}: {}\n{text}", output.status);
         }
     }
+}
+
+/// The command for the process in which [`in_own_process`] runs its body, for a test that must watch it from outside.
+pub fn child_for(variables: &[(&str, &str)]) -> Command {
+    let test = std::thread::current().name().expect("called on the test's thread").to_owned();
+    let mut child = this_program();
+    child.args([&test, "--exact", "--nocapture", "--include-ignored"]).env(CASE, format!("{variables:?}"));
+    child.env_remove("SERRANO_WORKERS").env_remove("SERRANO_POLICY").envs(variables.iter().copied());
+    child
+}
+
+/// Whether this process was started by [`child_for`].
+pub fn is_child() -> bool {
+    std::env::var_os(CASE).is_some()
 }
 
 /// A command for the running test binary, behind the emulator that `SERRANO_TEST_EMULATOR` names, if any.

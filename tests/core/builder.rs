@@ -88,3 +88,23 @@ fn a_worker_has_the_stack_that_was_asked_for() {
     let rt = Runtime::builder().workers(1).stack_size(128 << 20).build().unwrap();
     assert_eq!(rt.run(async |_| descend(40)), 40);
 }
+
+#[test]
+#[cfg_attr(any(miri, panic = "abort"), ignore = "needs a child process")]
+fn a_variable_of_the_analysis_names_that_feature_once_if_it_is_missing() {
+    if is_child() {
+        return (0..2).for_each(|_| drop(Runtime::builder().workers(1).build().unwrap()));
+    }
+    let file = std::env::temp_dir().join(format!("serrano-unasked-{}.html", std::process::id()));
+    let (profile, diagnostics) = (("SERRANO_PROFILE", file.to_str().unwrap()), ("SERRANO_DIAGNOSTICS", "1"));
+    for variables in
+        [&[profile][..], &[diagnostics], &[profile, diagnostics], &[("SERRANO_DIAGNOSTICS", "0")]]
+    {
+        let Finished { code, stderr, .. } = Finished::of(&mut child_for(variables));
+        let said: Vec<&str> = stderr.lines().filter(|line| line.contains("feature `analysis`")).collect();
+        let is_due = !cfg!(feature = "analysis") && variables[0].1 != "0";
+        assert_eq!((code, said.len()), (Some(0), usize::from(is_due)), "{stderr}");
+        assert!(said.iter().all(|line| variables.iter().all(|(name, _)| line.contains(name))), "{stderr}");
+    }
+    _ = std::fs::remove_file(file);
+}
