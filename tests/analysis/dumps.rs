@@ -73,6 +73,28 @@ fn a_name_is_not_inherited_and_task_locals_still_are() {
 }
 
 #[test]
+fn a_branch_that_is_woken_during_a_poll_keeps_its_task_locals_and_is_in_the_dump() {
+    static DEPTH: TaskLocal<u8> = TaskLocal::new();
+    let (promise, value) = promise::<()>();
+    let has_looked = Gate::new();
+    let woken = async {
+        value.get().await;
+        let _done = OnDrop::new(|| has_looked.open());
+        (DEPTH.try_with(|depth| *depth), here())
+    };
+    // It holds its thread, and so the join's poll, until the other branch has gone on.
+    let waker = async {
+        eventually(|| here().tasks().iter().any(|task| task.activity == Activity::Calling));
+        promise.put(());
+        has_looked.block();
+    };
+    let program = DEPTH.scope(7, serrano::par::join(woken, waker));
+    let ((depth, dump), ()) = watched("the join", || diagnosed(2).run(|_| program));
+    let running = dump.tasks().iter().filter(|task| matches!(task.activity, Activity::Running { .. }));
+    assert_eq!((depth, running.count()), (Some(7), 2), "{dump}");
+}
+
+#[test]
 fn the_tasks_of_a_map_have_the_line_of_the_map() {
     use futures::StreamExt;
     let (line, rt) = (line!(), diagnosed(1));

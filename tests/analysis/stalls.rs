@@ -216,8 +216,12 @@ fn waits_that_ended_or_were_given_up_are_forgotten() {
     let ((rt, stalls, _listener), resting) = (patient(), Gate::new());
     let rests = resting.clone();
     let _job = rt.submit(async move {
-        let ((promise, value), (_unput, never)) = (promise::<()>(), promise::<()>());
-        par::join(async { *value.get().await }, async { (yield_now().await, promise.put(())).1 }).await;
+        // They are all kept, so that no later wait has the address of an earlier one.
+        let (promises, values): (Vec<_>, Vec<_>) = (0..200).map(|_| promise::<()>()).unzip();
+        for (promise, value) in promises.into_iter().zip(&values) {
+            par::join(async { *value.get().await }, async { (yield_now().await, promise.put(())).1 }).await;
+        }
+        let (_unput, never) = promise::<()>();
         let mut parts = FuturesUnordered::from_iter([never.get()]);
         assert!(futures::poll!(parts.next()).is_pending());
         yield_now().await;

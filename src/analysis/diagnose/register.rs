@@ -30,7 +30,8 @@ pub(super) struct Register {
     pub(super) is_closed: bool,
     /// Only the watcher moves it, so a task never reads a clock.
     clock: Duration,
-    /// The key and the task of every lingering wait.
+    /// The key and the task of every wait that another task may end: those that linger, and the indirect ones of a turn
+    /// that is under way, since another closure may poll the same branch before this one has ended.
     lingerers: BTreeSet<(usize, Id)>,
 }
 
@@ -195,7 +196,7 @@ impl Register {
     pub(super) fn remove_task(&mut self, id: Id) -> Option<Live> {
         let mut task = self.tasks.remove(&id)?;
         self.let_go(task.home);
-        task.lingering.keys().for_each(|&key| _ = self.lingerers.remove(&(key, id)));
+        task.lingering.keys().chain(task.waits.keys()).for_each(|&key| _ = self.lingerers.remove(&(key, id)));
         // A task that ends while it waits was a closure that polled a future of its parent's.
         if let Some(parent) =
             task.parent.filter(|parent| self.tasks.get(parent).is_some_and(|it| it.turns > 0))
@@ -219,20 +220,27 @@ impl Register {
         Some(())
     }
 
+    pub(super) fn end_turn(&mut self, id: Id) {
+        let Some(task) = self.tasks.get_mut(&id) else { return };
+        (task.turns, task.stopwatch) = (task.turns - 1, Stopwatch::default());
+        task.waits.keys().for_each(|&key| _ = self.lingerers.remove(&(key, id)));
+    }
+
     fn keep_lingering(&mut self, id: Id, waits: impl Iterator<Item = (usize, Wait)>) {
         let Some(task) = self.tasks.get_mut(&id) else { return };
         for (key, wait) in waits.filter(|(_, wait)| !matches!(wait.on, Target::Mail | Target::Cancellation)) {
-            task.lingering.insert(key, wait);
-            self.lingerers.insert((key, id));
+            if !task.waits.contains_key(&key) {
+                task.lingering.insert(key, wait);
+                self.lingerers.insert((key, id));
+            }
         }
     }
 
     pub(super) fn add_wait(&mut self, id: Id, key: usize, wait: Wait) {
         let Some(task) = self.tasks.get_mut(&id) else { return };
+        task.lingering.remove(&key);
+        _ = if wait.is_direct { self.lingerers.remove(&(key, id)) } else { self.lingerers.insert((key, id)) };
         task.waits.insert(key, wait);
-        if task.lingering.remove(&key).is_some() {
-            self.lingerers.remove(&(key, id));
-        }
     }
 
     /// The future may have lingered under another task, or have moved, so no wait under `key` lingers on.
@@ -240,7 +248,7 @@ impl Register {
         self.tasks.get_mut(&id).map(|task| task.waits.remove(&key));
         while let Some(&(_, id)) = self.lingerers.range((key, 0)..=(key, Id::MAX)).next() {
             self.lingerers.remove(&(key, id));
-            self.tasks.get_mut(&id).map(|task| task.lingering.remove(&key));
+            self.tasks.get_mut(&id).map(|task| (task.lingering.remove(&key), task.waits.remove(&key)));
         }
     }
 

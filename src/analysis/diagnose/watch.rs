@@ -41,9 +41,7 @@ struct Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.office.register.lock().tasks.entry(self.id).and_modify(|task| {
-            (task.turns, task.stopwatch) = (task.turns - 1, Stopwatch::default());
-        });
+        self.office.register.lock().end_turn(self.id);
     }
 }
 
@@ -151,6 +149,10 @@ impl Hook for Watch {
         let Some((home, line)) = self.surroundings(&register) else { return Some(Arc::new(Unwatched)) };
         let line = shown(site).or(self.alias.and_then(shown)).unwrap_or(line);
         child(register.add_task(Live { parent: Some(self.id), ..Live::new(line, how, home) }), None)
+    }
+
+    fn stand_in(&self) -> Option<Arc<dyn Hook>> {
+        self.spawn(Start::Branch, std::panic::Location::caller())
     }
 
     fn enter(&self) {

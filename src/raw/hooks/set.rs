@@ -39,6 +39,12 @@ pub(crate) trait Hook: Any + Send + Sync {
         None
     }
 
+    /// The hook, if any, for a part of the task that this thread takes up while the task waits for it elsewhere, and
+    /// that is in no known order with the rest. It then gets an `end`. A passive hook is shared without being asked.
+    fn stand_in(&self) -> Option<Arc<dyn Hook>> {
+        None
+    }
+
     /// A turn of the task begins. What this returns is dropped when the turn ends, and turns nest: unlike `exit`,
     /// running another task inline does not interrupt one.
     fn begin_turn(&self) -> Option<Box<dyn Any>> {
@@ -214,6 +220,14 @@ impl HookSet {
     pub(crate) fn around<R>(&self, code: impl FnOnce() -> R) -> R {
         let _switch = Switch::to(Some(self));
         code()
+    }
+
+    /// The [stand-ins](Hook::stand_in) of these hooks.
+    #[cold]
+    pub(in crate::raw) fn stand_ins(&self) -> HookSet {
+        let stand_in =
+            |hook: &Arc<dyn Hook>| if hook.is_passive() { Some(hook.clone()) } else { hook.stand_in() };
+        self.0.all().iter().filter_map(stand_in).collect()
     }
 
     #[cold]

@@ -10,7 +10,7 @@ use super::join::on_worker;
 use super::scope::{Scope, scope};
 use crate::primitives::Mutex;
 use crate::raw::DefaultPool;
-use crate::raw::hooks::tracing;
+use crate::raw::hooks::{HookSet, tracing};
 use crate::raw::scope::Failure;
 use crate::raw::worker::Current;
 use std::convert::identity;
@@ -110,5 +110,12 @@ pub(crate) fn scope_with_bell<'scope, P: DefaultPool>(
     on_ring: &'scope (dyn Fn(usize) + Sync),
     body: impl FnOnce(&Scope<'scope>, Arming<'_>),
 ) -> Result<(), Failure> {
+    // A closure inherits only a passive hook set, and a ring comes from a waker, which cannot derive it another.
+    let hook_set = if HookSet::current_is_passive() { None } else { HookSet::current() };
+    let on_ring = &|argument| match &hook_set {
+        None => on_ring(argument),
+        Some(hook_set) => super::call_as_child(Some(&hook_set.stand_ins()), || on_ring(argument))
+            .unwrap_or_else(|failure| failure.raise()),
+    };
     scope::<P, _>(AfterPanic::RunTheRest, |scope| body(scope, Arming { call: scope.call(), on_ring }))
 }
