@@ -34,7 +34,8 @@ impl Input {
         ids.dedup();
         ids.shrink_to_fit();
         let (numbering, numbers) = Numbering::new(rank, &ids).await?;
-        let vertex = |id| numbers[ids.partition_point(|&other| other < id)];
+        let position = position_in(&ids);
+        let vertex = |id| numbers[position(id)];
         let edge = |(from, to, weight)| Edge { from: vertex(from), to: vertex(to), weight };
         let summary =
             format!("read {} vertices and {}", list.declared.max(numbering.vertices.into()), list.summary);
@@ -82,6 +83,20 @@ impl Input {
                 kronecker_edge(*scale, index * rank.ranks() as u64 + rank.id() as u64)
             }
         }
+    }
+}
+
+/// Finds one of the sorted `ids`. A table says where each stretch of values starts, which spares a binary search most
+/// of its cache misses.
+fn position_in(ids: &[u64]) -> impl Fn(u64) -> usize {
+    let (least, greatest) = (ids.first().map_or(0, |&id| id), ids.last().map_or(0, |&id| id));
+    let width = ((greatest - least) / (ids.len() as u64 / 8 + 1)).saturating_add(1);
+    let stretch = move |id: u64| ((id - least) / width) as usize;
+    let starts: Vec<_> =
+        (0..=stretch(greatest) + 1).map(|n| ids.partition_point(|&id| stretch(id) < n)).collect();
+    move |id| {
+        let (start, end) = (starts[stretch(id)], starts[stretch(id) + 1]);
+        start + ids[start..end].partition_point(|&other| other < id)
     }
 }
 

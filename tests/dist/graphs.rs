@@ -113,6 +113,20 @@ fn edge_lists_are_read_however_they_are_written() {
 }
 
 #[test]
+fn edges_that_are_given_a_length_of_one_are_counted_in_the_summary() {
+    for (contents, end) in [
+        ("1,2,0.5\n2,3,\n3,4,2\n", "from column 3, and of 1 for the 1 that have none"),
+        ("1,2,0.5\n2,3,1\n", "with lengths from column 3"),
+        ("from,to,weight\n1,2,\n", "each of length 1"),
+    ] {
+        let scratch = Scratch::new(contents.as_bytes());
+        let summary =
+            run(ranks(2), async |rank| Ok(file(&scratch, true).read(&rank).await?.summary)).remove(0);
+        assert!(summary.ends_with(end), "{summary}");
+    }
+}
+
+#[test]
 fn a_bad_line_is_an_error_with_its_number() {
     let banner = "%%MatrixMarket matrix coordinate pattern symmetric\n";
     for (file, error) in [

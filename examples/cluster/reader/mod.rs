@@ -46,9 +46,9 @@ impl GraphFile {
                 }
                 let row = match splitter.split(line) {
                     Ok(fields) if fields.is_empty() => continue,
-                    Ok(fields) => {
-                        self.edge(&layout, line, &fields).map(|edge| (edge, Shape::of(edge, &fields)))
-                    }
+                    Ok(fields) => self
+                        .edge(&layout, line, &fields)
+                        .map(|edge| (edge, Shape::of(edge, &fields, layout.columns))),
                     Err(cause) => Err(cause),
                 };
                 match row {
@@ -85,12 +85,18 @@ impl GraphFile {
             None => (index + 1).to_string(),
         };
         let [from, to] = layout.columns.ends.map(column);
-        let lengths = layout
-            .columns
-            .weight
-            .filter(|&index| self.has_lengths && shape.is_some_and(|shape| index < shape.widths[1]));
-        let lengths =
-            lengths.map_or(String::new(), |index| format!(", with lengths from column {}", column(index)));
+        let weighted = shape.map_or(0, |shape| shape.weighted);
+        let lengths = match layout.columns.weight.filter(|_| weighted > 0).map(column) {
+            _ if !self.has_lengths => String::new(),
+            None => ", each of length 1".into(),
+            Some(column) if weighted == count => format!(", with lengths from column {column}"),
+            Some(column) => {
+                format!(
+                    ", with lengths from column {column}, and of 1 for the {} that have none",
+                    count - weighted
+                )
+            }
+        };
         let is_directed = layout.matrix.as_ref().is_some_and(|matrix| matrix.symmetry == "general");
         let kind = if is_directed { "directed" } else { "undirected" };
         let summary = format!("{count} {kind} edges, from columns {from} and {to}{lengths}");
@@ -140,6 +146,8 @@ impl GraphFile {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Shape {
     rows: u64,
+    /// How many have something in the column of weights.
+    weighted: u64,
     /// The fewest fields in a line, and the most.
     widths: [usize; 2],
     all_whole_numbers: bool,
@@ -155,9 +163,11 @@ struct Shape {
 }
 
 impl Shape {
-    fn of((from, to, _): (u64, u64, f64), fields: &[&str]) -> Self {
+    fn of((from, to, _): (u64, u64, f64), fields: &[&str], columns: Columns) -> Self {
+        let weight = columns.weight.and_then(|column| fields.get(column));
         Self {
             rows: 1,
+            weighted: weight.is_some_and(|field| !field.is_empty()).into(),
             widths: [fields.len(); 2],
             all_whole_numbers: fields.iter().skip(2).all(|field| field.parse::<u64>().is_ok()),
             first: (from, to),
@@ -172,6 +182,7 @@ impl Shape {
         let (Some(a), Some(b)) = (before, after) else { return before.or(after) };
         Some(Self {
             rows: a.rows + b.rows,
+            weighted: a.weighted + b.weighted,
             widths: [a.widths[0].min(b.widths[0]), a.widths[1].max(b.widths[1])],
             all_whole_numbers: a.all_whole_numbers && b.all_whole_numbers,
             first: a.first,
