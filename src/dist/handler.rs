@@ -52,8 +52,8 @@ impl Rank {
     /// A message that would arrive changed fails its epoch, with the name of its type and the reason. That happens
     /// with a skipped variant before others, with fields that are skipped in one direction or only sometimes, and
     /// with `untagged`, `tag` and `flatten`. A field marked `#[serde(skip)]` arrives as its default, and a line on
-    /// standard error names its struct; `SERRANO_SKIPPED_FIELDS=refuse` makes that a failure too, and `allow` silences it.
-    /// The same holds for the values of procedures, loops, containers and collective calls.
+    /// standard error names its struct; `SERRANO_SKIPPED_FIELDS=refuse` makes that a failure too, and `allow` silences
+    /// it. The same holds for the values of procedures, loops, containers and collective calls.
     ///
     /// # Panics
     /// During an epoch.

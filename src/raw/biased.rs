@@ -2,8 +2,8 @@
 //!
 //! A thread that takes the mutex many times in a row becomes *favoured*. It then sets `inside` and reads `favoured`.
 //! Any other thread takes the mutex, clears `favoured` and waits for `inside` to be clear. With a full fence between
-//! the two steps on each side, one of them sees the other. The other thread supplies both, with a system call that makes
-//! every running thread fence. Where there is no such call, nobody is favoured.
+//! the two steps on each side, one of them sees the other. The other thread supplies both, with a system call that
+//! makes every running thread fence. Where there is no such call, nobody is favoured.
 //!
 //! - F1: only one thread is ever favoured, so `inside` has one writer. Were there two, one that had lost the favour
 //!   could clear the flag under the other.

@@ -2,8 +2,8 @@
 //!
 //! A message is reduced (`reduce`), encoded (`codec`) and coalesced (`coalesce`) by the task that sends it. The
 //! communication thread (`comm_thread`) carries buffers (`wire`) through its `port` to the next rank's `inbox`, where a
-//! task forwards or handles their blocks (`dispatch`) and then returns the sender's `credit`. The `ledger` counts all this, and
-//! `termination` sums the counts of all ranks with a `collective`.
+//! task forwards or handles their blocks (`dispatch`) and then returns the sender's `credit`. The `ledger` counts all
+//! this, and `termination` sums the counts of all ranks with a `collective`.
 
 pub(super) mod coalesce;
 pub(super) mod codec;

@@ -1,8 +1,8 @@
 //! Finds the structs in a value that have fields which serde does not read, as under `#[serde(skip)]`.
 //!
 //! Serde never mentions such a field, but it takes up memory. While a derived `Deserialize` runs, the types of the
-//! struct and of each field that it reads are known. If the struct is larger than those fields and their padding, it has
-//! another. What that one holds cannot be seen, so this finds types, and not values that have changed.
+//! struct and of each field that it reads are known. If the struct is larger than those fields and their padding, it
+//! has another. What that one holds cannot be seen, so this finds types, and not values that have changed.
 
 use std::alloc::Layout;
 use std::any::type_name;

@@ -5,7 +5,7 @@
 //! - M1: a buffer is neither touched nor freed while its request is active. It waits in `transfers`, where moving
 //!   the `Vec` does not move its bytes, and it is leaked if the transport goes first.
 //! - M2: `Mpi` is not `Send`, and is made only on a thread that the library's threading level allows to call it.
-//!   Only a run moves it to others, as a `Serialized`, and the thread that made it calls MPI through nothing else meanwhile.
+//!   Only a run lends it to others, as a `Serialized`, and that thread then calls MPI through nothing else.
 //! - M3: the communicator is our own duplicate, so only `close` frees it, and nothing is called after that.
 
 use std::collections::VecDeque;
@@ -185,7 +185,8 @@ impl Mpi {
         buffer.reserve(length);
         let start = buffer.as_mut_ptr().cast();
         let incoming = Some((status.MPI_SOURCE as usize, length));
-        // Nobody else receives on this communicator, and one sender's messages match in order, so this is the one probed.
+        // Nobody else receives on this communicator, and one sender's messages match in order, so this is the one
+        // probed.
         // SAFETY: M2 and M3 hold, `start` has room for `count` bytes, and `track` upholds M1.
         self.track("MPI_Irecv", Transfer { buffer, incoming }, |request| unsafe {
             ffi::MPI_Irecv(start, count, ffi::RSMPI_UINT8_T, status.MPI_SOURCE, 0, communicator, request)
