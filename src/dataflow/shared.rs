@@ -137,8 +137,11 @@ impl<T> Shared<T> {
 
     /// The value, if it is there already. After a failure it is `None` for ever; [`result`](Shared::result) says why.
     pub fn try_get(&self) -> Option<&T> {
-        let _step = explorer::interfere();
-
+        // A task's end comes first, and then the value that it gives.
+        if matches!(self.0.source, Source::Task(_)) {
+            explorer::tell(Step::Peek(explorer::Arrival::Task));
+        }
+        explorer::tell(Step::Peek(explorer::Arrival::Value));
         let result = self.peek()?;
         self.note_read();
         result.as_ref().ok()

@@ -5,6 +5,7 @@
 
 use super::pace::{TRIFLE, now};
 use crate::primitives::Parker;
+use crate::primitives::explorer;
 use crate::raw::demand;
 use crate::raw::observe;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -21,6 +22,11 @@ pub(super) trait Carrier {
 
     /// Asked after every run, with the time if it has just been read.
     fn must_leave(&mut self, now: Option<Instant>) -> bool;
+
+    /// The same before a unit, under an explorer, which has no clock. A model may switch threads here.
+    fn must_leave_explored(&mut self) -> bool {
+        self.must_leave(None)
+    }
 }
 
 /// Why a runner is no longer taking part.
@@ -140,7 +146,8 @@ impl Crew {
         if self.is_dashing.load(Relaxed) {
             self.await_dash();
         }
-        !self.is_complete() && self.invited.fetch_sub(1, Relaxed) > 0
+        // A model sees no race with a runner that stays away, and so would never let it come in time.
+        (!self.is_complete() || explorer::is_on_loom()) && self.invited.fetch_sub(1, Relaxed) > 0
     }
 
     #[inline]

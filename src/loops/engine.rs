@@ -230,12 +230,13 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
 
     /// Hands in the result of a runner's piece, and gets it another.
     fn exchange(&self, ended: Option<Part<K::Partial>>) -> Option<Assignment<P, K::Room, K::Partial>> {
-        let (mut pieces, was_busy) = (self.pieces.lock(), ended.is_some());
-        // A model does not see this lock, so there one runner must not touch what another has made.
+        // A model does not see the lock, so there one runner must not touch what another has made.
         let is_explored = self.pipeline.layout.mode == Mode::Explored;
+        let may_go_on = !is_explored || self.may_go_on_explored();
+        let (mut pieces, was_busy) = (self.pieces.lock(), ended.is_some());
         if let Some(mut part) = ended.filter(|part| !part.positions.is_empty()) {
             let end = part.positions.end;
-            if !is_explored
+            if may_go_on
                 && let Some(Assignment { piece, .. }) = pieces
                     .waiting
                     .take_least(|next| (next.piece.at == end && next.begun.is_none()).then_some(0))
@@ -249,13 +250,28 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
             }
             pieces.parts.push(part);
         }
-        let may_take = !(self.crew.must_stop() || is_explored && was_busy);
+        let may_take =
+            !self.crew.must_stop() && (!was_busy || may_go_on && !(is_explored && pieces.has_begun()));
         let next = if may_take { pieces.take_any(&self.pipeline.layout) } else { None };
         self.crew.note_busy(was_busy, next.is_some());
         if may_take && next.is_none() {
             self.crew.note_nothing_left();
         }
         next
+    }
+
+    /// Whether an explorer must vary which units one runner takes, since they share a state or a result. Otherwise
+    /// each unit has a runner of its own.
+    fn varies_runs(&self) -> bool {
+        explorer::is_exploring() && (size_of::<S::Scratch>() > 0 || self.pipeline.sink.shows_runs())
+    }
+
+    /// Whether a runner may take another unit, ahead of the runner that was invited for it.
+    fn may_go_on_explored(&self) -> bool {
+        self.varies_runs() && {
+            explorer::tell(Step::Contend);
+            !(explorer::is_seeded() && explorer::ask(Step::Toss))
+        }
     }
 
     /// Returns the result, or `None` if the runner has put the piece down and must leave.
@@ -268,7 +284,7 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
     ) -> Option<Part<K::Partial>> {
         let Loop { pipeline, crew, .. } = self;
         // Nothing switches tasks inside a plain body, so the order is varied by who takes what.
-        while pipeline.layout.may_be_shuffled()
+        while (pipeline.layout.may_be_shuffled() || explorer::is_on_loom() && self.varies_runs())
             && begun.is_none()
             && let half @ 1.. = pipeline.layout.half(piece.at, piece.count())
             && explorer::ask(Step::Toss)
@@ -300,7 +316,17 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
                     self.put_down(Assignment { piece, begun }, true);
                     return None;
                 }
+                let count = piece.count();
                 shelf = self.offer_rest(&mut piece, &pace, carrier);
+                // On a pool later units can run without this one, if the loop is stopped. A seeded run shuffles.
+                if explorer::is_on_loom() && piece.count() < count {
+                    must_leave = carrier.must_leave_explored();
+                    // The runner that was invited may come before this unit is put down, or after.
+                    let _step = must_leave.then(explorer::interfere);
+                    if must_leave || piece.at >= pipeline.sink.cutoff() {
+                        continue;
+                    }
+                }
             }
             if piece.count() == 0 {
                 let Some((stride, has_more)) = shelf.as_ref().and_then(|shelf| shelf.take_stride(&pace))

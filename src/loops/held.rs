@@ -144,7 +144,7 @@ impl Carrier for Runner<'_, '_, '_> {
         let held = self.held;
         // A runner is only a part of the call, like the branch of a join, so an isolated section allows it.
         self.scope.start(Start::Branch, move |scope| {
-            if held.work.crew().arrive() {
+            if held.work.crew().arrive() && !held.is_over_for_an_explorer() {
                 // An explorer runs every closure on the thread of the owner.
                 let is_owner = this_thread() == held.owner && !explorer::is_exploring();
                 if is_owner { held.own(scope) } else { held.help(scope) }
@@ -157,6 +157,8 @@ impl Carrier for Runner<'_, '_, '_> {
         match (&mut self.role, now) {
             (Role::Helper, now) => now.is_some() && self.scope.should_leave(),
             (Role::Owner, Some(now)) => held.is_slice_over(now),
+            // A model may switch threads in this look, so it must not be under the lock.
+            (Role::Owner, None) if explorer::is_exploring() => held.slice.is_some() && raw::is_cancelled(),
             (Role::Owner, None) => {
                 !held.is_short && held.slice.as_ref().is_some_and(|slice| slice.lock().is_cancelled())
             }
@@ -168,6 +170,14 @@ impl Carrier for Runner<'_, '_, '_> {
             }
             (Role::Outsider(_), None) => false,
         }
+    }
+
+    fn must_leave_explored(&mut self) -> bool {
+        // A finding may come first, also in a loop that has no slices.
+        if self.held.slice.is_none() {
+            explorer::tell(explorer::Step::Look);
+        }
+        self.held.is_over_for_an_explorer()
     }
 }
 
@@ -209,6 +219,16 @@ impl<'scope, 'poll> Held<'scope, 'poll> {
         }
     }
 
+    /// An explorer has no clock to end a slice, so it may end one at any runner.
+    fn is_over_for_an_explorer(&self) -> bool {
+        let waker =
+            self.slice.as_ref().filter(|_| explorer::is_exploring()).map(|slice| slice.lock().waker());
+        waker.is_some_and(|waker| {
+            explorer::tell(explorer::Step::Once);
+            raw::checkpoint(waker).is_pending()
+        })
+    }
+
     fn is_slice_over(&self, now: Instant) -> bool {
         self.slice.as_ref().is_some_and(|slice| slice.lock().is_over(now))
     }
@@ -217,6 +237,10 @@ impl<'scope, 'poll> Held<'scope, 'poll> {
     #[cold]
     fn try_to_pause(&self) -> bool {
         let (Some(slice), crew) = (&self.slice, self.work.crew()) else { return false };
+        // An explorer's thread cannot sleep. There the poll ends once the other runners have.
+        if explorer::is_exploring() {
+            return true;
+        }
         crew.pause();
         let (began, patience) = (Instant::now(), slice.lock().patience());
         let is_idle =

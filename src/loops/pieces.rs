@@ -95,6 +95,11 @@ impl<P: Divisible, R: Room, T> Pieces<P, R, T> {
         shelf
     }
 
+    /// Whether a piece is waiting that a runner has begun.
+    pub(super) fn has_begun(&self) -> bool {
+        self.waiting.0.iter().chain(&self.waiting.1).any(|waiting| waiting.begun.is_some())
+    }
+
     /// A piece that has been begun comes first, since its runner will go on to the pieces that follow it. Then the
     /// earliest, so that a search of an endless loop gets on.
     pub(super) fn take_any(&mut self, layout: &Layout) -> Option<Assignment<P, R, T>> {

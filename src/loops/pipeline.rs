@@ -79,6 +79,11 @@ pub trait Sink<T>: Send + Sync {
     /// Whether `absorb` calls user code that is no part of any one iteration.
     const COMBINES: bool = false;
 
+    /// Whether its output depends on which iterations were run together.
+    fn shows_runs(&self) -> bool {
+        false
+    }
+
     fn open(&mut self, shape: Shape) -> (Self::Room, Cuts);
 
     /// Iterations from this position on need not run. It only ever falls.

@@ -3,8 +3,8 @@
 use super::pipeline::{Stage, Yield};
 use super::space::Split;
 use crate::primitives::Mutex;
-use crate::raw::Contained;
-use crate::tasks::worker_index;
+use crate::primitives::explorer;
+use crate::raw::{Contained, worker_index};
 
 /// Calls a closure with each item.
 pub(crate) struct Each<F>(pub(crate) F);
@@ -52,6 +52,10 @@ where
     const YIELD: Yield = Yield::One;
 
     fn take_scratch(&self) -> W {
+        // An explorer has no workers to tell apart. It lets one runner take several pieces instead.
+        if explorer::is_exploring() {
+            return (self.init)();
+        }
         let me = worker_index();
         let mut idle = self.idle.lock();
         let own = idle.iter().position(|(worker, _)| *worker == me).map(|index| idle.swap_remove(index).1);

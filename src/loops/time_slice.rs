@@ -93,7 +93,11 @@ impl Slices {
     }
 }
 
-impl Slice<'_> {
+impl<'a> Slice<'a> {
+    pub(super) fn waker(&self) -> &'a Waker {
+        self.waker
+    }
+
     /// For the polling thread.
     pub(crate) fn is_over(&mut self, now: Instant) -> bool {
         let age = now.saturating_duration_since(*self.began.get_or_insert(now));

@@ -60,6 +60,8 @@ pub(super) struct Task {
     pub(super) thread: usize,
     /// `None` for a closure, which ends before the task that owns its call.
     pub(super) job: Option<u64>,
+    /// For a closure, the index of that task, or of the one around the outermost call.
+    pub(super) owner: usize,
     /// Every finish that encloses it.
     pub(super) finishes: Vec<u64>,
     pub(super) checkpoints: usize,
@@ -177,12 +179,15 @@ impl Execution {
             parent.children += 1;
             (parent.number.child(parent.children), if is_job { Vec::new() } else { turn.finishes.clone() })
         });
+        let starter = this_worker().map_or(0, |worker| workers[worker].turn.task);
+        let owner = tasks.get(starter).filter(|it| it.job.is_none()).map_or(starter, |closure| closure.owner);
         let thread = number.thread(self.plan.round);
         tasks.push(Task {
             number,
             children: 0,
             thread,
             job: None,
+            owner,
             finishes,
             checkpoints: 0,
             spins: 0,
@@ -312,7 +317,6 @@ impl Execution {
         if state.open_jobs > 0 {
             return;
         }
-        self.order.clear();
         state.is_over = true;
         state.workers.iter_mut().for_each(Worker::rouse);
         self.first_thread.unpark();

@@ -203,10 +203,14 @@ impl Execution {
             if !self.plan.habits.spinners.contains(&checkpoint.0) || checkpoint.1 <= FREE_SPINS {
                 *survey.checkpoints.entry(checkpoint).or_default() |= is_cancelled;
             }
+            // What a closure's future does, the task that polls the call does.
+            if state.tasks[task].job.is_none() {
+                survey.owners.insert(checkpoint.0, state.tasks[state.tasks[task].owner].number);
+            }
         });
         let must_suspend = is_spinning
-// Once in a turn, or a `select` of two such futures would never get on.
-|| self.plan.always_suspends && !has_given_way
+            // Once in a turn, or a `select` of two such futures would never get on.
+            || self.plan.always_suspends && !has_given_way
             || is_cancelled && self.plan.heeds_cancellation
             || self.plan.suspensions.contains(&checkpoint);
         if must_suspend {
@@ -216,6 +220,19 @@ impl Execution {
             state.story.suspend_at(task, site);
         }
         must_suspend
+    }
+
+    /// A toss is numbered like a checkpoint, and a plan chooses it in the same way.
+    fn toss(&self, worker: usize) -> bool {
+        let State { tasks, workers, .. } = &mut *self.state.borrow_mut();
+        let task = &mut tasks[workers[worker].turn.task];
+        task.checkpoints += 1;
+        let toss = (task.number, task.checkpoints);
+        SURVEY.with_borrow_mut(|survey| {
+            survey.checkpoints.entry(toss).or_default();
+            survey.tosses.insert(toss);
+        });
+        self.plan.suspensions.contains(&toss)
     }
 
     pub(super) fn end_turn(&self, turn: &Turn) {
@@ -252,7 +269,14 @@ impl Execution {
             Step::Interfere if !is_interfering => self.order.cross_every_thread(),
             Step::Look if !is_interfering => self.order.pass(worker),
             Step::Await(arrival) => self.begin_wait(worker, arrival),
+            Step::Peek(arrival) => self.order.cross_arrivals(arrival),
             Step::At(_) => self.go_on(worker),
+            Step::Share(list) => {
+                self.order.queue_up();
+                self.order.acquire(Edge::Spares(list));
+                self.order.release(Edge::Spares(list));
+            }
+            Step::Toss => return self.toss(worker),
             Step::Drained(job) => {
                 let tasks = self.state.borrow().ended_in_job.get(&job).cloned();
                 tasks.into_iter().flatten().rev().for_each(|task| self.order.acquire(Edge::End(task)));

@@ -1,15 +1,23 @@
 //! The two things that loom must be told: what happens before what, and where the order of tasks matters.
 //!
-//! Loom demands that an atomic's creation precede its every use, and its locks order both ways. So an *edge* is
-//! one of its `Arc`s, whose drop only releases and whose count only acquires. A *point* is one of its condition
-//! variables with no waiter: loom tries two uses of it in both orders, but they order nothing.
+//! An *edge* orders, and adds no schedule. Loom's atomics, locks and `Arc`s will not do for one: it takes any two uses of
+//! those for a race, tries to reverse it, and so searches tens of times as many executions. But the first use of one
+//! of its lazy statics only releases and each later one only acquires, so each release gets a static, its *mark*.
+//!
+//! A *point* is one of loom's condition variables with no waiter: loom tries two uses of it in both orders, but they
+//! order nothing.
 
+use super::execution::this_worker;
 use super::placement::THREADS;
 use crate::primitives::explorer::Arrival;
-use loom::sync::{Arc, Condvar};
-use std::cell::RefCell;
+use loom::lazy_static::Lazy;
+use loom::sync::Condvar;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::mem::ManuallyDrop;
+use std::marker::PhantomData;
+use std::sync::{Mutex, PoisonError};
+
+type Mark = &'static Lazy<()>;
 
 /// Whatever released an edge so far happens before whoever acquires it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,12 +30,15 @@ pub(super) enum Edge {
     HookSlot(u64),
     /// From the readers of that lock to its writers.
     Readers(u64),
+    /// Through the list at this address, in which a loop keeps states for its next runner.
+    Spares(usize),
 }
 
 #[derive(Default)]
 pub(super) struct Order {
-    /// Not dropped by a search that breaks down, since that would call loom from outside.
-    edges: RefCell<BTreeMap<Edge, ManuallyDrop<Arc<()>>>>,
+    /// Each thread's latest release, which covers its earlier ones. The last is that of loom's first thread.
+    edges: RefCell<BTreeMap<Edge, [Option<Mark>; THREADS + 1]>>,
+    releases: Cell<usize>,
     own_points: [Condvar; THREADS],
     queue_point: Condvar,
     /// For each thread, a point for the values that it gives and one for the tasks that it ends.
@@ -36,15 +47,13 @@ pub(super) struct Order {
 
 impl Order {
     pub(super) fn release(&self, edge: Edge) {
-        let mut edges = self.edges.borrow_mut();
-        let edge: &Arc<()> = edges.entry(edge).or_insert_with(|| ManuallyDrop::new(Arc::new(())));
-        as_one_step(|| drop(edge.clone()));
+        let mark = mark(self.releases.replace(self.releases.get() + 1));
+        mark.get();
+        self.edges.borrow_mut().entry(edge).or_default()[this_worker().unwrap_or(THREADS)] = Some(mark);
     }
 
     pub(super) fn acquire(&self, edge: Edge) {
-        if let Some(edge) = self.edges.borrow().get(&edge) {
-            as_one_step(|| _ = Arc::strong_count(edge));
-        }
+        self.edges.borrow().get(&edge).into_iter().flatten().flatten().for_each(|mark| _ = mark.get());
     }
 
     /// A place where loom may switch away from `thread`, but has no reason of its own to.
@@ -74,11 +83,17 @@ impl Order {
     pub(super) fn queue_up(&self) {
         self.queue_point.notify_one();
     }
+}
 
-    /// Loom counts an `Arc` that is left at the end as a leak.
-    pub(super) fn clear(&self) {
-        as_one_step(|| self.edges.take().into_values().for_each(|edge| drop(ManuallyDrop::into_inner(edge))));
+/// Loom knows a static by its address and forgets it after each execution, so all executions share these.
+fn mark(nth: usize) -> Mark {
+    static MARKS: Mutex<Vec<Mark>> = Mutex::new(Vec::new());
+    let mut marks = MARKS.lock().unwrap_or_else(PoisonError::into_inner);
+    if marks.len() == nth {
+        // This is what loom's `lazy_static!` expands to. The macro itself can make only a fixed number.
+        marks.push(Box::leak(Box::new(Lazy { init: || (), _p: PhantomData })));
     }
+    marks[nth]
 }
 
 /// Keeps loom from switching threads during `calls`, which would multiply the schedules and show nothing new.

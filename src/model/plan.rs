@@ -49,6 +49,10 @@ pub(super) struct Survey {
     /// The tasks that have gone on although a checkpoint returned `Pending`. Any other cannot tell that it was
     /// suspended, unless it is cancelled.
     pub(super) impatient: BTreeSet<Number>,
+    /// For each closure that has passed a checkpoint, the task in whose poll it ran.
+    pub(super) owners: BTreeMap<Number, Number>,
+    /// The checkpoints that are really tosses, whose answer always matters.
+    pub(super) tosses: BTreeSet<Checkpoint>,
     /// For the report, the names of the spinners and of the tasks that something unknown woke.
     pub(super) spinning: BTreeMap<Number, String>,
     pub(super) woken_from_outside: BTreeMap<Number, String>,
@@ -68,7 +72,9 @@ impl Survey {
             // In one order only, so that no set of them is searched twice.
             let is_new =
                 Some(&checkpoint) > plan.suspensions.last() && plan.suspensions.len() < most_suspensions;
-            if is_new && (is_cancelled || self.impatient.contains(&checkpoint.0)) {
+            let mut pollers = [checkpoint.0].into_iter().chain(self.owners.get(&checkpoint.0).copied());
+            let can_tell = is_cancelled || pollers.any(|task| self.impatient.contains(&task));
+            if is_new && (can_tell || self.tosses.contains(&checkpoint)) {
                 let mut next = plan.clone();
                 next.suspensions.push(checkpoint);
                 plans.push(next);

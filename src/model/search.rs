@@ -107,7 +107,8 @@ pub(super) fn search(program: &Program) -> Result<String, Failure> {
                 if plan.always_suspends && !survey.checkpoints.is_empty() {
                     plans.push_back(Plan { always_suspends: false, ..plan.clone() });
                 }
-                has_suspended |= !plan.suspensions.is_empty() || most_suspensions == 0;
+                has_suspended |=
+                    !plan.suspensions.iter().all(|it| survey.tosses.contains(it)) || most_suspensions == 0;
                 plans.extend(survey.variations(&plan, most_suspensions));
             }),
             Err(Halt::Finding(finding)) => return fail(&finding, Some((plan.save(), executions - before))),
@@ -129,6 +130,12 @@ pub(super) fn search(program: &Program) -> Result<String, Failure> {
         _ = write!(
             coverage,
             "\n  pruned: at most {most_suspensions} of the awaits that need not wait suspended, or all did"
+        );
+    }
+    if SURVEY.with_borrow(|survey| !survey.tosses.is_empty()) {
+        _ = write!(
+            coverage,
+            "\n  pruned: at most {most_suspensions} of the choices of which values share a partial result was varied"
         );
     }
     for task in SURVEY.with_borrow(|survey| survey.spinning.clone()).values() {

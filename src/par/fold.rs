@@ -6,7 +6,9 @@ use super::work::{Progress, Turn};
 use crate::loops::early_exit::{Finding, Wanted};
 use crate::loops::offset;
 use crate::loops::pipeline::{Cuts, Feed, Shape, Sink};
-use crate::primitives::Mutex;
+use crate::primitives::explorer::{self, Step};
+use crate::primitives::{Mutex, MutexGuard};
+use crate::raw::observe::key_of;
 use crate::raw::{Contained, Filled};
 use std::mem;
 use std::task::{Poll, ready};
@@ -57,6 +59,11 @@ struct Fold<T, E, D, F> {
     error: Finding<E>,
 }
 
+fn lock<T>(idle: &Mutex<T>) -> MutexGuard<'_, T> {
+    explorer::tell(Step::Share(key_of(idle)));
+    idle.lock()
+}
+
 /// The accumulators of consecutive runs. The last may have more items to come.
 struct Accumulators<T> {
     closed: Vec<Contained<T>>,
@@ -80,6 +87,10 @@ where
     type Room = ();
     type Output = Vec<Result<T, E>>;
 
+    fn shows_runs(&self) -> bool {
+        self.block.is_none() && self.unordered.is_none()
+    }
+
     fn open(&mut self, shape: Shape) -> ((), Cuts) {
         let is_cheap = !mem::needs_drop::<T>() && !shape.is_stream;
         self.block = shape.grain.or(is_cheap.then(|| shape.count.div_ceil(FIXED_RUNS).max(1)));
@@ -95,7 +106,7 @@ where
     #[inline(always)]
     fn absorb<V: Feed<Item = Item>>(&self, sums: &mut Accumulators<T>, (): &mut (), feed: &mut V) {
         let run = feed.position();
-        let begun = sums.open.take().or_else(|| self.unordered.as_ref()?.lock().pop());
+        let begun = sums.open.take().or_else(|| lock(self.unordered.as_ref()?).pop());
         let mut sum = begun.unwrap_or_else(|| Contained::new((self.identity)()));
         while let Some(mut leaf) = feed.next_leaf() {
             let step = |sum: Contained<T>, item| (self.op)(sum.into_inner(), item).map(Contained::new);
@@ -111,7 +122,7 @@ where
             }
         }
         match (&self.unordered, self.block) {
-            (Some(idle), _) => idle.lock().push(sum),
+            (Some(idle), _) => lock(idle).push(sum),
             (_, Some(block)) if offset(feed.position(), block) == 0 => sums.closed.push(sum),
             _ => sums.open = Some(sum),
         }

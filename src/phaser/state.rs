@@ -15,6 +15,7 @@ use super::observed::Phases;
 use super::standing::{StandingWaker, StandingWakers};
 use super::tally::Tally;
 use crate::primitives::atomic::{AtomicIsize, AtomicU64, Ordering::*};
+use crate::primitives::explorer::{self, Step};
 use crate::primitives::{Mutex, MutexGuard, Padded, WakerSet};
 use crate::raw::contain;
 use crate::raw::observe::Origin;
@@ -146,6 +147,9 @@ impl Hub {
 
     /// Changes the waiters' counts, and wakes the signallers if that makes room.
     pub(super) fn move_waiters(&self, change: impl FnOnce(&mut Tally)) {
+        if self.bound.is_some() {
+            explorer::tell(Step::Contend);
+        }
         let mut state = self.lock();
         let slowest = state.waiters.slowest();
         change(&mut state.waiters);

@@ -48,6 +48,7 @@ impl Progress {
     #[inline]
     pub(super) fn poll_room<'a>(&mut self, hub: &'a Hub, waker: &Waker) -> Poll<MutexGuard<'a, State>> {
         let Some(bound) = hub.bound else { return Poll::Ready(hub.lock()) };
+        explorer::tell(Step::Contend);
         let signalled = self.signalled;
         let has_room = |state: &State| signalled < state.waiters.slowest().saturating_add(bound);
         loop {
@@ -61,6 +62,7 @@ impl Progress {
             if !has_room(&state) {
                 let _earlier = state.awaiting_room.enlist(&mut self.room_key, waker);
                 drop(state);
+                explorer::tell(Step::Wait("room in a bounded phaser"));
                 return Poll::Pending;
             }
         }

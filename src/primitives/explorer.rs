@@ -31,6 +31,8 @@ pub(crate) enum Step<'a> {
     Look,
     /// Find out whether what it awaits is there yet.
     Await(Arrival),
+    /// The same, with no wait if it is not.
+    Peek(Arrival),
     /// Pass a checkpoint at which it will not ask again if it is suspended.
     Once,
     /// Return `Pending` until this comes about, for the waits that hooks do not hear of.
@@ -39,12 +41,14 @@ pub(crate) enum Step<'a> {
     Checkpoint { is_cancelled: bool, site: &'static Location<'static> },
     /// Suspend at this line, if it does so before it next waits. For futures that do not know who awaits them.
     At(&'static Location<'static>),
-    /// Make a choice that a seed should decide. The answer is the choice.
+    /// Make a choice that on a pool would depend on the workers. The answer is the choice, and false is the usual one.
     Toss,
     /// Cancel a finish or a branch.
     Cancel,
     /// Drop a task, or the body of a finish, because it is cancelled.
     Struck,
+    /// Put something into the list at this address, or take from it what another task put there.
+    Share(usize),
     /// Go on after the job with this number, which has drained.
     Drained(u64),
     /// Hold its thread. See [`block`].

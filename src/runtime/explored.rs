@@ -94,6 +94,7 @@ pub(super) fn set_default(pool: &Arc<Pool>) -> bool {
 /// Ends the explored jobs of `pool`, which has just shut down.
 pub(super) fn halt_jobs(pool: &Arc<Pool>) {
     let Some(guest) = guest_of(pool) else { return };
+    let _step = explorer::interfere();
     let roots = Vec::from_iter(guest.jobs.lock().open.values().cloned());
     ScopeRef::fail_together(&roots, || Failure::halt(Error::shutdown()));
 }
@@ -174,18 +175,25 @@ pub(super) struct BlockOnProbe {
 impl BlockOnProbe {
     const POLLS: u32 = 32;
 
-    /// For a poll that would return `Pending`: whether it must wait instead.
-    pub(super) fn must_block(&mut self, waker: &Waker) -> bool {
+    /// For a poll that is about to return `Pending`.
+    pub(super) fn begin(&mut self, waker: &Waker) {
         // A waker with no data is a no-op, as in `now_or_never`.
-        if raw::observe::is_a_tasks_own(waker) || waker.data().is_null() {
-            return false;
+        if self.turn.is_none() && !raw::observe::is_a_tasks_own(waker) && !waker.data().is_null() {
+            self.turn = Some(explorer::turn().number);
+            waker.wake_by_ref();
         }
-        let turn = explorer::turn().number;
-        if *self.turn.get_or_insert(turn) != turn {
-            return false;
+    }
+
+    /// `Pending`, with `waker` woken, while it cannot tell yet. Then it says whether the poll must wait.
+    pub(super) fn poll_must_block(&mut self, waker: &Waker) -> Poll<bool> {
+        if self.turn != Some(explorer::turn().number) || waker.data().is_null() {
+            return Poll::Ready(false);
         }
         self.polls += 1;
+        if self.polls >= BlockOnProbe::POLLS {
+            return Poll::Ready(true);
+        }
         waker.wake_by_ref();
-        self.polls > BlockOnProbe::POLLS
+        Poll::Pending
     }
 }

@@ -126,16 +126,20 @@ impl<T: Send> Future for Submission<T> {
     #[track_caller]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Submission { job, probe } = &mut *self;
-        explorer::tell(Step::At(Location::caller()));
-        let mut polled = job.poll_or_give_way(cx.waker());
-        if polled.is_pending() && explorer::is_exploring() {
-            explorer::tell(Step::Wait("a job"));
-            if probe.iter_mut().any(|probe| probe.must_block(cx.waker())) {
-                let outcome = explorer::block("a job", Patience::UntilDeadlock, |waker| job.poll(waker));
-                polled = Poll::Ready(outcome.unwrap_or(Err(Stop::Cancelled)));
-            }
+        let Some(probe) = probe.first_mut().filter(|_| explorer::is_exploring()) else {
+            return Poll::Ready(conclude_job(ready!(job.poll_or_give_way(cx.waker()))));
+        };
+        if ready!(probe.poll_must_block(cx.waker())) {
+            let outcome = explorer::block("a job", Patience::UntilDeadlock, |waker| job.poll(waker));
+            return Poll::Ready(conclude_job(outcome.unwrap_or(Err(Stop::Cancelled))));
         }
-        Poll::Ready(conclude_job(ready!(polled)))
+        explorer::tell(Step::At(Location::caller()));
+        let Poll::Ready(outcome) = job.poll_or_give_way(cx.waker()) else {
+            explorer::tell(Step::Wait("a job"));
+            probe.begin(cx.waker());
+            return Poll::Pending;
+        };
+        Poll::Ready(conclude_job(outcome))
     }
 }
 

@@ -51,8 +51,7 @@ impl<T> Handle<T> {
 
     /// Whether the task has ended, so that an `.await` would not suspend.
     pub fn is_finished(&self) -> bool {
-        let _step = explorer::interfere();
-
+        explorer::tell(explorer::Step::Peek(explorer::Arrival::Task));
         self.0.is_finished()
     }
 }

@@ -5,6 +5,7 @@
 //! because a put orders nothing, and no user code runs under them.
 
 use crate::primitives::Padded;
+use crate::primitives::explorer::{self, Step};
 use std::any::Any;
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -34,6 +35,14 @@ thread_local! {
 struct Slots<T> {
     op: Op<T>,
     by_thread: Vec<(ThreadId, Slot<T>)>,
+}
+
+impl<T> Slots<T> {
+    fn add_slot(&mut self) -> Slot<T> {
+        let slot = Arc::new(Padded::new(Mutex::new(State::Idle(None, self.op.clone()))));
+        self.by_thread.push((thread::current().id(), slot.clone()));
+        slot
+    }
 }
 
 type Slot<T> = Arc<Padded<Mutex<State<T>>>>;
@@ -110,6 +119,9 @@ impl<T> Drop for Partials<T> {
 /// Adds `value` to this thread's partial result. False if the accumulator has closed.
 #[inline]
 pub(super) fn add<T: Send + 'static>(key: Key, value: T) -> bool {
+    if explorer::is_exploring() {
+        return add_explored(key, value);
+    }
     // The slot leaves the cache while it is in use, so an operation that itself puts gets another.
     let recent = RECENT.try_with(|recent| recent[key.table()].take()).ok().flatten();
     let recent = recent.filter(|(known, _)| *known == key).map(|(_, slot)| slot);
@@ -117,6 +129,24 @@ pub(super) fn add<T: Send + 'static>(key: Key, value: T) -> bool {
     let is_added = erased.downcast_ref().is_some_and(|slot| add_to::<T>(slot, value));
     _ = RECENT.try_with(|recent| recent[key.table()].set(Some((key, erased))));
     is_added
+}
+
+/// An explorer has one thread, so it chooses the slot that on a pool would depend on the worker: as a rule a new one,
+/// which combines the values in the order of their puts, or else the latest or the first.
+#[cold]
+fn add_explored<T: Send + 'static>(key: Key, value: T) -> bool {
+    let slots = |user: &mut dyn FnMut(&mut Slots<T>)| {
+        lock(&OPEN[key.table()]).get_mut(&key).and_then(|slots| slots.downcast_mut()).map(user);
+    };
+    let (mut count, mut slot) = (0, None);
+    slots(&mut |slots| count = slots.by_thread.len());
+    // Two values have only one way to be combined.
+    let old = [count.saturating_sub(1), 0].into_iter().find(|_| count > 1 && explorer::ask(Step::Toss));
+    slots(&mut |slots| {
+        let old = old.and_then(|index| slots.by_thread.get(index)).map(|(_, slot)| slot.clone());
+        slot = old.filter(|slot| matches!(*lock(slot), State::Idle(..))).or_else(|| Some(slots.add_slot()));
+    });
+    slot.is_some_and(|slot| add_to(&slot, value))
 }
 
 #[inline]
@@ -145,10 +175,6 @@ fn find_slot<T: Send + 'static>(key: Key) -> Option<Erased> {
     let slots: &mut Slots<T> = table.get_mut(&key)?.downcast_mut()?;
     let is_free =
         |(owner, slot): &&(ThreadId, Slot<T>)| *owner == me && matches!(*lock(slot), State::Idle(..));
-    let slot = slots.by_thread.iter().find(is_free).map(|(_, slot)| slot.clone()).unwrap_or_else(|| {
-        let slot = Arc::new(Padded::new(Mutex::new(State::Idle(None, slots.op.clone()))));
-        slots.by_thread.push((me, slot.clone()));
-        slot
-    });
-    Some(Box::new(slot))
+    let slot = slots.by_thread.iter().find(is_free).map(|(_, slot)| slot.clone());
+    Some(Box::new(slot.unwrap_or_else(|| slots.add_slot())))
 }

@@ -164,7 +164,9 @@ fn hear(step: Step<'_>) -> bool {
         | Step::Interfered
         | Step::Look
         | Step::Await(_)
+        | Step::Peek(_)
         | Step::Once
+        | Step::Share(_)
         | Step::Drained(_) => {}
         Step::Checkpoint { is_cancelled, site } => {
             return state(|state| state.must_suspend(is_cancelled, site));

@@ -96,7 +96,7 @@ pub(super) fn poll(
     waker: &Waker,
 ) -> Poll<()> {
     if explorer::is_exploring() {
-        return poll_explored([a, b], waker);
+        return poll_explored([a, b], history, waker);
     }
     with_lent(
         #[inline(always)]
@@ -266,13 +266,27 @@ pub(super) fn cancel([mut a, mut b]: [Branch<'_>; 2]) {
 /// An explorer has no workers to ring and no clock to end a turn. There each poll is one plain join of two polls.
 #[cold]
 #[track_caller]
-fn poll_explored([mut a, mut b]: [Branch<'_>; 2], waker: &Waker) -> Poll<()> {
+fn poll_explored(
+    [mut a, mut b]: [Branch<'_>; 2],
+    history: &mut Option<Box<History>>,
+    waker: &Waker,
+) -> Poll<()> {
+    // On a pool, the turn may be over before the first poll.
+    if history.replace(Box::default()).is_none() {
+        explorer::tell(explorer::Step::Once);
+        std::task::ready!(crate::raw::checkpoint(waker));
+    }
     if a.progress() == Progress::Pending && b.progress() == Progress::Pending {
-        crate::raw::sync::join::<Global, _, _, _, _>(
-            crate::raw::sync::AfterPanic::RunTheRest,
-            |_| a.as_mut().poll(waker),
-            |_| b.as_mut().poll(waker),
-        );
+        let has_stopped = std::sync::atomic::AtomicBool::new(false);
+        let poll = |branch: &mut Branch<'_>| {
+            use std::sync::atomic::Ordering::Relaxed;
+            if !has_stopped.load(Relaxed) && branch.as_mut().poll(waker) == Progress::Stopped {
+                let _step = explorer::interfere();
+                has_stopped.store(true, Relaxed);
+            }
+        };
+        let after_panic = crate::raw::sync::AfterPanic::RunTheRest;
+        crate::raw::sync::join::<Global, _, _, _, _>(after_panic, |_| poll(&mut a), |_| poll(&mut b));
     } else {
         a.as_mut().poll(waker);
         b.as_mut().poll(waker);

@@ -214,10 +214,10 @@ fn a_modelled_mutex_orders_its_holders_and_shows_an_inversion() {
 #[test]
 fn a_modelled_channel_delivers_in_every_order_and_reports_a_closed_end() {
     let orders = crate::schedules::outcomes(async || {
-        let (sender, mut receiver) = serrano::modelled::channel(2);
-        let other = sender.clone();
-        spawn(async move { _ = other.send('a').await });
-        sender.send('b').await.unwrap();
+        let (sender, mut receiver) = serrano::modelled::channel(1);
+        for (sender, letter) in [(sender.clone(), 'a'), (sender, 'b')] {
+            spawn(async move { _ = sender.send(letter).await });
+        }
         receiver.recv().await
     });
     assert_eq!(orders, [Some('a'), Some('b')]);

@@ -5,6 +5,7 @@ mod differential;
 mod faults;
 mod limits;
 mod orderings;
+mod random;
 mod reports;
 mod schedules;
 

@@ -239,6 +239,19 @@ fn an_iterator_comes_after_what_precedes_it_and_before_what_follows() {
 }
 
 #[test]
+fn a_state_that_a_loop_uses_again_is_ordered_and_its_items_still_are_not() {
+    model(|| async {
+        let states =
+            serrano::forall_with(0..3, Plain::default, |state: &mut Plain, _: u32| state.bump()).await;
+        assert_eq!(states.iter().map(Plain::get).sum::<usize>(), 3);
+    });
+    finds(RACE, || async {
+        let cell = Plain::default();
+        serrano::sync::forall_with(0..2, || 0, |_, _| cell.bump());
+    });
+}
+
+#[test]
 fn a_handler_comes_after_the_send_and_before_the_answer() {
     struct Bumper(Plain);
     impl Actor for Bumper {
