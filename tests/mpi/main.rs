@@ -98,6 +98,9 @@ fn scenarios() -> Outcome {
     if id == 0 {
         println!("{} scenarios passed on {size} ranks", all.len());
     }
+    // Over TCP, MPICH 4.0 hangs in `MPI_Finalize` if one rank gets there while another is still in an earlier call.
+    // Any gate would be such a call.
+    std::thread::sleep(std::time::Duration::from_millis(300));
     Ok(())
 }
 
