@@ -85,7 +85,7 @@ impl Epoch {
         let mut hands = (handler.codec.decode)(&vec![0; HANDS * DEALT * size], HANDS * DEALT)
             .expect("any bytes are plain data");
         while state.fits(handler.id.index as usize, size) {
-            let (counts, has_more) = {
+            let counts = {
                 let Some((to, first)) = messages.next() else { return };
                 let (to, hands) = (to.into(), hands.first_chunk_mut().expect("it has this length"));
                 let first = (to.resolve(ranks, custom), first);
@@ -107,7 +107,7 @@ impl Epoch {
                 self.pause((0..ranks).filter(|&destination| counts[destination] > 0)).await;
             }
             crate::checkpoint().await;
-            if !has_more {
+            if counts.iter().sum::<usize>() < DEALT {
                 return;
             }
         }
@@ -198,36 +198,21 @@ fn refill<T, A: Into<To>>(
     chunk.len()
 }
 
-/// Deals `first` and up to a chunk of `messages` into a hand for each rank. Says how many each got, and whether there
-/// may be more.
+/// Deals `first` and the rest of a chunk into a hand for each rank, and says how many each got.
 #[inline(never)]
 fn deal<T, A: Into<To>>(
     first: (usize, T),
     messages: &mut impl Iterator<Item = (A, T)>,
     hands: &mut [T; HANDS * DEALT],
     owner: impl Fn(To) -> usize,
-) -> ([usize; HANDS], bool) {
+) -> [usize; HANDS] {
     let mut cursors = Cursors::new(DEALT);
     // The remainder changes no slot, and spares the check of its bounds.
-    let mut place = |(owner, message)| hands[cursors.next(owner) % (HANDS * DEALT)] = message;
-    let mut next = || messages.next().map(|(to, message)| (owner(to.into()), message));
-    place(first);
-    for _ in 0..(DEALT - 1) / 3 {
-        // Several are loaded before any is stored, because a load may have to wait for the address of an earlier store.
-        let a = next();
-        let b = if a.is_some() { next() } else { None };
-        let c = if b.is_some() { next() } else { None };
-        match (a, b, c) {
-            (Some(a), Some(b), Some(c)) => {
-                place(a);
-                place(b);
-                place(c);
-            }
-            (a, b, _) => {
-                a.into_iter().chain(b).for_each(place);
-                return (cursors.counts(DEALT), false);
-            }
-        }
+    let mut place = |owner, message| hands[cursors.next(owner) % (HANDS * DEALT)] = message;
+    place(first.0, first.1);
+    for _ in 1..DEALT {
+        let Some((to, message)) = messages.next() else { break };
+        place(owner(to.into()), message);
     }
-    (cursors.counts(DEALT), true)
+    cursors.counts(DEALT)
 }

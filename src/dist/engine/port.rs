@@ -173,15 +173,15 @@ impl Turn<'_> {
         let start = Instant::now();
         loop {
             if self.receive(1)? > 0 {
-                // If that was another rank's request, our own answer is still to come.
+                // After another rank's request our own answer is still to come, unless that frame woke a task too.
                 let answers = self.node.take_frames();
                 let was_request = !answers.is_empty();
                 self.send(answers)?;
-                if !was_request {
+                if !was_request || is_worker_wanted(Waker::noop()) {
                     return Ok(());
                 }
             }
-            if is_worker_wanted(Waker::noop()) || start.elapsed() >= EXPECTANT {
+            if start.elapsed() >= EXPECTANT {
                 return Ok(());
             }
         }
