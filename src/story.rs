@@ -44,6 +44,12 @@ enum Deed {
 }
 
 impl Story {
+    /// With room for a short run.
+    #[cfg(feature = "testing")]
+    pub(crate) fn new() -> Story {
+        Story { tasks: Vec::with_capacity(8), deeds: VecDeque::with_capacity(30), ..Story::default() }
+    }
+
     /// Returns the new task's number.
     pub(crate) fn add_task(&mut self, started_at: Site) -> usize {
         self.tasks.push(Character { started_at, wait: None, line: None, has_run: false, has_ended: false });
@@ -207,8 +213,8 @@ fn short_name(task: usize) -> String {
 
 /// `None` for a line of this crate's or of std's, which would tell the user nothing.
 fn of_user(site: Site) -> Option<Site> {
-    let own_folder = file!().trim_end_matches("story.rs");
-    (!site.file().starts_with(own_folder) && !site.file().contains("/library/core/src/")).then_some(site)
+    const OWN_FOLDER: &str = file!().split_at(file!().len() - "story.rs".len()).0;
+    (!site.file().starts_with(OWN_FOLDER) && !site.file().contains("/library/core/src/")).then_some(site)
 }
 
 fn describe(awaited: Awaited<'_>) -> &'static str {

@@ -59,6 +59,27 @@ pub(crate) enum Step<'a> {
     Panic(&'a (dyn Any + Send)),
 }
 
+impl Step<'_> {
+    /// Whether it only says where the order of tasks matters, or what is ordered. A seeded run needs neither.
+    #[inline(always)]
+    fn is_for_loom(self) -> bool {
+        use Step::*;
+        matches!(
+            self,
+            Wake(_)
+                | Contend
+                | Interfere
+                | Interfered
+                | Look
+                | Await(_)
+                | Peek(_)
+                | Once
+                | Share(_)
+                | Drained(_)
+        )
+    }
+}
+
 /// A wait that cannot suspend, so that the explorer has to run other tasks further up the same stack.
 #[derive(Clone, Copy)]
 pub(crate) struct Block<'a> {
@@ -160,6 +181,7 @@ pub(crate) fn has_broken_down() -> bool {
 #[inline(always)]
 pub(crate) fn ask(step: Step<'_>) -> bool {
     match mode() {
+        Mode::Seeded(_) if step.is_for_loom() => false,
         Mode::Modelled(listener) | Mode::Seeded(listener) => listener(step),
         Mode::Native | Mode::BrokenDown => false,
     }

@@ -37,15 +37,15 @@ use search::Thread;
 
 /// Runs `program` under a finish `runs` times, each with a schedule of its own, on one thread.
 ///
-/// The schedule may switch tasks at every await of this crate's, and wherever any future returns `Pending`. Half the
-/// schedules are random walks, and half are PCT's, which finds faults that need one task to be held up for long. They
-/// are the same ones each time.
+/// The schedule may switch tasks at every await of this crate's, and wherever any future returns `Pending`. A quarter of
+/// the schedules are random walks. The rest are PCT's, which finds faults that need one task to be held up for long, or
+/// a switch at one exact await. They are the same ones each time.
 ///
 /// If `SERRANO_SEED` is set, it runs that one schedule instead.
 ///
 /// # Panics
 /// At the first run that would panic on a pool, in which every task waits, or that takes more than `SERRANO_MAX_STEPS`
-/// steps. The message has the schedule, made as plain as it can be, and its seed. Also if `runs` is 0.
+/// steps. The message has the schedule, made plainer if it is long, and its seed. Also if `runs` is 0.
 #[track_caller]
 pub fn explore<F>(runs: usize, program: impl Fn() -> F + Send + Sync + 'static)
 where

@@ -1,6 +1,6 @@
 //! The tasks that are ready, and which of them runs next.
 
-use super::seed::Seed;
+use super::seed::{Seed, Strategy};
 use slab::Slab;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -14,9 +14,9 @@ pub(super) enum Ready<T> {
 
 impl<T> Ready<T> {
     pub(super) fn new(seed: Seed) -> Self {
-        match seed.is_pct() {
-            true => Ready::Ranked { heap: BinaryHeap::new(), tasks: Slab::new(), arrivals: 0 },
-            false => Ready::Line(VecDeque::new()),
+        match seed.strategy() {
+            Strategy::Pct => Ready::Ranked { heap: BinaryHeap::new(), tasks: Slab::new(), arrivals: 0 },
+            Strategy::Walk | Strategy::Lockstep => Ready::Line(VecDeque::new()),
         }
     }
 
@@ -34,6 +34,13 @@ impl<T> Ready<T> {
         match self {
             Ready::Line(line) => line.swap_remove_front(seed.pick(step, line.len())),
             Ready::Ranked { heap, tasks, .. } => Some(tasks.remove(heap.pop()?.2)),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        match self {
+            Ready::Line(line) => line.is_empty(),
+            Ready::Ranked { heap, .. } => heap.is_empty(),
         }
     }
 

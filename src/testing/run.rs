@@ -21,6 +21,7 @@ pub(super) struct Run<T> {
     /// The error says how the run got stuck.
     pub(super) outcome: Result<Outcome<T>, String>,
     pub(super) steps: u64,
+    pub(super) turns: u64,
     pub(super) story: Story,
     /// Whether it got stuck, or the clock had to move.
     pub(super) has_stalled: bool,
@@ -48,11 +49,12 @@ where
     };
     explored::end_run();
     explorer::stop();
-    let State { steps, story, finding, clock, .. } = STATE.take().expect("a run is going on");
+    let State { steps, turns, story, finding, clock, .. } = STATE.take().expect("a run is going on");
     Run {
         has_stalled: finding.is_some() || clock.has_moved(),
         outcome: finding.map_or(Ok(outcome), Err),
         steps,
+        turns,
         story,
         was_disturbed: pool.has_strays.load(SeqCst),
     }
@@ -157,17 +159,6 @@ fn hold(block: Block<'_>) {
 
 fn hear(step: Step<'_>) -> bool {
     match step {
-        // These are for loom, which must be told where the order of tasks matters.
-        Step::Wake(_)
-        | Step::Contend
-        | Step::Interfere
-        | Step::Interfered
-        | Step::Look
-        | Step::Await(_)
-        | Step::Peek(_)
-        | Step::Once
-        | Step::Share(_)
-        | Step::Drained(_) => {}
         Step::Checkpoint { is_cancelled, site } => {
             return state(|state| state.must_suspend(is_cancelled, site));
         }

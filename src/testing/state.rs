@@ -3,7 +3,7 @@
 use super::clock::Clock;
 use super::ready::Ready;
 use super::run::{Pool, Woken};
-use super::seed::{Draw, Seed, demoted};
+use super::seed::{Draw, Seed, Strategy, demoted};
 use crate::primitives::explorer::{self, Block};
 use crate::raw::observe::Site;
 use crate::raw::sync::Loose;
@@ -24,10 +24,12 @@ const DEEPEST_HOLDS: usize = 32;
 std::thread_local!(pub(super) static STATE: RefCell<Option<State>> = const { RefCell::new(None) });
 
 /// `None` on a thread that is not in a run.
+#[inline]
 pub(super) fn with_state<R>(user: impl FnOnce(&mut State) -> R) -> Option<R> {
     STATE.try_with(|state| state.borrow_mut().as_mut().map(user)).ok().flatten()
 }
 
+#[inline]
 pub(super) fn state<R>(user: impl FnOnce(&mut State) -> R) -> R {
     with_state(user).expect("a run is going on")
 }
@@ -60,7 +62,7 @@ pub(super) struct State {
     ready: Ready<Queued>,
     /// Outermost first.
     holds: Vec<Hold>,
-    turns: u64,
+    pub(super) turns: u64,
     /// Under PCT, the next step that demotes its task.
     next_demotion: u64,
 }
@@ -118,7 +120,7 @@ impl State {
         State {
             seed,
             clock: Clock::default(),
-            story: Story::default(),
+            story: Story::new(),
             turn: Turn::default(),
             marked: 0,
             steps: 0,
@@ -130,7 +132,7 @@ impl State {
             has_uncancelled_jobs: false,
             closures: BTreeMap::new(),
             pool,
-            tasks: Vec::new(),
+            tasks: Vec::with_capacity(8),
             ready: Ready::new(seed),
             holds: Vec::new(),
             turns: 0,
@@ -148,7 +150,7 @@ impl State {
 
     /// True with one chance in two, inside the seed's window.
     pub(super) fn toss(&self) -> bool {
-        self.seed.is_drawing(self.steps) && self.seed.draw(Draw::Suspension, self.steps) & 1 == 1
+        self.seed.suspends(self.steps, false)
     }
 
     pub(super) fn queue(&mut self, task: usize, runnable: Runnable, place: usize) {
@@ -184,11 +186,14 @@ impl State {
 
     /// Begins a turn, and gives its task and the place of that.
     pub(super) fn next_task(&mut self) -> Option<(Runnable, usize)> {
-        let is_deep = self.holds.len() >= DEEPEST_HOLDS && self.clock.has_timers();
-        let queues = self.holds.iter_mut().rev().map(|hold| &mut hold.ready).chain([&mut self.ready]);
-        let pop = |ready: &mut Ready<Queued>| ready.pop(self.seed, self.steps);
-        let Queued { task, runnable, place, has_given_way } =
-            queues.take(if is_deep { 1 } else { usize::MAX }).find_map(pop)?;
+        let (seed, step) = (self.seed, self.steps);
+        let queued = if self.holds.len() >= DEEPEST_HOLDS && self.clock.has_timers() {
+            self.holds.last_mut()?.ready.pop(seed, step)
+        } else {
+            let preferred = self.holds.iter_mut().rev().find_map(|hold| hold.ready.pop(seed, step));
+            preferred.or_else(|| self.ready.pop(seed, step))
+        };
+        let Queued { task, runnable, place, has_given_way } = queued?;
         self.turns += 1;
         self.turn = Turn { task, number: self.turns, address: runnable.id().address(), ..Turn::default() };
         if !has_given_way {
@@ -261,12 +266,13 @@ impl State {
         if is_long {
             self.demote();
         }
+        let rivals = self.holds.last().map_or(&self.ready, |hold| &hold.ready);
         // Not for certain twice in a turn, since another executor's `block_on` may be what polls.
-        let is_due = if self.seed.is_pct() && !is_cancelled && !self.turn.has_given_way {
-            let rivals = self.holds.last().map_or(&self.ready, |hold| &hold.ready);
-            rivals.outranks(self.tasks[self.turn.task].priority)
-        } else {
-            self.toss()
+        let is_due = match self.seed.strategy() {
+            _ if is_cancelled || self.turn.has_given_way => self.toss(),
+            Strategy::Walk => self.toss(),
+            Strategy::Lockstep => !rivals.is_empty() && self.seed.suspends(self.steps, true),
+            Strategy::Pct => rivals.outranks(self.tasks[self.turn.task].priority),
         };
         let is_interrupted = self.turn.awaits_left == Some(0);
         let must_suspend = is_due || is_long || is_interrupted;

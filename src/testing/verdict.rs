@@ -12,6 +12,9 @@ use std::sync::Once;
 /// The search for a plainer schedule gives up after about this many steps.
 const STEPS_FOR_SHORTENING: u64 = 2_000_000;
 
+/// A schedule of this many turns is read at a glance, so the search stops there.
+const SHORT_ENOUGH: u64 = 12;
+
 std::thread_local! {
     /// Whether panics on this thread are repeats of one that has been printed.
     static IS_QUIET: Cell<bool> = const { Cell::new(false) };
@@ -25,6 +28,7 @@ pub(super) struct Failure {
     /// What two runs share if they fail in the same way: the place of the panic, or the kind of hang.
     kind: String,
     steps: u64,
+    turns: u64,
     story: Story,
     is_repeatable: bool,
     pub(super) has_stalled: bool,
@@ -60,7 +64,8 @@ impl Judge {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         PANICS.set(Some(Vec::new()));
-        let Run { outcome, steps, story, has_stalled, was_disturbed } = run(seed, self.most_steps, program);
+        let Run { outcome, steps, turns, story, has_stalled, was_disturbed } =
+            run(seed, self.most_steps, program);
         let panics = PANICS.take().unwrap_or_default();
         let (finding, kind) = match outcome {
             Ok(Ok(value)) => return Ok((value, steps)),
@@ -79,6 +84,7 @@ impl Judge {
             finding,
             kind,
             steps,
+            turns,
             story,
             has_stalled,
             is_repeatable: !was_disturbed,
@@ -96,7 +102,9 @@ impl Judge {
         let judge = Judge { most_steps: self.most_steps.min(4 * steps + 100_000) };
         let mut attempts = STEPS_FOR_SHORTENING / (steps + 1);
         let mut fails = |seed: Seed, best: &mut Box<Failure>| {
-            let Some(left) = attempts.checked_sub(1) else { return false };
+            let Some(left) = attempts.checked_sub(1).filter(|_| best.turns > SHORT_ENOUGH) else {
+                return false;
+            };
             attempts = left;
             let again = judge.run(seed, program()).err().filter(|again| again.kind == best.kind);
             again.map(|again| *best = again).is_some()

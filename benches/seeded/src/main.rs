@@ -1,18 +1,19 @@
 //! How long `serrano::testing` and shuttle take to find five planted faults, and how fast they run a large program.
 //!
 //! Each program is written once. It shares data through std's atomics and tokio's locks, which neither tool sees, and
-//! has an await wherever a real one would do I/O. Shuttle gets the better of its random and PCT schedulers.
+//! has an await wherever a real one would do I/O. Shuttle gets the better of its random and PCT schedulers. Each round
+//! gives both tools new seeds, and each time runs until the search has panicked with its report.
 
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Scheduler};
 use std::hint::black_box;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
 const MOST_RUNS: usize = 5_000;
-const ROUNDS: u64 = 11;
+const ROUNDS: u64 = 41;
 
 trait Tool: 'static {
     fn spawn(task: impl Future<Output = ()> + Send + 'static) -> impl Future + Send;
@@ -135,14 +136,42 @@ fn under_shuttle<F: Future<Output = ()> + 'static>(scheduler: impl Scheduler + '
 }
 
 /// Infinite if `search` passes.
-fn milliseconds_to_find(search: impl FnOnce()) -> f64 {
-    let start = Instant::now();
+fn milliseconds_to_find(start: &OnceLock<Instant>, search: impl FnOnce()) -> f64 {
     let Err(payload) = catch_unwind(AssertUnwindSafe(search)) else { return f64::INFINITY };
-    let time = start.elapsed().as_secs_f64() * 1e3;
+    let time = start.get().unwrap().elapsed().as_secs_f64() * 1e3;
     let text =
         payload.downcast_ref::<String>().map_or_else(|| *payload.downcast_ref::<&str>().unwrap(), |it| it);
     assert!(text.contains("planted") || text.contains("deadlock"), "another failure: {text}");
     time
+}
+
+/// `explore` always begins with the same seeds. To give it others, the program does nothing in its first `skipped` runs,
+/// and the clock starts in the last of those.
+fn time_serrano<F: Future<Output = ()> + Send + 'static>(skipped: usize, program: fn() -> F) -> f64 {
+    let (start, runs) = (Arc::new(OnceLock::new()), AtomicUsize::new(0));
+    let clock = start.clone();
+    let later = move || {
+        let run = runs.fetch_add(1, Relaxed) + 1;
+        if run == skipped {
+            clock.get_or_init(Instant::now);
+        }
+        async move {
+            if run > skipped {
+                program().await;
+            }
+        }
+    };
+    if skipped == 0 {
+        start.get_or_init(Instant::now);
+    }
+    milliseconds_to_find(&start, || serrano::testing::explore(skipped + MOST_RUNS, later))
+}
+
+fn time_shuttle<F: Future<Output = ()> + 'static>(
+    scheduler: impl Scheduler + 'static,
+    program: fn() -> F,
+) -> f64 {
+    milliseconds_to_find(&Instant::now().into(), || under_shuttle(scheduler, program))
 }
 
 fn compare<A, B>(name: &str, ours: fn() -> A, theirs: fn() -> B)
@@ -150,26 +179,27 @@ where
     A: Future<Output = ()> + Send + 'static,
     B: Future<Output = ()> + 'static,
 {
-    let mut times = [const { Vec::new() }; 3];
-    for seed in 0..ROUNDS {
-        times[0].push(milliseconds_to_find(|| serrano::testing::explore(MOST_RUNS, ours)));
-        times[1].push(milliseconds_to_find(|| {
-            under_shuttle(PctScheduler::new_from_seed(seed, 2, MOST_RUNS), theirs)
-        }));
+    let mut times = [const { Vec::new() }; 4];
+    // The first of two like searches warms the caches, whichever tool ran before it.
+    let second = |time: &dyn Fn() -> f64| (time(), time()).1;
+    for round in 0..ROUNDS {
+        times[0].push(second(&|| time_serrano(round as usize * 201, ours)));
+        times[1].push(second(&|| time_shuttle(PctScheduler::new_from_seed(round, 2, MOST_RUNS), theirs)));
+        times[2].push(second(&|| time_serrano(0, ours)));
         // A search that finds nothing is slow, and once says enough.
-        if times[2].last() != Some(&f64::INFINITY) {
-            times[2].push(milliseconds_to_find(|| {
-                under_shuttle(RandomScheduler::new_from_seed(seed, MOST_RUNS), theirs)
-            }));
+        if times[3].last() != Some(&f64::INFINITY) {
+            times[3].push(second(&|| time_shuttle(RandomScheduler::new_from_seed(round, MOST_RUNS), theirs)));
         }
     }
-    let [ours, pct, random] = times.map(|mut times| {
+    let [ours, pct, usual, random] = times.map(|mut times| {
         times.sort_by(f64::total_cmp);
         times[times.len() / 2]
     });
     println!(
-        "{name:14} serrano {ours:7.3} ms, shuttle PCT {pct:7.3}, random {random:7.3}; ratio {:.2}",
-        ours / pct.min(random)
+        "{name:14} serrano {ours:6.3} ms, with its first seeds {usual:6.3}; shuttle PCT {pct:6.3}, random {random:6.3}; \
+         ratios {:.2}, {:.2}",
+        ours / pct.min(random),
+        usual / pct.min(random)
     );
 }
 
