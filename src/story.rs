@@ -1,6 +1,7 @@
 //! What the tasks of one explored run did, in the user's terms. Both explorers print it with a failure.
 
 use crate::primitives::explorer::Step;
+use crate::raw::Start;
 use crate::raw::observe::{Awaited, Event, Site, SyncKind};
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt::{self, Display, Write};
@@ -13,6 +14,9 @@ const MOST_WAITERS: usize = 200;
 
 /// What a task waits for when no future of ours has said.
 const OUTSIDE: &str = "something outside this crate";
+
+const PANICS: &str = "panics";
+const ITERATES: &str = "runs items of the loop";
 
 #[derive(Default)]
 pub(crate) struct Story {
@@ -71,6 +75,10 @@ impl Story {
         self.add(task, Deed::Does(phrase, site));
     }
 
+    fn has_just_done(&self, task: usize, phrase: &str) -> bool {
+        matches!(self.deeds.back(), Some(&(who, Deed::Does(what, _))) if who == task && what == phrase)
+    }
+
     pub(crate) fn begin_turn(&mut self, task: usize) {
         let character = &mut self.tasks[task];
         (character.wait, character.line) = (None, None);
@@ -117,9 +125,11 @@ impl Story {
         match step {
             Step::Wait(what) => self.wait(task, what, None),
             Step::At(site) => self.tasks[task].line = Some(site),
+            // A panic always cancels its finish.
+            Step::Cancel if self.has_just_done(task, PANICS) => {}
             Step::Cancel => self.does(task, "cancels", None),
             Step::Struck => self.does(task, "is struck by a cancellation", None),
-            Step::Panic(_) => self.does(task, "panics", None),
+            Step::Panic(_) => self.does(task, PANICS, None),
             _ => {}
         }
     }
@@ -129,6 +139,12 @@ impl Story {
             Event::Wait { on: Awaited::Cancellation, .. } => {}
             Event::Wait { on, site, .. } => self.wait(task, describe(on), of_user(site)),
             Event::Release(_, SyncKind::Promise) => self.does(task, "settles a promise", None),
+            Event::Call { how: Start::Iteration, site } if !self.has_just_done(task, ITERATES) => {
+                // The tasks of a loop are started inside this crate.
+                let started_at = &mut self.tasks[task].started_at;
+                *started_at = of_user(started_at).unwrap_or(site);
+                self.does(task, ITERATES, Some(site));
+            }
             Event::Lock { sync_kind: SyncKind::Isolation, .. } => {
                 // A section has several locks, and only the first finds its line.
                 if let Some(line) = self.tasks[task].line.take() {

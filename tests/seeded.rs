@@ -409,3 +409,10 @@ fn the_caller_may_be_a_task_of_tokios() {
         explore(1000, move || async move { timeout(SECOND, lock()).await.unwrap() });
     });
 }
+
+#[test]
+fn a_story_names_the_line_of_a_loop() {
+    let found = panic_of(|| explore(1, || serrano::forall(0..2, |n: u32| assert_eq!(n, 0))));
+    assert_has(&found, &["(started at tests/seeded.rs", "runs items of the loop at tests/seeded.rs"]);
+    assert!(!found.contains("panics, cancels"), "{found}");
+}

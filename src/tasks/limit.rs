@@ -242,6 +242,7 @@ impl Future for SpawnLimited<'_> {
         let SpawnLimited { cx, limit, task, is_unpolled, ticket, stand_in, name } = self.get_mut();
         if task.is_some() {
             cx.region.check("spawn_limited");
+            explorer::tell(Step::At(Location::caller()));
             if std::mem::take(is_unpolled) {
                 ready!(heed_cancellation(context.waker()));
             }

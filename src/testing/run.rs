@@ -103,6 +103,7 @@ fn give_up(report: fn(&State) -> String) {
     let was_winding_down = state(|state| {
         if !state.is_winding_down {
             state.story.close();
+            super::verdict::hush_panics();
             state.finding = Some(report(state));
         }
         std::mem::replace(&mut state.is_winding_down, true)

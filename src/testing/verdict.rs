@@ -16,10 +16,15 @@ const STEPS_FOR_SHORTENING: u64 = 2_000_000;
 const SHORT_ENOUGH: u64 = 12;
 
 std::thread_local! {
-    /// Whether panics on this thread are repeats of one that has been printed.
+    /// Whether panics on this thread go unprinted, as repeats or as the winding down of a run that got stuck.
     static IS_QUIET: Cell<bool> = const { Cell::new(false) };
     /// While a run is going on, the text and the place of each of its panics.
     static PANICS: RefCell<Option<Vec<(String, String)>>> = const { RefCell::new(None) };
+}
+
+/// For the rest of this run. Its cancellation makes calls such as `run` panic, which would only mislead.
+pub(super) fn hush_panics() {
+    IS_QUIET.set(true);
 }
 
 pub(super) struct Failure {
@@ -63,9 +68,11 @@ impl Judge {
     where
         F: Future<Output: Send + 'static> + Send + 'static,
     {
+        let was_quiet = IS_QUIET.get();
         PANICS.set(Some(Vec::new()));
         let Run { outcome, steps, turns, story, has_stalled, was_disturbed } =
             run(seed, self.most_steps, program);
+        IS_QUIET.set(was_quiet);
         let panics = PANICS.take().unwrap_or_default();
         let (finding, kind) = match outcome {
             Ok(Ok(value)) => return Ok((value, steps)),
