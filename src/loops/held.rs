@@ -173,11 +173,15 @@ impl Carrier for Runner<'_, '_, '_> {
     }
 
     fn must_leave_explored(&mut self) -> bool {
-        // A finding may come first, also in a loop that has no slices.
-        if self.held.slice.is_none() {
-            explorer::tell(explorer::Step::Look);
+        // After the first slices the owner stays, or a sort, which cuts its work anew in each, might never get on.
+        let may_leave =
+            |slice: &Mutex<&mut Slice<'_>>| matches!(self.role, Role::Helper) || slice.lock().is_early();
+        if self.held.slice.as_ref().is_some_and(may_leave) {
+            return self.held.is_over_for_an_explorer();
         }
-        self.held.is_over_for_an_explorer()
+        // A finding may come first all the same.
+        explorer::tell(explorer::Step::Look);
+        false
     }
 }
 

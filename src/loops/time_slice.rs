@@ -94,6 +94,11 @@ impl Slices {
 }
 
 impl<'a> Slice<'a> {
+    /// Whether its future has given way at most once.
+    pub(super) fn is_early(&self) -> bool {
+        self.slices.ended <= 1
+    }
+
     pub(super) fn waker(&self) -> &'a Waker {
         self.waker
     }

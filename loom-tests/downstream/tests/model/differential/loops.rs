@@ -78,7 +78,6 @@ table! {
         stds.sort_by_key(|n| n % 7);
         ours == stds
     } => [true];
-    #[ignore]
     a_long_awaited_sort_has_one_result: {
         let mut items = long();
         items.par_mut().sort_unstable().await;
