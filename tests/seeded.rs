@@ -408,6 +408,10 @@ fn the_caller_may_be_a_task_of_tokios() {
         explore(1000, lock);
         explore(1000, move || async move { timeout(SECOND, lock()).await.unwrap() });
     });
+    // On this thread tokio has nowhere to leave a waker, and wakes it at once.
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).build().unwrap().block_on(async {
+        explore(1000, move || async move { timeout(SECOND, lock()).await.unwrap() });
+    });
 }
 
 #[test]

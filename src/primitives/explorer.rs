@@ -21,6 +21,8 @@ pub(crate) const AVAILABLE: bool = HAS_MODEL || cfg!(feature = "testing");
 pub(crate) enum Step<'a> {
     /// Wake the task at this address.
     Wake(usize),
+    /// Make a task's waker, or for -1 give one up.
+    CountWakers(i64),
     /// Take a turn at something that serves its callers in order, such as a section or an accumulator.
     Contend,
     /// Do what depends on how far other tasks have got, or changes it, without waiting for them. See [`interfere`].
@@ -203,6 +205,14 @@ pub(crate) fn block<T>(
     let is_over = |waker: &Waker| poll.borrow_mut()(waker).map(|it| value.set(Some(it))).is_ready();
     tell(Step::Block(Block { what, site: Location::caller(), patience, is_over: &is_over }));
     value.into_inner()
+}
+
+/// Only a seeded run counts them.
+#[inline(always)]
+pub(crate) fn count_wakers(change: i64) {
+    if is_seeded() {
+        tell(Step::CountWakers(change));
+    }
 }
 
 pub(crate) fn turn() -> Turn {

@@ -21,10 +21,6 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub(super) fn has_moved(&self) -> bool {
-        !self.now.is_zero()
-    }
-
     pub(super) fn has_timers(&self) -> bool {
         !self.timers.is_empty()
     }

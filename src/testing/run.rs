@@ -9,6 +9,7 @@ use crate::raw::sync::{Loose, Posted};
 use crate::raw::{Arrival, Hook, HookSet, Outcome, Root, Runnable, Scheduler, ScopeRef, Start, Unstarted};
 use crate::runtime::explored;
 use crate::story::Story;
+use std::cell::Cell;
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -17,13 +18,17 @@ use std::task::{Poll, Wake, Waker};
 /// The clock moves on when no task is ready, or when this many turns in a row have ended in a yield.
 const SPINS_PER_JUMP: u64 = 10_000;
 
+// How many wakers the run has made and not given up. It is no part of the state, which holds some.
+std::thread_local!(static WAKERS: Cell<i64> = const { Cell::new(0) });
+
 pub(super) struct Run<T> {
     /// The error says how the run got stuck.
     pub(super) outcome: Result<Outcome<T>, String>,
     pub(super) steps: u64,
     pub(super) turns: u64,
     pub(super) story: Story,
-    /// Whether it got stuck, or the clock had to move.
+    /// Whether a future may have waited for something that outlives the run: one of its wakers is still about, or
+    /// its tasks spun.
     pub(super) has_stalled: bool,
     /// Whether another thread woke a task, so that the seed does not decide everything.
     pub(super) was_disturbed: bool,
@@ -36,6 +41,7 @@ where
 {
     let pool = Arc::new(Pool::default());
     STATE.set(Some(State::new(seed, most_steps, pool.clone())));
+    WAKERS.set(0);
     explorer::start_seeded(hear);
     explored::begin_run(pool.clone());
     let mut job = Root::submit(pool.clone(), Unstarted::new(program));
@@ -49,9 +55,9 @@ where
     };
     explored::end_run();
     explorer::stop();
-    let State { steps, turns, story, finding, clock, .. } = STATE.take().expect("a run is going on");
+    let State { steps, turns, story, finding, has_spun, .. } = STATE.take().expect("a run is going on");
     Run {
-        has_stalled: finding.is_some() || clock.has_moved(),
+        has_stalled: has_spun || WAKERS.get() != 0,
         outcome: finding.map_or(Ok(outcome), Err),
         steps,
         turns,
@@ -72,7 +78,9 @@ fn advance(pool: &Pool) -> bool {
     task.run_explored(place);
     let (is_spinning, is_endless) = state(|state| {
         state.end_turn();
-        (state.spins >= SPINS_PER_JUMP, state.steps > state.most_steps && !state.is_winding_down)
+        let is_endless = state.steps > state.most_steps && !state.is_winding_down;
+        state.has_spun |= is_endless || state.spins >= SPINS_PER_JUMP;
+        (state.spins >= SPINS_PER_JUMP, is_endless)
     });
     if is_spinning {
         state(State::open_hold);
@@ -169,6 +177,7 @@ fn hear(step: Step<'_>) -> bool {
                 state.toss()
             });
         }
+        Step::CountWakers(change) => WAKERS.set(WAKERS.get() + change),
         Step::Block(block) => hold(block),
         Step::Locate(turn) => turn.set(state(|state| state.locate())),
         _ => state(|state| state.story.hear(state.turn.task, step)),

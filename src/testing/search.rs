@@ -2,8 +2,8 @@
 //!
 //! The caller may be inside another executor, whose thread-locals must not decide a run. Tokio's locks, for one, stop
 //! answering once the running task of tokio's has used up its budget. But starting a thread takes longer than finding
-//! most faults. So a search begins on the caller's thread, and moves to its own before it believes a failure that a
-//! future which never answers could explain.
+//! most faults. So a search begins on the caller's thread, and moves to its own before it believes a failure that such
+//! a lock could explain. That lock either leaves the waker with the other executor, or wakes it at once and so spins.
 
 use super::seed::Seed;
 use super::verdict::Judge;

@@ -47,6 +47,7 @@ pub(super) struct State {
     pub(super) most_steps: u64,
     /// How many turns in a row have ended in a yield.
     pub(super) spins: u64,
+    pub(super) has_spun: bool,
     /// Why the run got stuck.
     pub(super) finding: Option<String>,
     /// The program, its other jobs, and its calls of `unblock`.
@@ -126,6 +127,7 @@ impl State {
             steps: 0,
             most_steps,
             spins: 0,
+            has_spun: false,
             finding: None,
             jobs: Slab::new(),
             is_winding_down: false,

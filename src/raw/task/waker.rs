@@ -25,6 +25,7 @@ unsafe fn task_of(data: *const ()) -> Task {
 /// # Safety
 /// `data` is from a live waker with our vtable.
 unsafe fn clone(data: *const ()) -> RawWaker {
+    explorer::count_wakers(1);
     // SAFETY: the waker that is being cloned is alive.
     unsafe { task_of(data) }.state.add_reference();
     RawWaker::new(data, &VTABLE)
@@ -35,6 +36,7 @@ unsafe fn clone(data: *const ()) -> RawWaker {
 unsafe fn wake(data: *const ()) {
     note_unwinding();
     explorer::tell(Step::Wake(data.addr()));
+    explorer::count_wakers(-1);
     // SAFETY: the waker's reference lasts until `wake_and_let_go`. After it, `ToQueue` says that we set `ACTIVE`
     // (T2), so the scheduler's reference remains, and `ToFree` says that ours was the last.
     unsafe {
@@ -61,6 +63,7 @@ unsafe fn wake_by_ref(data: *const ()) {
 /// # Safety
 /// `data` is from a waker with our vtable, whose reference the caller gives up.
 unsafe fn drop(data: *const ()) {
+    explorer::count_wakers(-1);
     // SAFETY: the waker owns a reference. The one from `borrow_waker` does not, but is never dropped.
     unsafe { task_of(data).drop_reference() }
 }
