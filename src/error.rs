@@ -36,7 +36,8 @@ pub enum ErrorKind {
     BrokenPromise,
     /// A recording of the feature `analysis` grew past its size limit.
     RecordingLimit,
-    /// [`build_global`](crate::Builder::build_global) came after the default pool had started.
+    /// [`build_global`](crate::Builder::build_global) came after the default pool had started, or a profile was asked
+    /// of a runtime that has one under way.
     AlreadyStarted,
 }
 

@@ -6,6 +6,7 @@ pub use crate::raw::sync::{Inherited, Scope, ScopeWith};
 
 use crate::error::Error;
 use crate::primitives::HAS_THREADS;
+use crate::raw::observe::{Construct, Manner};
 use crate::raw::sync::{self, AfterPanic, Elsewhere, Erased, Reach};
 use crate::raw::{self, Failure, PoolId, Scheduler};
 use crate::runtime::{self, Global, Runtime, RuntimeHandle};
@@ -135,7 +136,9 @@ impl Pool {
     }
 
     /// Runs `closure` on one of the workers, and holds this thread meanwhile.
+    #[track_caller]
     pub fn install<R: Send>(&self, closure: impl FnOnce() -> R + Send) -> R {
+        let _entered = Construct::of_caller(Manner::MovesToPool).running(&closure).enter();
         // Without its type, so that the rest is compiled only once.
         let (mut closure, mut value) = (Some(closure), None);
         self.install_erased(&mut || value = closure.take().map(|closure| closure()));
@@ -153,7 +156,9 @@ impl Pool {
     }
 
     /// Calls `body` on this thread, and returns once the workers have run every closure that was spawned.
+    #[track_caller]
     pub fn scope<'scope, R>(&self, body: impl FnOnce(&Scope<'scope>) -> R) -> R {
+        let _entered = Construct::of_caller(Manner::Splits).running(&body).enter();
         let (mut body, mut value) = (Some(body), None);
         self.scope_erased(&mut |scope| value = body.take().map(|body| body(scope)));
         value.expect("a scope that returns has run its body")
@@ -184,6 +189,7 @@ impl Pool {
     /// Queues a closure that nobody waits for, for any worker or for one. It must not panic.
     #[track_caller]
     pub fn spawn(&self, worker: Option<usize>, closure: impl FnOnce() + Send + 'static) {
+        let _entered = Construct::of_caller(Manner::Submits).running(&closure).enter();
         if let Some(worker) = worker {
             return sync::spawn_on(self.0.clone(), worker, closure);
         }
@@ -248,18 +254,21 @@ pub fn run_queued(from_anywhere: bool) -> Option<bool> {
 
 /// Runs `closure` here if this thread is a worker, and otherwise on one of the current pool's.
 #[inline]
+#[track_caller]
 pub fn on_worker<R: Send>(closure: impl FnOnce() -> R + Send) -> R {
     if raw::worker_index().is_some() { closure() } else { on_another_thread(closure) }
 }
 
 #[cold]
 #[inline(never)]
+#[track_caller]
 fn on_another_thread<R: Send>(closure: impl FnOnce() -> R + Send) -> R {
     Pool::current().install(closure)
 }
 
 /// [`Pool::scope`] on the current pool.
 #[inline]
+#[track_caller]
 pub fn scope<'scope, R>(body: impl FnOnce(&Scope<'scope>) -> R) -> R {
     if raw::worker_index().is_none() {
         return Pool::current().scope(body);
@@ -296,13 +305,16 @@ pub fn join<RA: Send, RB: Send>(
 enum OnAWorker {}
 
 impl Elsewhere for OnAWorker {
+    const NAMES_CLOSURES: bool = true;
+
     fn join(after_panic: AfterPanic, a: Erased<'_>, b: Erased<'_>) -> Result<(), Failure> {
         if raw::worker_index().is_some() {
-            return Global::join(after_panic, a, b);
+            // The closure hides the caller's line, which observers have been told already.
+            return on_worker(|| Global::join(after_panic, a, b));
         }
         let pool = Pool::current();
         let moves = pool.worker_index().is_none() && !sync::is_at_home(PoolId::of(&*pool.0));
-        pool.install(|| {
+        pool.install_erased(&mut || {
             sync::join::<Global, _, _, _, _>(after_panic, |it| a(it || moves), |it| b(it || moves));
         });
         Ok(())

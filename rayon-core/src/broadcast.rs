@@ -54,6 +54,7 @@ impl fmt::Debug for BroadcastContext<'_> {
 ///
 /// # Panics
 /// If `op` panics anywhere, one of those panics goes on in the caller, once every worker has run it.
+#[track_caller]
 pub fn broadcast<OP, R>(op: OP) -> Vec<R>
 where
     OP: Fn(BroadcastContext<'_>) -> R + Sync,
@@ -70,6 +71,7 @@ where
     detached(&Pool::current(), op);
 }
 
+#[track_caller]
 pub(crate) fn awaited<R: Send>(pool: &Pool, op: impl Fn(BroadcastContext<'_>) -> R + Sync) -> Vec<R> {
     // Such a thread has no loop in which it would get to its own spawns first.
     while pool.is_served_by_caller() && crate::yield_local() == Some(Yield::Executed) {}

@@ -30,6 +30,7 @@ impl FnContext {
 /// # Panics
 /// A closure's panic goes on in the caller once both have run. If both panic, it is that of `oper_a`.
 #[inline]
+#[track_caller]
 pub fn join<A, B, RA, RB>(oper_a: A, oper_b: B) -> (RA, RB)
 where
     A: FnOnce() -> RA + Send,
@@ -42,6 +43,7 @@ where
 
 /// Like [`join`], and tells each closure whether it has changed thread.
 #[inline]
+#[track_caller]
 pub fn join_context<A, B, RA, RB>(oper_a: A, oper_b: B) -> (RA, RB)
 where
     A: FnOnce(FnContext) -> RA + Send,

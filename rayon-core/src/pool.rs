@@ -30,6 +30,7 @@ impl ThreadPool {
     ///
     /// # Panics
     /// A panic of `op` goes on in the caller.
+    #[track_caller]
     pub fn install<OP, R>(&self, op: OP) -> R
     where
         OP: FnOnce() -> R + Send,
@@ -68,6 +69,7 @@ impl ThreadPool {
     }
 
     /// [`join`](crate::join) in this pool.
+    #[track_caller]
     pub fn join<A, B, RA, RB>(&self, oper_a: A, oper_b: B) -> (RA, RB)
     where
         A: FnOnce() -> RA + Send,
@@ -79,6 +81,7 @@ impl ThreadPool {
     }
 
     /// [`scope`](crate::scope()) in this pool.
+    #[track_caller]
     pub fn scope<'scope, OP, R>(&self, op: OP) -> R
     where
         OP: FnOnce(&Scope<'scope>) -> R + Send,
@@ -88,6 +91,7 @@ impl ThreadPool {
     }
 
     /// [`scope_fifo`](crate::scope_fifo) in this pool.
+    #[track_caller]
     pub fn scope_fifo<'scope, OP, R>(&self, op: OP) -> R
     where
         OP: FnOnce(&ScopeFifo<'scope>) -> R + Send,
@@ -97,6 +101,7 @@ impl ThreadPool {
     }
 
     /// [`in_place_scope`](crate::in_place_scope), whose closures run in this pool.
+    #[track_caller]
     pub fn in_place_scope<'scope, OP, R>(&self, op: OP) -> R
     where
         OP: FnOnce(&Scope<'scope>) -> R,
@@ -105,6 +110,7 @@ impl ThreadPool {
     }
 
     /// [`in_place_scope_fifo`](crate::in_place_scope_fifo), whose closures run in this pool.
+    #[track_caller]
     pub fn in_place_scope_fifo<'scope, OP, R>(&self, op: OP) -> R
     where
         OP: FnOnce(&ScopeFifo<'scope>) -> R,
@@ -113,6 +119,7 @@ impl ThreadPool {
     }
 
     /// [`spawn`](crate::spawn()) in this pool.
+    #[track_caller]
     pub fn spawn<OP>(&self, op: OP)
     where
         OP: FnOnce() + Send + 'static,
@@ -121,6 +128,7 @@ impl ThreadPool {
     }
 
     /// [`spawn_fifo`](crate::spawn_fifo) in this pool.
+    #[track_caller]
     pub fn spawn_fifo<OP>(&self, op: OP)
     where
         OP: FnOnce() + Send + 'static,
@@ -129,6 +137,7 @@ impl ThreadPool {
     }
 
     /// [`broadcast`](crate::broadcast()) in this pool.
+    #[track_caller]
     pub fn broadcast<OP, R>(&self, op: OP) -> Vec<R>
     where
         OP: Fn(BroadcastContext<'_>) -> R + Sync,

@@ -38,6 +38,7 @@ type Queues<'scope> = [Fifo<Queued<'scope>>];
 /// # Panics
 /// If `op` or any closure panics, all the others still run. Then one of the panics goes on in the caller.
 #[inline]
+#[track_caller]
 pub fn scope<'scope, OP, R>(op: OP) -> R
 where
     OP: FnOnce(&Scope<'scope>) -> R + Send,
@@ -47,6 +48,7 @@ where
 }
 
 /// Like [`scope`], but the closures that one thread spawns start oldest first.
+#[track_caller]
 pub fn scope_fifo<'scope, OP, R>(op: OP) -> R
 where
     OP: FnOnce(&ScopeFifo<'scope>) -> R + Send,
@@ -57,6 +59,7 @@ where
 
 /// Like [`scope`], but `op` itself runs on the calling thread. What it spawns runs in the pool.
 #[inline]
+#[track_caller]
 pub fn in_place_scope<'scope, OP, R>(op: OP) -> R
 where
     OP: FnOnce(&Scope<'scope>) -> R,
@@ -65,6 +68,7 @@ where
 }
 
 /// Like [`scope_fifo`], but `op` itself runs on the calling thread. What it spawns runs in the pool.
+#[track_caller]
 pub fn in_place_scope_fifo<'scope, OP, R>(op: OP) -> R
 where
     OP: FnOnce(&ScopeFifo<'scope>) -> R,
@@ -72,6 +76,7 @@ where
     fifo(&Pool::current(), op)
 }
 
+#[track_caller]
 pub(crate) fn fifo<'scope, R>(pool: &Pool, op: impl FnOnce(&ScopeFifo<'scope>) -> R) -> R {
     let queues = (0..=pool.workers()).map(|_| Fifo::new()).collect();
     pool.scope(|scope| ScopeFifo::lend(scope, queues, op))
@@ -94,6 +99,7 @@ impl<'scope> Scope<'scope> {
 
     /// Queues `body`, and returns. It runs before the scope ends, and gets the scope, to spawn more.
     #[inline]
+    #[track_caller]
     pub fn spawn<BODY>(&self, body: BODY)
     where
         BODY: FnOnce(&Scope<'scope>) + Send + 'scope,
@@ -125,6 +131,7 @@ impl<'scope> ScopeFifo<'scope> {
 
     /// Queues `body` behind the others that this thread has spawned here, and returns. It runs before the scope
     /// ends, and gets the scope, to spawn more.
+    #[track_caller]
     pub fn spawn_fifo<BODY>(&self, body: BODY)
     where
         BODY: FnOnce(&ScopeFifo<'scope>) + Send + 'scope,

@@ -23,6 +23,7 @@ thread_local! {
 /// rayon_core::spawn(move || sender.send(6 * 7).unwrap());
 /// assert_eq!(receiver.recv(), Ok(42));
 /// ```
+#[track_caller]
 pub fn spawn<F>(func: F)
 where
     F: FnOnce() + Send + 'static,
@@ -31,6 +32,7 @@ where
 }
 
 /// Like [`spawn`], but the closures that one thread spawns this way start oldest first.
+#[track_caller]
 pub fn spawn_fifo<F>(func: F)
 where
     F: FnOnce() + Send + 'static,
@@ -38,10 +40,12 @@ where
     fifo(&Pool::current(), func);
 }
 
+#[track_caller]
 pub(crate) fn lifo(pool: &Pool, func: impl FnOnce() + Send + 'static) {
     pool.spawn(None, || report_panic_of(func));
 }
 
+#[track_caller]
 pub(crate) fn fifo(pool: &Pool, func: impl FnOnce() + Send + 'static) {
     // What comes from outside the pool is taken oldest first anyway.
     if pool.worker_index().is_none() {

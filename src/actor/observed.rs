@@ -81,7 +81,12 @@ impl HookSlots {
         let (letter, mailbox) = stamp.unwrap_or(&unstamped);
         self.actor.stop_waiting();
         letter.acquire(SyncKind::Actor);
-        observe::notice(|| Event::Lock { lock: &self.actor, exclusive: true, sync_kind: SyncKind::Actor });
+        observe::notice(|| Event::Lock {
+            lock: &self.actor,
+            exclusive: true,
+            sync_kind: SyncKind::Actor,
+            section: None,
+        });
         observe::notice(|| Event::Deliver { letter, actor: &self.actor, mailbox: *mailbox });
     }
 

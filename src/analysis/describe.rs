@@ -1,7 +1,7 @@
 //! The calls with which a program describes itself to a recording.
 
 use super::capture::{Tracer, pending};
-use super::diagnose;
+use super::{diagnose, profile};
 use crate::raw::observe;
 use std::fmt::Display;
 use std::panic::Location;
@@ -32,6 +32,7 @@ pub fn work(units: u64) {
 pub fn label(text: impl Display) {
     if observe::may_be_observed() {
         Tracer::name(|| text.to_string(), true);
+        profile::name(|| text.to_string(), None);
         diagnose::label(&text);
     }
 }
@@ -39,6 +40,7 @@ pub fn label(text: impl Display) {
 /// Begins a step that schedules and pictures call `name`. Outside a recording it does nothing.
 ///
 /// A step ends by itself wherever an edge leaves or reaches its task, so this is needed only to tell steps apart.
+/// In a profile it gives the code that follows a line of its own.
 ///
 /// ```
 /// use serrano::analysis::{record, step};
@@ -47,6 +49,10 @@ pub fn label(text: impl Display) {
 /// assert_eq!(graph.steps().filter_map(|step| step.name).collect::<Vec<_>>(), ["read", "write"]);
 /// ```
 #[inline]
+#[track_caller]
 pub fn step(name: impl Display) {
-    Tracer::name(|| name.to_string(), false);
+    if observe::may_be_observed() {
+        Tracer::name(|| name.to_string(), false);
+        profile::name(|| name.to_string(), Some(Location::caller()));
+    }
 }

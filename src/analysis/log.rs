@@ -10,11 +10,13 @@ use crate::raw::observe::Site;
 /// In place of the number of a step, task or finish.
 pub(super) const NONE: u32 = u32::MAX;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Log {
     pub(super) steps: Vec<Began>,
     pub(super) tasks: Vec<Started>,
     pub(super) finishes: Vec<Opened>,
+    /// The steps that begin isolated sections, with their lines.
+    pub(super) sections: Vec<(u32, Site)>,
     pub(super) links: Vec<Link>,
     pub(super) slices: Vec<Slice>,
     pub(super) charges: Vec<Charge>,
@@ -40,12 +42,16 @@ pub(super) struct Began {
     pub(super) after: u32,
 }
 
+#[derive(Clone)]
 pub(super) struct Started {
     pub(super) task: u32,
     pub(super) how: Start,
+    /// Whether serrano started it, so that `site` is only the line that led to it.
+    pub(super) is_internal: bool,
     pub(super) site: Site,
 }
 
+#[derive(Clone)]
 pub(super) struct Opened {
     pub(super) finish: u32,
     pub(super) site: Site,
@@ -70,6 +76,7 @@ pub(super) struct Slice {
 }
 
 /// The calls of `work` that one step made from one line.
+#[derive(Clone)]
 pub(super) struct Charge {
     pub(super) step: u32,
     pub(super) site: Site,
@@ -150,6 +157,7 @@ pub(super) struct Delivery {
     pub(super) mailbox: u32,
 }
 
+#[derive(Clone)]
 pub(super) struct Name {
     pub(super) step: u32,
     pub(super) is_for_task: bool,
@@ -171,6 +179,7 @@ impl Log {
         size_of_val(&self.steps[..])
             + size_of_val(&self.tasks[..])
             + size_of_val(&self.finishes[..])
+            + size_of_val(&self.sections[..])
             + size_of_val(&self.links[..])
             + size_of_val(&self.slices[..])
             + size_of_val(&self.charges[..])
@@ -192,6 +201,7 @@ impl Log {
         join(&mut self.steps, other.steps);
         join(&mut self.tasks, other.tasks);
         join(&mut self.finishes, other.finishes);
+        join(&mut self.sections, other.sections);
         join(&mut self.links, other.links);
         join(&mut self.slices, other.slices);
         join(&mut self.charges, other.charges);

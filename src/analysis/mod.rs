@@ -38,7 +38,10 @@ mod profile;
 mod race;
 mod recorder;
 mod simulate;
+mod source;
+mod summary;
 mod threads;
+mod timeline;
 mod tracked;
 
 pub use describe::{label, step, work};
@@ -46,18 +49,28 @@ pub use diagnose::{Activity, Deadlock, Dump, LiveTask, Stall, Waiter};
 pub use graph::{Edge, EdgeKind, Graph, Step, Task};
 pub use metrics::{LineCost, Metrics};
 pub(crate) use observer::Settings;
+pub use profile::{Profile, Profiler};
 pub use race::{Access, Race};
 pub use recorder::{Cost, Recorder, measure, record};
 pub use simulate::{Schedule, Simulation, Slot};
+pub use summary::{Finding, FindingKind};
 pub use threads::{ThreadCounts, Threads};
 pub use tracked::{Tracked, TrackedSlice};
 
 use crate::raw::observe::Site;
 
-/// Whether `site` lies in this crate. A task that the crate starts is then known by the line that led to it.
+/// Whether `site` lies in this crate, rayon or std. A task that starts there is known by the line that led to it.
 fn is_ours(site: Site) -> bool {
     const SOURCES: &str = file!().split_at(file!().len() - "analysis/mod.rs".len()).0;
-    site.file().starts_with(SOURCES)
+    let is_rayons = |folder: &str| {
+        let version = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit());
+        matches!(folder, "rayon" | "rayon-core") || folder.strip_prefix("rayon-").is_some_and(version)
+    };
+    let (file, folders) = (site.file(), || site.file().split(['/', '\\']));
+    file.starts_with(SOURCES)
+        || file.starts_with("/rustc/")
+        || file.contains("rayon")
+            && folders().zip(folders().skip(1)).any(|(it, next)| next == "src" && is_rayons(it))
 }
 
 /// `site`, unless that means nothing to a user.

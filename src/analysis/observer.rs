@@ -1,10 +1,12 @@
-//! What follows every job of a runtime: its diagnostics, and the profile of the process.
+//! What follows every job of a runtime: its diagnostics, and its profile.
 
 use super::diagnose::{self, Diagnostics};
-use super::profile::Profile;
+use super::profile::Profiling;
+use crate::RuntimeHandle;
 use crate::error::Error;
-use crate::raw::Hook;
 use crate::raw::observe::{Observer, Site};
+use crate::raw::{Hook, HookSet, Scheduler};
+use std::any::Any;
 use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
@@ -17,15 +19,20 @@ pub(crate) struct Settings {
 
 pub(super) struct Observers {
     pub(super) diagnostics: Option<Diagnostics>,
-    profile: Option<&'static Profile>,
+    pub(super) profiling: Profiling,
 }
 
 impl Settings {
     pub(crate) fn observer(self, thread_name: &str) -> Result<Option<Arc<dyn Observer>>, Error> {
-        let profile = Profile::from_environment()?;
+        let profiling = Profiling::new()?;
         let diagnostics = self.diagnostics.start(thread_name)?;
-        Ok((diagnostics.is_some() || profile.is_some())
-            .then(|| Arc::new(Observers { diagnostics, profile }) as _))
+        Ok(Some(Arc::new(Observers { diagnostics, profiling })))
+    }
+}
+
+impl Observers {
+    pub(super) fn of(runtime: &RuntimeHandle) -> Option<&Observers> {
+        (runtime.pool.observer()? as &dyn Any).downcast_ref()
     }
 }
 
@@ -43,6 +50,10 @@ impl fmt::Debug for Settings {
 impl Observer for Observers {
     fn adopt(&self, site: Site) -> Vec<Arc<dyn Hook>> {
         let watch = self.diagnostics.as_ref().map(|diagnostics| diagnostics.adopt(site));
-        watch.into_iter().chain(self.profile.and_then(|profile| profile.adopt(site))).collect()
+        watch.into_iter().chain(self.profiling.adopt(site)).collect()
+    }
+
+    fn adopt_turn(&self, hook_set: Option<&HookSet>) -> Option<Arc<dyn Hook>> {
+        self.profiling.adopt_turn(hook_set)
     }
 }

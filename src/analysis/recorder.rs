@@ -67,7 +67,7 @@ impl<'r> Recorder<'r> {
     /// The most bytes of events to keep, up to 16 GiB. A plain task takes about 200, and the analyses need up to
     /// three times as much again.
     ///
-    /// Past the limit the recording stops and frees its memory, and the program runs on. See [`Graph::error`].
+    /// Past the limit the recording stops and keeps what it has, and the program runs on. See [`Graph::partial`].
     pub fn max_bytes(self, bytes: usize) -> Self {
         Recorder { max_bytes: bytes, ..self }
     }
@@ -83,7 +83,7 @@ impl<'r> Recorder<'r> {
     {
         let session = Arc::new(Session::new(self.cost, Some(self.max_bytes)));
         let output = self.run(&session, Location::caller(), Box::new(root));
-        (output, session.graph("`Recorder::max_bytes`"))
+        (output, session.graph_so_far("`Recorder::max_bytes`", true))
     }
 
     /// Like [`record`](Recorder::record), for work and span alone. It keeps nothing of a task that has ended, so

@@ -59,7 +59,7 @@ pub(super) async fn run<R>(
         entry.poll_locks(cx.waker(), site)
     })
     .await;
-    let _observed = observe::may_be_observed().then(|| Observed::enter(claims));
+    let _observed = observe::may_be_observed().then(|| Observed::enter(claims, site));
     let _inside = Inside::enter();
     forbidding_tasks(|| body(&Section { claims }))
 }
@@ -185,13 +185,18 @@ struct Observed<'a>(Option<&'a [Claim<'a>]>);
 
 impl<'a> Observed<'a> {
     #[cold]
-    fn enter(claims: Option<&'a [Claim<'a>]>) -> Self {
+    fn enter(claims: Option<&'a [Claim<'a>]>, site: Site) -> Self {
         let section = Observed(claims);
-        section.tell(|lock, exclusive| Event::Lock { lock, exclusive, sync_kind: SyncKind::Isolation });
+        section.tell(|lock, exclusive| Event::Lock {
+            lock,
+            exclusive,
+            sync_kind: SyncKind::Isolation,
+            section: Some(site),
+        });
         section
     }
 
-    fn tell(&self, event: fn(&'a HookSlot, bool) -> Event<'a>) {
+    fn tell(&self, event: impl Fn(&'a HookSlot, bool) -> Event<'a>) {
         observe::notice(|| event(&EVERYTHING, self.0.is_none()));
         for claim in self.0.unwrap_or_default() {
             observe::notice(|| event(&claim.lock.1, claim.access == Access::Write));

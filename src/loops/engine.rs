@@ -124,6 +124,8 @@ pub(super) trait AnyLoop: Sync {
 
     fn layout(&self) -> &Layout;
 
+    fn site(&self) -> Site;
+
     /// Whether any piece waits for a runner. With no runner about, the loop is otherwise complete.
     fn has_waiting(&self) -> bool;
 
@@ -146,6 +148,10 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> AnyLoop for Loop<P, S, K> {
 
     fn layout(&self) -> &Layout {
         &self.pipeline.layout
+    }
+
+    fn site(&self) -> Site {
+        self.pipeline.site
     }
 
     fn has_waiting(&self) -> bool {
@@ -337,10 +343,10 @@ impl<P: Divisible, S: Stage<P>, K: Sink<S::Item>> Loop<P, S, K> {
                 shelf = shelf.filter(|_| has_more);
             }
             let scratch = scratch.get_or_insert_with(|| pipeline.stage.take_scratch());
+            let leaves = pace.run(piece.at, piece.count());
             if Logical::is_wanted() {
-                pipeline.run_observed(scratch, &mut part.partial, &mut piece);
+                pipeline.run_observed(scratch, &mut part.partial, &mut piece, leaves);
             } else {
-                let leaves = pace.run(piece.at, piece.count());
                 pipeline.run(scratch, &mut part.partial, &mut piece, leaves);
             }
             let count = (piece.at - std::mem::replace(&mut part.positions.end, piece.at)) as usize;

@@ -10,7 +10,7 @@ use super::pipeline::{Sink, Stage};
 use super::space::Divisible;
 use super::time_slice::{Slice, TokioContext};
 use crate::primitives::{Mutex, explorer};
-use crate::raw::observe::LogicalFinish;
+use crate::raw::observe::{Construct, LogicalFinish};
 use crate::raw::sync::{AfterPanic, Scope};
 use crate::raw::{self, Start, worker_index};
 use crate::runtime::Global;
@@ -84,7 +84,7 @@ fn run(
     finish: &mut LogicalFinish,
     slice: Option<&mut Slice<'_>>,
 ) -> bool {
-    let may_end_early = slice.is_some();
+    let (_entered, may_end_early) = (Construct::at(work.site()).enter(), slice.is_some());
     let is_complete = finish.around(|| conduct(work, prelude, slice));
     assert!(is_complete || may_end_early, "the owner of a loop takes whatever its helpers leave");
     is_complete

@@ -2,9 +2,9 @@
 //! combines those.
 
 use super::Site;
-use super::pace::{Layout, Leaves, USUAL_LEAF};
+use super::pace::{Layout, Leaves, Mode, USUAL_LEAF};
 use super::space::Divisible;
-use crate::raw::observe::Logical;
+use crate::raw::observe::{self, Event, Logical};
 use crate::raw::{Contained, Start};
 
 /// How many values an iteration gives.
@@ -244,17 +244,25 @@ impl<S, K> Pipeline<S, K> {
         piece.at = feed.position();
     }
 
-    /// Runs one iteration, as a logical task for whoever observes the loop.
+    /// Runs `leaves` as one logical task, or only one iteration if an observer of the loop must see each.
     #[cold]
     pub(super) fn run_observed<P>(
         &self,
         scratch: &mut S::Scratch,
         partial: &mut K::Partial,
         piece: &mut Piece<P, K::Room>,
+        leaves: Leaves<'_>,
     ) where
         S: Stage<P>,
         K: Sink<S::Item>,
     {
+        if Logical::may_be_a_run() {
+            return Logical::run(Start::Iteration, self.site, || {
+                let (first, is_a_piece) = (piece.at, self.layout.mode == Mode::Grained);
+                self.run(scratch, partial, piece, leaves);
+                observe::notice(|| Event::Iterations { count: piece.at - first, is_a_piece });
+            });
+        }
         if !K::COMBINES {
             return Logical::run(Start::Iteration, self.site, || {
                 self.run(scratch, partial, piece, Leaves::one(1))

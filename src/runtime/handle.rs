@@ -4,6 +4,7 @@ use super::conclude_job;
 use super::explored::{self, BlockOnProbe};
 use crate::error::Error;
 use crate::primitives::explorer::{self, Patience, Step};
+use crate::raw::observe::{Construct, Manner};
 use crate::raw::{self, Root, Scheduler, Stop, Unstarted};
 use crate::scheduler::{Pool, Stats};
 use std::fmt;
@@ -53,6 +54,7 @@ impl RuntimeHandle {
     /// Raises the closure's panic. Also panics, without calling it, if the runtime has shut down.
     #[track_caller]
     pub fn install<R: Send>(&self, closure: impl FnOnce() -> R + Send) -> R {
+        let _entered = Construct::of_caller(Manner::MovesToPool).enter();
         match raw::sync::install(&self.scheduler(), closure) {
             Ok(value) => value,
             Err(failure) => failure.raise(),

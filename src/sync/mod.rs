@@ -17,7 +17,6 @@ pub use sort::{sort, sort_by, sort_by_key, sort_unstable, sort_unstable_by, sort
 
 /// Moves `work` to a worker if the caller is none, since only a worker can tell how to split it.
 #[inline]
-#[track_caller]
 fn in_pool<R: Send>(work: impl FnOnce() -> R + Send) -> R {
     if crate::raw::worker_index().is_some() { work() } else { join(|| (), work).1 }
 }

@@ -3,6 +3,7 @@
 use super::in_pool;
 use super::join;
 use crate::raw::demand;
+use crate::raw::observe::{Construct, Manner};
 use std::cmp::Ordering;
 
 /// A part this short is not worth dividing.
@@ -23,12 +24,14 @@ const PIVOT_SAMPLE: usize = if cfg!(miri) { 3 } else { 255 };
 /// Raises a panic of the comparison, and like std's sorts it may panic if that is not a total order. `items` then
 /// has all its elements, in some order.
 #[doc(alias = "par_sort")]
+#[track_caller]
 pub fn sort<T: Ord + Send>(items: &mut [T]) {
     sort_by(items, T::cmp);
 }
 
 /// [`sort`] with a comparison. It panics in the same ways.
 #[doc(alias = "par_sort_by")]
+#[track_caller]
 pub fn sort_by<T: Send>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
     divided(items, 2, |items, part| merge_sort(items, part, &compare));
 }
@@ -41,6 +44,7 @@ pub fn sort_by<T: Send>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + 
 /// assert_eq!(words, ["async", "phaser", "finish"]);
 /// ```
 #[doc(alias = "par_sort_by_key")]
+#[track_caller]
 pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
     sort_by(items, |a, b| key(a).cmp(&key(b)));
 }
@@ -53,27 +57,32 @@ pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Syn
 /// assert_eq!(words, ["async", "finish", "phaser"]);
 /// ```
 #[doc(alias = "par_sort_unstable")]
+#[track_caller]
 pub fn sort_unstable<T: Ord + Send>(items: &mut [T]) {
     sort_unstable_by(items, T::cmp);
 }
 
 /// [`sort_unstable`] with a comparison. It panics in the same ways.
 #[doc(alias = "par_sort_unstable_by")]
+#[track_caller]
 pub fn sort_unstable_by<T: Send>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
     divided(items, 8, |items, part| quicksort(items, part, &compare));
 }
 
 /// [`sort_unstable`] by a key, which is computed for each comparison. It panics in the same ways.
 #[doc(alias = "par_sort_unstable_by_key")]
+#[track_caller]
 pub fn sort_unstable_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
     sort_unstable_by(items, |a, b| key(a).cmp(&key(b)));
 }
 
 /// Calls `sort` with the length of a part that one worker should sort alone.
+#[track_caller]
 fn divided<T: Send>(items: &mut [T], parts_per_worker: usize, sort: impl FnOnce(&mut [T], usize) + Send) {
     if items.len() <= SHORTEST_PART {
         return sort(items, usize::MAX);
     }
+    let _entered = Construct::of_caller(Manner::Splits).enter();
     in_pool(|| match demand().map_or(3, |demand| demand.thieves) {
         0 => sort(items, usize::MAX),
         thieves => sort(items, items.len().div_ceil(parts_per_worker * (thieves + 1)).max(SHORTEST_PART)),

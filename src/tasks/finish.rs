@@ -38,6 +38,7 @@ use std::task::{Context, Poll, ready};
 /// all have stopped.
 #[doc(alias = "scope", alias = "JoinSet", alias = "nursery", alias = "TaskTracker")]
 #[inline(always)]
+#[track_caller]
 pub fn finish<F: Future>(body: F) -> Finish<F> {
     Finish { raw: RawFinish::new(body) }
 }

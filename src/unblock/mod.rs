@@ -113,7 +113,7 @@ impl UnblockPool {
                 line.tell();
                 return explored::as_job(call).await;
             }
-            let (reply, observed) = (Arc::new(Oneshot::new()), Observed::new());
+            let (reply, observed) = (Arc::new(Oneshot::new()), Observed::new(origin));
             let (call, sender) = (AssertUnwindSafe(with_surroundings(call)), reply.clone());
             let call = observed.timed(|| catch_unwind(call));
             let _queued = owner.0.queue(Box::new(move || sender.send(call())));
@@ -125,7 +125,7 @@ impl UnblockPool {
                 polled
             })
             .await;
-            observed.note_result(origin);
+            observed.note_result();
             result.unwrap_or_else(|payload| resume_unwind(payload))
         }
     }

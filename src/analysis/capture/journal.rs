@@ -56,29 +56,36 @@ impl Journal {
         !self.is_stopped.load(Relaxed)
     }
 
-    /// Takes every shard at one instant, so that no entry refers to one that is left behind.
-    fn stop(&self) -> (Vec<Log>, FxHashMap<LockSet, u32>) {
-        let mut shards: Vec<_> = self.shards.iter().map(|shard| shard.lock()).collect();
-        self.is_stopped.store(true, Relaxed);
-        let parts = shards.iter_mut().map(|shard| std::mem::take(&mut **shard).log).collect();
-        (parts, std::mem::take(&mut self.lock_sets.lock()))
+    /// Locks every shard at one instant, so that no entry refers to one that is left out.
+    fn lock_all(&self) -> Vec<MutexGuard<'_, Shard>> {
+        self.shards.iter().map(|shard| shard.lock()).collect()
     }
 
-    /// The whole log, unless it passed the limit. `remedy` says how to raise that.
-    pub(super) fn close(&self, remedy: &str) -> Result<Log, Error> {
-        let ((parts, known), mut log) = (self.stop(), Log::default());
-        parts.into_iter().for_each(|part| log.append(part));
-        if self.bytes.load(Relaxed).max(log.bytes()) > self.limit {
+    fn stop(&self) {
+        let _shards = self.lock_all();
+        self.is_stopped.store(true, Relaxed);
+    }
+
+    /// The log so far, and an error if it has passed the limit. `remedy` says how to raise that.
+    /// With `is_last` the recording ends, and otherwise this is a copy.
+    pub(super) fn read(&self, remedy: &str, is_last: bool) -> (Log, Option<Error>) {
+        let (mut shards, mut log) = (self.lock_all(), Log::default());
+        self.is_stopped.fetch_or(is_last, Relaxed);
+        for shard in &mut shards {
+            log.append(if is_last { std::mem::take(&mut **shard).log } else { shard.log.clone() });
+        }
+        let known = self.lock_sets.lock();
+        log.lock_sets = vec![LockSet::new(); known.len()];
+        known.iter().for_each(|(set, &number)| log.lock_sets[number as usize].clone_from(set));
+        let error = (self.bytes.load(Relaxed).max(log.bytes()) > self.limit).then(|| {
             let message = format!(
                 "the recording stopped at its limit of {} bytes; raise it with {remedy}, use a smaller input, \
                  or ask `analysis::measure` for work and span alone",
                 self.limit
             );
-            return Err(Error::new(ErrorKind::RecordingLimit, message));
-        }
-        log.lock_sets = vec![LockSet::new(); known.len()];
-        known.into_iter().for_each(|(set, number)| log.lock_sets[number as usize] = set);
-        Ok(log)
+            Error::new(ErrorKind::RecordingLimit, message)
+        });
+        (log, error)
     }
 
     #[inline(never)]

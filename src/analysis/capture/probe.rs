@@ -10,7 +10,7 @@ use crate::analysis::log::{CellId, NONE, Run};
 use crate::raw::observe::Site;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 const SLOTS: usize = u64::BITS as usize;
 
@@ -22,6 +22,9 @@ const TRIES: usize = 4;
 
 /// A long step hands over this many runs at a time, so that they count towards the size limit.
 const MOST_RUNS: usize = 4096;
+
+static MADE: AtomicU64 = AtomicU64::new(0);
+static WAS_MISSED: AtomicBool = AtomicBool::new(false);
 
 /// The part of a tracked value that reports accesses to it.
 pub(in crate::analysis) struct Probe {
@@ -74,14 +77,25 @@ fn first_slot(fingerprint: u64) -> usize {
 impl Probe {
     #[track_caller]
     pub(in crate::analysis) fn new(is_slice: bool) -> Probe {
-        static MADE: AtomicU64 = AtomicU64::new(0);
         let serial = MADE.fetch_add(1, Relaxed);
+        if crate::raw::observe::may_be_observed() && pending::detail() == Detail::Nothing {
+            WAS_MISSED.store(true, Relaxed);
+        }
         // Neighbouring lines are 3 slots apart, so cells that were made together are 13 lines apart.
         let (slot, slot_bits) = (serial.wrapping_mul(3 * 13) << SLOT_SHIFT, (SLOTS as u64 - 1) << SLOT_SHIFT);
         Probe {
             id: CellId { number: 2 * serial + u64::from(is_slice), made_at: Location::caller() },
             salt: fastrand::Rng::with_seed(serial).u64(..) & !slot_bits | slot & slot_bits,
         }
+    }
+
+    pub(in crate::analysis) fn any_was_made() -> bool {
+        MADE.load(Relaxed) > 0
+    }
+
+    /// Whether a task that had hooks, but was not being recorded, has made one.
+    pub(in crate::analysis) fn any_was_missed() -> bool {
+        WAS_MISSED.load(Relaxed)
     }
 
     #[inline(always)]

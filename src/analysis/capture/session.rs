@@ -83,10 +83,11 @@ impl Session {
         Metrics::new(work, span)
     }
 
-    /// Ends the recording. `remedy` says how to raise the limit.
-    pub(in crate::analysis) fn graph(&self, remedy: &str) -> Graph {
+    /// With `is_last` it ends the recording. `remedy` says how to raise the limit.
+    pub(in crate::analysis) fn graph_so_far(&self, remedy: &str, is_last: bool) -> Graph {
         let journal = self.journal.as_ref().expect("a graph is asked only of a session with a log");
-        Graph::of(journal.close(remedy), self.cost)
+        let (log, error) = journal.read(remedy, is_last);
+        Graph::of(log, error, self.cost)
     }
 }
 

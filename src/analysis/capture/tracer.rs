@@ -43,7 +43,7 @@ impl Tracer {
     ) -> Arc<Tracer> {
         let (pen, ends) = (&mut session.pen(), earlier.and_then(|earlier| earlier.ends.as_ref()));
         let before = ends.map_or(Mark { step: NONE, path: 0 }, |ends| ends.share(pen, EdgeKind::Join));
-        let mut track = Track::start(pen, Start::Root, site, Mark { step: NONE, ..before });
+        let mut track = Track::start(pen, Start::Root, site, false, Mark { step: NONE, ..before });
         track.is_caller = true;
         track.link(pen, &[before.step], EdgeKind::Join);
         let home = if earlier.is_some() {
@@ -184,6 +184,7 @@ impl Hook for Tracer {
     fn notice(&self, event: Event<'_>) {
         match event {
             Event::Wait { .. } | Event::StopWaiting { .. } | Event::Claim { .. } | Event::SpareWaker(_) => {}
+            Event::Enter(_) | Event::Leave => {}
             // On a thread that is ending, a logical task is a part of its caller.
             Event::Call { how, site } => {
                 _ = CALLERS.try_with(|it| self.lend(&mut it.borrow_mut(), how, site))

@@ -6,9 +6,9 @@ use super::scope::Scope;
 use super::session::Session;
 use super::{pending, probe};
 use crate::analysis::log::{Charge, Delivery, Link, LockSet, NONE, Name, Opened, Run, Slice, Started};
-use crate::analysis::{Cost, EdgeKind, users_line};
+use crate::analysis::{Cost, EdgeKind, is_ours, users_line};
 use crate::raw::Start;
-use crate::raw::observe::{Event, HookSlot, Site, SyncKind};
+use crate::raw::observe::{self, Event, HookSlot, Site, SyncKind};
 use std::sync::Arc;
 
 /// After this many children in a row, a task puts each so many more in a batch.
@@ -49,9 +49,9 @@ struct Opening {
 
 impl Track {
     #[inline]
-    pub(super) fn start(pen: &mut Pen<'_>, how: Start, site: Site, parent: Mark) -> Track {
+    pub(super) fn start(pen: &mut Pen<'_>, how: Start, site: Site, is_internal: bool, parent: Mark) -> Track {
         let task = pen.begin_step(|step| step, NONE, parent.step);
-        pen.write(|log| log.tasks.push(Started { task, how, site }));
+        pen.write(|log| log.tasks.push(Started { task, how, is_internal, site }));
         let at = Mark { step: task, path: parent.path };
         Track { task, site, at, work: 0, extras: None, children: 0, is_caller: false, is_blank: true }
     }
@@ -80,8 +80,12 @@ impl Track {
         how: Start,
         site: Site,
     ) -> (Track, Arc<Scope>) {
-        let (site, parent) = (users_line(site, self.line()), self.cut(pen));
-        let mut child = Track::start(pen, how, site, parent);
+        let (is_internal, parent) = (is_ours(site), self.cut(pen));
+        let site = if is_internal { self.line() } else { site };
+        let mut child = Track::start(pen, how, site, is_internal, parent);
+        if let Some(name) = observe::Name::of_child().text() {
+            child.name(pen, name.into(), true, home.session.now());
+        }
         // A section can start no real task, so this is an iteration that runs within it.
         if let Some(extras) = self.extras.as_ref().filter(|extras| !extras.locks.is_empty()) {
             child.extras().locks.clone_from(&extras.locks);
@@ -232,7 +236,7 @@ impl Track {
             note(lock, session, || LockHistory { number: session.number_lock(), writer, readers })
         };
         match event {
-            Event::EnterFinish { finish, site } => self.enter_finish(pen, home, finish, site),
+            Event::EnterFinish { finish, site, .. } => self.enter_finish(pen, home, finish, site),
             Event::LeaveFinish { ended, .. } => self.leave_finish(pen, ended),
             Event::Release(hook_slot, _) => gather(hook_slot).add(self.cut(pen)),
             Event::Acquire(hook_slot, sync_kind) => {
@@ -245,8 +249,14 @@ impl Track {
                 let released = gather(hook_slot).share(pen, kind);
                 self.follow(pen, released.path, &[released.step], kind);
             }
-            Event::Lock { lock, exclusive, sync_kind } => {
-                self.lock(pen, &history(lock), exclusive, sync_kind)
+            Event::Lock { lock, exclusive, sync_kind, section } => {
+                let before = self.at.step;
+                self.lock(pen, &history(lock), exclusive, sync_kind);
+                pen.write(|log| {
+                    // A section with several locks begins once it has the last.
+                    log.sections.pop_if(|(step, _)| *step == before);
+                    log.sections.extend(section.map(|site| (self.at.step, site)));
+                });
             }
             Event::Unlock { lock, exclusive } => self.unlock(pen, &history(lock), exclusive),
             Event::Deliver { letter, actor, mailbox } => {

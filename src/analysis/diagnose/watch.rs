@@ -198,7 +198,7 @@ impl Hook for Watch {
                 _ = insiders(lock).0.lock().insert(self.id, self.id)
             }
             Event::Unlock { lock, .. } => _ = insiders(lock).0.lock().remove(&self.id),
-            Event::EnterFinish { finish, site } => {
+            Event::EnterFinish { finish, site, .. } => {
                 let id = self.finish_id(finish, site);
                 self.edit(|task| task.open.extend(id));
             }

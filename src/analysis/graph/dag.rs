@@ -18,6 +18,7 @@ pub(in crate::analysis) struct Dag {
     pub(in crate::analysis) tasks: Vec<TaskNode>,
     /// By first step.
     pub(in crate::analysis) finishes: FxHashMap<u32, Site>,
+    pub(in crate::analysis) sections: FxHashMap<u32, Site>,
     /// Every edge, sorted by target.
     pub(in crate::analysis) edges: Vec<Link>,
     pub(in crate::analysis) step_names: FxHashMap<u32, String>,
@@ -51,6 +52,7 @@ pub(in crate::analysis) struct TaskNode {
     pub(in crate::analysis) last: u32,
     pub(in crate::analysis) parent: u32,
     pub(in crate::analysis) how: Start,
+    pub(in crate::analysis) is_internal: bool,
     pub(in crate::analysis) site: Site,
 }
 
@@ -93,7 +95,14 @@ impl Dag {
         }
         let task = |started: crate::analysis::log::Started| {
             let first = rank(started.task);
-            TaskNode { first, last: first, parent: NONE, how: started.how, site: started.site }
+            TaskNode {
+                first,
+                last: first,
+                parent: NONE,
+                how: started.how,
+                is_internal: started.is_internal,
+                site: started.site,
+            }
         };
         let mut tasks: Vec<TaskNode> = log.tasks.into_iter().map(task).collect();
         tasks.sort_unstable_by_key(|task| task.first);
@@ -112,6 +121,7 @@ impl Dag {
             steps,
             tasks,
             finishes: log.finishes.iter().map(|opened| (rank(opened.finish), opened.site)).collect(),
+            sections: log.sections.iter().map(|&(step, site)| (rank(step), site)).collect(),
             edges: Vec::new(),
             step_names: FxHashMap::default(),
             task_labels: FxHashMap::default(),
@@ -207,6 +217,11 @@ impl Dag {
     /// The step's own name, or else its task's label.
     pub(in crate::analysis) fn name_of(&self, step: u32) -> Option<&str> {
         self.step_names.get(&step).or_else(|| self.task_labels.get(&self.step(step).task)).map(String::as_str)
+    }
+
+    /// How many workers the runtime had, as far as the recording shows.
+    pub(in crate::analysis) fn workers(&self) -> usize {
+        self.slices.iter().filter_map(|slice| index(slice.worker)).max().map_or(0, |highest| highest + 1)
     }
 
     pub(in crate::analysis) fn successors(&self) -> Adjacency {

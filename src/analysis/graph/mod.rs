@@ -11,6 +11,7 @@ use super::log::Log;
 use crate::error::Error;
 use std::fmt;
 use std::panic::Location;
+use std::sync::Arc;
 
 /// What a program did, as steps and the edges that order them. [`record`](super::record) makes one.
 ///
@@ -18,8 +19,12 @@ use std::panic::Location;
 /// and handling of a message is a task here, however it was run.
 ///
 /// # Panics
-/// If the recording passed its size limit, every call but [`error`](Graph::error) panics with that error.
-pub struct Graph(Result<Box<Dag>, Error>);
+/// If the recording passed its size limit, a call that gives figures or races panics with that [`error`](Graph::error),
+/// so that a part is not taken for the whole. The pictures say so instead, and [`partial`](Graph::partial) answers all.
+pub struct Graph {
+    dag: Arc<Dag>,
+    error: Option<Error>,
+}
 
 /// A task of a [`Graph`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,16 +90,40 @@ pub enum EdgeKind {
 }
 
 impl Graph {
-    pub(super) fn of(log: Result<Log, Error>, unit: Cost) -> Graph {
-        Graph(log.map(|log| Box::new(Dag::new(log, unit))))
+    pub(super) fn of(log: Log, error: Option<Error>, unit: Cost) -> Graph {
+        Graph { dag: Arc::new(Dag::new(log, unit)), error }
     }
 
     #[track_caller]
     pub(super) fn dag(&self) -> &Dag {
-        match &self.0 {
-            Ok(dag) => dag,
-            Err(error) => panic!("there is no graph to ask: {error}"),
+        match &self.error {
+            None => &self.dag,
+            Some(error) => {
+                panic!("there is no graph to ask: {error}. `Graph::partial` has what was recorded until then")
+            }
         }
+    }
+
+    /// Whole or not.
+    pub(super) fn recorded(&self) -> &Dag {
+        &self.dag
+    }
+
+    /// What a picture says of its graph's error.
+    pub(super) fn note_of(error: &Error) -> String {
+        format!("The computation graph has only the first part of the run, because {error}.")
+    }
+
+    /// What was recorded until the size limit, as if the program had ended there. It is the whole graph if there was
+    /// no [`error`](Graph::error).
+    ///
+    /// ```
+    /// let recorder = serrano::analysis::Recorder::new().max_bytes(10_000);
+    /// let ((), graph) = recorder.record(async |cx| (0..1000).for_each(|_| cx.spawn(async {})));
+    /// assert!((2..1000).contains(&graph.partial().tasks().len()));
+    /// ```
+    pub fn partial(&self) -> Graph {
+        Graph { dag: self.dag.clone(), error: None }
     }
 
     /// Why the recording stopped early, if it did.
@@ -108,7 +137,7 @@ impl Graph {
     /// assert_eq!((answer, graph.error().unwrap().kind()), (42, serrano::ErrorKind::RecordingLimit));
     /// ```
     pub fn error(&self) -> Option<&Error> {
-        self.0.as_ref().err()
+        self.error.as_ref()
     }
 
     /// What its costs are counted in.
@@ -159,9 +188,9 @@ impl Step<'_> {
 impl fmt::Debug for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut graph = f.debug_struct("Graph");
-        match &self.0 {
-            Ok(dag) => graph.field("tasks", &dag.tasks.len()).field("steps", &dag.steps.len()),
-            Err(error) => graph.field("error", error),
+        match &self.error {
+            None => graph.field("tasks", &self.dag.tasks.len()).field("steps", &self.dag.steps.len()),
+            Some(error) => graph.field("error", error),
         };
         graph.finish_non_exhaustive()
     }

@@ -1,14 +1,20 @@
-//! Draws the speed-up curve, on logarithmic axes, within the bounds of a greedy schedule.
+//! Draws the speed-up curves, on logarithmic axes, within the bounds of a greedy schedule.
 
 use crate::analysis::Metrics;
 use std::fmt::{self, Write};
 
 const LEFT: f64 = 44.0;
 const TOP: f64 = 22.0;
-const WIDTH: f64 = 440.0;
-const HEIGHT: f64 = 190.0;
+const WIDTH: f64 = 640.0;
+const HEIGHT: f64 = 150.0;
 
-pub(super) fn write(metrics: Metrics, curve: &[(usize, f64)], out: &mut impl Write) -> fmt::Result {
+/// `curve` charges for spawns and steals, and `free` does not.
+pub(super) fn write(
+    metrics: Metrics,
+    free: &[(usize, f64)],
+    curve: &[(usize, f64)],
+    out: &mut impl Write,
+) -> fmt::Result {
     let most = curve.last().map_or(2, |&(processors, _)| processors) as f64;
     let doublings = metrics.parallelism().min(most).log2().floor() + 1.0;
     let x = |processors: usize| LEFT + (processors as f64).log2() / most.log2() * WIDTH;
@@ -16,7 +22,7 @@ pub(super) fn write(metrics: Metrics, curve: &[(usize, f64)], out: &mut impl Wri
     let (width, bottom) = (LEFT + WIDTH + 24.0, TOP + HEIGHT);
     writeln!(
         out,
-        r#"<svg viewBox="0 0 {width} {}" role="img" aria-label="Speed-up against processors">"#,
+        r#"<svg class="chart" viewBox="0 0 {width} {}" role="img" aria-label="Speed-up against cores">"#,
         bottom + 36.0
     )?;
     for speedup in (0..=doublings as u32).map(|power| 1u32 << power) {
@@ -34,6 +40,7 @@ pub(super) fn write(metrics: Metrics, curve: &[(usize, f64)], out: &mut impl Wri
     let worst =
         curve.iter().rev().map(|&(processors, _)| (processors, over(*metrics.bounds(processors).end())));
     writeln!(out, r#"<polygon class="bounds" points="{}"/>"#, points(&mut best.chain(worst)))?;
+    writeln!(out, r#"<polyline class="curve free" points="{}"/>"#, points(&mut free.iter().copied()))?;
     writeln!(out, r#"<polyline class="curve" points="{}"/>"#, points(&mut curve.iter().copied()))?;
     for &(processors, speedup) in curve {
         let (x, y, digits) = (x(processors), y(speedup), usize::from(speedup < 100.0));
@@ -43,7 +50,7 @@ pub(super) fn write(metrics: Metrics, curve: &[(usize, f64)], out: &mut impl Wri
     }
     writeln!(
         out,
-        r#"<text class="axis tick" x="{}" y="{}">processors</text></svg>"#,
+        r#"<text class="axis tick" x="{}" y="{}">cores</text></svg>"#,
         LEFT + WIDTH / 2.0,
         bottom + 32.0
     )

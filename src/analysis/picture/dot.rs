@@ -1,9 +1,11 @@
-//! The graph in Graphviz's language.
+//! A computation graph, or a profile's graph by source line, in Graphviz's language.
 
 use super::FORMAT_VERSION;
+use super::by_line::LineGraph;
 use super::fold::{Content, fold};
-use super::text::{Dot, written};
+use super::text::{Dot, count, written};
 use crate::analysis::graph::Dag;
+use crate::analysis::summary::Summary;
 use crate::analysis::{EdgeKind, Graph};
 use std::fmt::{self, Write};
 
@@ -19,20 +21,39 @@ impl Graph {
     /// let ((), graph) = serrano::analysis::record(async |cx| cx.spawn(async {}));
     /// assert!(graph.to_dot().contains("s0 -> s1 [class=spawn"));
     /// ```
-    #[track_caller]
     pub fn to_dot(&self) -> String {
-        let dag = self.dag();
-        written(|out| write(dag, out))
+        written(|out| {
+            begin(self.error().map(Graph::note_of).as_slice(), out)?;
+            write(self.recorded(), out)
+        })
     }
+}
+
+pub(in crate::analysis) fn of_lines(summary: &Summary, notes: &[String]) -> String {
+    let graph = LineGraph::new(summary);
+    written(|out| {
+        begin(notes, out)?;
+        for &line in &graph.boxes {
+            let mark = if graph.is_critical(line) { CRITICAL } else { "" };
+            writeln!(out, "  l{line} [label=\"{}\"{mark}];", Dot(&graph.text(line).join("\n")))?;
+        }
+        for (&(from, to), &times) in &graph.arrows {
+            writeln!(out, "  l{from} -> l{to} [tooltip=\"{} times\"];", count(times))?;
+        }
+        writeln!(out, "}}")
+    })
+}
+
+fn begin(notes: &[String], out: &mut impl Write) -> fmt::Result {
+    writeln!(out, "// serrano computation graph, format {FORMAT_VERSION}\ndigraph computation {{")?;
+    if !notes.is_empty() {
+        writeln!(out, "  label=\"{}\";", Dot(&notes.join("\n")))?;
+    }
+    writeln!(out, "  nslimit=2;\n  node [shape=box, style=rounded, fontname=\"sans-serif\"];")
 }
 
 fn write(dag: &Dag, out: &mut impl Write) -> fmt::Result {
     let folded = fold(dag, ROOM);
-    writeln!(out, "// serrano computation graph, format {FORMAT_VERSION}")?;
-    writeln!(
-        out,
-        "digraph computation {{\n  nslimit=2;\n  node [shape=box, style=rounded, fontname=\"sans-serif\"];"
-    )?;
     for shape in &folded.boxes {
         let task = dag.task_of(shape.first);
         let is_first = task.is_some_and(|task| task.first == shape.first);

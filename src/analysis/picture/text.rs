@@ -56,7 +56,7 @@ impl Display for Json<'_> {
 }
 
 /// The first `most` characters, the last of them an ellipsis if there were more.
-pub(super) fn clipped(text: &str, most: usize) -> String {
+pub(in crate::analysis) fn clipped(text: &str, most: usize) -> String {
     match text.chars().nth(most) {
         Some(_) => text.chars().take(most.saturating_sub(1)).chain(['…']).collect(),
         None => text.into(),
@@ -69,13 +69,13 @@ pub(super) fn short_line(site: Site) -> String {
 }
 
 /// With a comma between thousands.
-pub(super) fn count(number: impl Display) -> String {
+pub(in crate::analysis) fn count(number: impl Display) -> String {
     let mut digits = number.to_string();
     (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
     digits
 }
 
-pub(super) fn amount(cost: u64, unit: Cost) -> String {
+pub(in crate::analysis) fn amount(cost: u64, unit: Cost) -> String {
     let scales = [(1e9, "s"), (1e6, "ms"), (1e3, "µs")];
     match (unit, scales.into_iter().find(|&(scale, _)| cost as f64 >= scale)) {
         (Cost::Abstract, _) => count(cost),

@@ -8,6 +8,7 @@ mod pair;
 mod turn;
 mod wakes;
 
+use crate::raw::observe::{Attributed, Manner};
 use crate::raw::{self, Boxed, Failure};
 use crate::tasks::{Finish, finish};
 use branch::{Branch, Step};
@@ -46,13 +47,15 @@ use std::task::{Context, Poll, Waker, ready};
 /// # Panics
 /// A panic in one branch is raised at the `.await`, once the other has suspended and been dropped.
 #[inline(always)]
+#[track_caller]
 pub fn join<A, B>(a: A, b: B) -> impl Future<Output = (A::Output, B::Output)> + Send
 where
     A: Future<Output: Send> + Send,
     B: Future<Output: Send> + Send,
 {
     let both = |a: Option<A::Output>, b: Option<B::Output>| a.zip(b);
-    Join::new(Branch::new(a, |_: &A::Output| false), Branch::new(b, |_: &B::Output| false), both)
+    let join = Join::new(Branch::new(a, |_: &A::Output| false), Branch::new(b, |_: &B::Output| false), both);
+    Attributed::new(Manner::Forks, join)
 }
 
 /// A [`join`] of futures that can fail. The first error drops the other branch, as soon as that has suspended.
@@ -72,6 +75,7 @@ where
 /// # Panics
 /// As for [`join`]. An error hides no panic.
 #[inline(always)]
+#[track_caller]
 pub fn try_join<A, B, TA, TB, E>(a: A, b: B) -> impl Future<Output = Result<(TA, TB), E>> + Send
 where
     A: Future<Output = Result<TA, E>> + Send,
@@ -85,7 +89,10 @@ where
         (Some(Err(error)), _) | (_, Some(Err(error))) => Some(Err(error)),
         _ => None,
     };
-    Join::new(Branch::new(a, Result::is_err), Branch::new(b, Result::is_err), both)
+    Attributed::new(
+        Manner::Forks,
+        Join::new(Branch::new(a, Result::is_err), Branch::new(b, Result::is_err), both),
+    )
 }
 
 /// A [`join`] of any number of futures, which gives their results in order.
@@ -101,15 +108,16 @@ where
 ///
 /// # Panics
 /// As for [`join`].
+#[track_caller]
 pub fn join_all<F>(futures: impl IntoIterator<Item = F>) -> impl Future<Output = Vec<F::Output>> + Send
 where
     F: Future<Output: Send> + Send,
 {
     let all = all(futures.into_iter().map(Some).collect(), Ok::<_, Infallible>);
-    async {
+    Attributed::new(Manner::Splits, async {
         let Ok(values) = all.await;
         values
-    }
+    })
 }
 
 /// A [`try_join`] of any number of futures, which gives their values in order.
@@ -128,6 +136,7 @@ where
 ///
 /// # Panics
 /// As for [`try_join`].
+#[track_caller]
 pub fn try_join_all<F, T, E>(
     futures: impl IntoIterator<Item = F>,
 ) -> impl Future<Output = Result<Vec<T>, E>> + Send
@@ -136,7 +145,7 @@ where
     T: Send,
     E: Send,
 {
-    all(futures.into_iter().map(Some).collect(), |result| result)
+    Attributed::new(Manner::Splits, all(futures.into_iter().map(Some).collect(), |result| result))
 }
 
 async fn all<F: Future + Send, T: Send, E: Send>(

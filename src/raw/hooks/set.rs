@@ -63,11 +63,28 @@ pub(crate) trait Hook: Any + Send + Sync {
     /// The task has taken the outcome of the one whose hook set is `ended`.
     fn join(&self, _ended: &HookSet) {}
 
+    /// This task and the one whose hook set is `ended` have both ended, and one task will join them both. Says whether
+    /// joining this one will do for both.
+    fn absorb(&self, _ended: &HookSet) -> bool {
+        false
+    }
+
+    /// The task makes a blocking call at `site`. Returns a hook for that, which the task joins if it takes the result.
+    /// The task calls its `end`, on its own thread, once it no longer waits.
+    fn follow_blocking_call(&self, _site: &'static Location<'static>) -> Option<Arc<dyn Hook>> {
+        None
+    }
+
     /// The task is or was the root of a job, and somebody is about to wait for that. Any thread may call it.
     fn job_is_awaited(&self) {}
 
     /// Whether it wants finishes and logical tasks reported, which makes them dearer.
     fn observes(&self) -> bool {
+        false
+    }
+
+    /// Whether a whole run of a loop's iterations may be one logical task to it, which costs a short body far less.
+    fn takes_runs(&self) -> bool {
         false
     }
 
@@ -162,9 +179,13 @@ impl HookSet {
 
     /// The current hook set with `added`, each in place of any hook of its type.
     pub(in crate::raw) fn current_and(added: &[Arc<dyn Hook>]) -> HookSet {
+        HookSet::with(HookSet::current().as_ref(), added)
+    }
+
+    /// The same for any hook set.
+    pub(in crate::raw) fn with(hook_set: Option<&HookSet>, added: &[Arc<dyn Hook>]) -> HookSet {
         let kind = |hook: &Arc<dyn Hook>| (&**hook as &dyn Any).type_id();
-        let current = HookSet::current();
-        let inherited = current.iter().flat_map(|hook_set| hook_set.0.all());
+        let inherited = hook_set.into_iter().flat_map(|hook_set| hook_set.0.all());
         let kept = inherited.filter(|old| added.iter().all(|new| kind(new) != kind(old)));
         kept.chain(added).cloned().collect()
     }
@@ -172,6 +193,25 @@ impl HookSet {
     #[inline]
     pub(in crate::raw) fn is_observed() -> bool {
         Hooks::with_current(|hooks| hooks.observes) == Some(true)
+    }
+
+    pub(in crate::raw) fn observers_take_runs() -> bool {
+        Hooks::with_current(|hooks| hooks.all().iter().all(|hook| hook.takes_runs() || !hook.observes()))
+            == Some(true)
+    }
+
+    /// The hooks that follow a blocking call of the running code, if any does.
+    pub(crate) fn for_blocking_call(site: &'static Location<'static>) -> Option<HookSet> {
+        Hooks::with_current(|caller| {
+            let mut hooks = caller.all().iter().filter_map(|hook| hook.follow_blocking_call(site)).peekable();
+            hooks.peek().is_some().then(|| hooks.collect())
+        })?
+    }
+
+    /// Whether joining this will do for joining `ended` too. See [`Hook::absorb`].
+    pub(in crate::raw) fn absorb(&self, ended: &HookSet) -> bool {
+        ended.0.all().len() == self.0.all().len()
+            && self.0.all().iter().all(|hook| hook.is_passive() || hook.absorb(ended))
     }
 
     /// Whether the running code has a hook set, which its children would simply share.
@@ -328,7 +368,7 @@ impl HookSet {
         derived.map(HookSet::of).or_else(HookSet::current)
     }
 
-    pub(in crate::raw) fn end(&self) {
+    pub(crate) fn end(&self) {
         self.0.all().iter().for_each(|hook| contain(|| hook.end()));
     }
 

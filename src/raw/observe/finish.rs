@@ -1,6 +1,6 @@
 //! Tells observers when a poll of a finish begins and ends, and what a suspended finish waits for.
 
-use super::{Awaited, ENABLED, Event, HookSlot, SLOTS, Site, key_of, notice};
+use super::{Awaited, ENABLED, Event, HookSlot, Origin, SLOTS, Site, key_of, notice};
 use crate::raw::Scheduler;
 use crate::raw::hooks::{Hook, HookSet, OwnedSwitch};
 use crate::raw::scope::ScopeOwner;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 /// Lives in a finish's future. It is filled by the first poll that is observed, and has no size unless `ENABLED`.
-pub(in crate::raw) struct FinishWatch([Option<Arc<Watched>>; SLOTS]);
+pub(in crate::raw) struct FinishWatch([Option<Arc<Watched>>; SLOTS], Origin);
 
 struct Watched {
     hook_slot: HookSlot,
@@ -28,8 +28,8 @@ pub(in crate::raw) struct PollGuard {
 
 impl FinishWatch {
     #[inline(always)]
-    pub(in crate::raw) const fn new() -> FinishWatch {
-        FinishWatch([const { None }; SLOTS])
+    pub(in crate::raw) fn new(origin: Origin) -> FinishWatch {
+        FinishWatch([const { None }; SLOTS], origin)
     }
 
     /// Begins a poll. `default_pool` may be left out once the finish has begun.
@@ -66,7 +66,11 @@ impl FinishWatch {
         let watched = slot.clone()?;
         let switch = watched.switch();
         notice(|| Event::StopWaiting { key: key_of(&watched.hook_slot) });
-        notice(|| Event::EnterFinish { finish: &watched.hook_slot, site: watched.site });
+        notice(|| Event::EnterFinish {
+            finish: &watched.hook_slot,
+            site: watched.site,
+            written_at: self.1.site(),
+        });
         Some(Box::new(PollGuard { ended: false, _switch: switch, watched }))
     }
 
@@ -76,7 +80,8 @@ impl FinishWatch {
     pub(in crate::raw) fn if_outside(
         default_pool: fn() -> Arc<dyn Scheduler>,
     ) -> Option<(Box<PollGuard>, FinishWatch)> {
-        let mut watch = (ENABLED && Current::get().scope.get().is_none()).then(FinishWatch::new)?;
+        let mut watch = (ENABLED && Current::get().scope.get().is_none())
+            .then_some(FinishWatch::new(Origin::of_caller()))?;
         Some((watch.enter(Some(default_pool))?, watch))
     }
 
@@ -86,7 +91,7 @@ impl FinishWatch {
     pub(in crate::raw) fn end(&mut self, mut poll_guard: Box<PollGuard>) {
         poll_guard.ended = true;
         drop(poll_guard);
-        *self = FinishWatch::new();
+        *self = FinishWatch::new(self.1);
     }
 }
 

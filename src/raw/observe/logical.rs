@@ -18,6 +18,11 @@ impl Logical {
         may_be_observed() && HookSet::is_observed()
     }
 
+    /// Whether every observer would take a whole run of a loop's iterations for one child.
+    pub(crate) fn may_be_a_run() -> bool {
+        HookSet::observers_take_runs()
+    }
+
     #[inline(always)]
     pub(crate) fn start(how: Start, site: Site) -> Logical {
         Logical(std::array::from_fn(|_| Logical::is_wanted().then(|| HookSet::derive(how, site)).flatten()))

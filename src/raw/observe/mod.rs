@@ -8,15 +8,19 @@
 //! while the running task has no hook set.
 #![allow(dead_code, reason = "which parts are used depends on the features")]
 
+mod construct;
 mod finish;
 mod introduction;
+mod latecomer;
 mod logical;
 mod origin;
 mod slot;
 
+pub(crate) use construct::{Attributed, Construct, Manner};
 pub(super) use finish::FinishWatch;
 pub(super) use introduction::Introduction;
 pub(crate) use introduction::Name;
+pub(crate) use latecomer::Latecomer;
 pub(crate) use logical::{Logical, Within};
 pub(crate) use origin::Origin;
 pub(crate) use slot::HookSlot;
@@ -44,28 +48,65 @@ pub(crate) type Site = &'static Location<'static>;
 #[derive(Clone, Copy)]
 pub(crate) enum Event<'a> {
     /// The task calls a logical child, to which all that follows belongs until the matching `Return`.
-    Call { how: Start, site: Site },
+    Call {
+        how: Start,
+        site: Site,
+    },
+    /// That child was a run of this many iterations, which only a hook that [takes runs](Hook::takes_runs) hears.
+    /// With `is_a_piece` the loop has a grain, and scheduled the run by itself.
+    Iterations {
+        count: u64,
+        is_a_piece: bool,
+    },
     /// That child has ended, on the same thread.
     Return,
+    /// The task enters a library call, which lasts until the matching `Leave`, in the same turn.
+    Enter(Construct),
+    Leave,
     /// A poll of a finish begins. Until it ends, the task's children belong to that finish.
-    EnterFinish { finish: &'a HookSlot, site: Site },
+    /// `site` is the line that polls it, and `written_at` the one that made it.
+    EnterFinish {
+        finish: &'a HookSlot,
+        site: Site,
+        written_at: Option<Site>,
+    },
     /// That poll ends. With `ended`, so has every task of the finish, and each has had its `end`.
-    LeaveFinish { finish: &'a HookSlot, ended: bool },
+    LeaveFinish {
+        finish: &'a HookSlot,
+        ended: bool,
+    },
     /// What the task has done so far happens before any later `Acquire` of this slot. Hooks hear of it before
     /// another task can acquire.
     Release(&'a HookSlot, SyncKind),
     /// What the task does next happens after every `Release` of this slot so far.
     Acquire(&'a HookSlot, SyncKind),
     /// The task has got a lock. Two holders overlap only if neither is `exclusive`.
-    Lock { lock: &'a HookSlot, exclusive: bool, sync_kind: SyncKind },
+    /// An isolated section gives its line.
+    Lock {
+        lock: &'a HookSlot,
+        exclusive: bool,
+        sync_kind: SyncKind,
+        section: Option<Site>,
+    },
     /// The task is about to give a lock up.
-    Unlock { lock: &'a HookSlot, exclusive: bool },
+    Unlock {
+        lock: &'a HookSlot,
+        exclusive: bool,
+    },
     /// The task is the handler of a message. It has acquired `letter`, and holds the lock `actor`.
-    Deliver { letter: &'a HookSlot, actor: &'a HookSlot, mailbox: usize },
+    Deliver {
+        letter: &'a HookSlot,
+        actor: &'a HookSlot,
+        mailbox: usize,
+    },
     /// With `is_owed`, the task is the one that must release the slot for `party`, such as a phaser's registration.
     /// Without, nobody owes that any more. The search for deadlocks follows these from a waiter to whom it waits
     /// for.
-    Claim { hook_slot: &'a HookSlot, party: u64, is_owed: bool },
+    Claim {
+        hook_slot: &'a HookSlot,
+        party: u64,
+        is_owed: bool,
+    },
     /// Whether an actor keeps a clone of the task's waker, which it uses only during [`Awaited::Mail`].
     SpareWaker(bool),
     /// A future of ours is about to return `Pending`, and has left one clone of `waker` with what it awaits.
@@ -73,11 +114,17 @@ pub(crate) enum Event<'a> {
     ///
     /// `site` is where the task waits. `made_at` is the line that made the limit, isolated object, phaser or
     /// mailbox, or the blocking call.
-    Wait { key: usize, on: Awaited<'a>, waker: &'a Waker, site: Site, made_at: Option<Site> },
+    Wait {
+        key: usize,
+        on: Awaited<'a>,
+        waker: &'a Waker,
+        site: Site,
+        made_at: Option<Site>,
+    },
     /// The wait under `key`, if there is one, is over or was given up.
-    StopWaiting { key: usize },
-    /// The task takes the result of the blocking call at `site`, which another thread made between these instants.
-    Unblocked { site: Site, began: Instant, ended: Instant },
+    StopWaiting {
+        key: usize,
+    },
 }
 
 /// The construct that orders or excludes.
@@ -128,6 +175,11 @@ pub(crate) trait Observer: Send + Sync + std::any::Any {
     /// Hooks for the caller's code, each in place of any of its type. They then start the job's root task as a
     /// child, or poll the outermost finish.
     fn adopt(&self, site: Site) -> Vec<Arc<dyn Hook>>;
+
+    /// While there is a [`Latecomer`]: a hook for one turn of a task that has `hook_set`, in place of any of its type.
+    fn adopt_turn(&self, _hook_set: Option<&HookSet>) -> Option<Arc<dyn Hook>> {
+        None
+    }
 }
 
 /// False only if no hook can be listening.
@@ -163,7 +215,7 @@ pub(crate) struct LogicalFinish(FinishWatch);
 impl LogicalFinish {
     #[inline(always)]
     pub(crate) fn new() -> LogicalFinish {
-        LogicalFinish(FinishWatch::new())
+        LogicalFinish(FinishWatch::new(Origin::default()))
     }
 
     /// Runs a part of it, and passes on whether that was the last.
@@ -190,5 +242,6 @@ pub(crate) fn key_of<T>(owner: &T) -> usize {
 #[track_caller]
 pub(super) fn adopt(scheduler: &dyn Scheduler) -> Option<HookSet> {
     let observer = if ENABLED { scheduler.observer()? } else { return None };
-    Some(HookSet::current_and(&observer.adopt(Location::caller())))
+    let hooks = observer.adopt(Location::caller());
+    (!hooks.is_empty()).then(|| HookSet::current_and(&hooks))
 }

@@ -11,7 +11,7 @@ use super::no_pool::NoPool;
 use crate::primitives::explorer::{self, Step};
 use crate::raw::DefaultPool;
 use crate::raw::checkpoint::must_suspend;
-use crate::raw::observe::FinishWatch;
+use crate::raw::observe::{FinishWatch, Origin};
 use crate::raw::scope::{EnteredScope, Outcome, ScopeOwner, Stop, catch_poll, contain, is_still_raising};
 use crate::raw::task::is_already_woken;
 use crate::raw::worker::Current;
@@ -54,13 +54,14 @@ enum Phase {
 
 impl<F: Future, P: DefaultPool> RawFinish<F, P> {
     #[inline(always)]
+    #[track_caller]
     pub(crate) fn new(body: F) -> Self {
         let stage = Stage { body: ManuallyDrop::new(body) };
         RawFinish {
             stage,
             owner: ManuallyDrop::new(None),
             phase: Phase::Unpolled,
-            watch: FinishWatch::new(),
+            watch: FinishWatch::new(Origin::of_caller()),
             _pool: PhantomData,
         }
     }

@@ -5,6 +5,7 @@ use crate::primitives::Parker;
 use crate::primitives::explorer::{self, Patience};
 use crate::raw::checkpoint::checkpoint;
 use crate::raw::hooks::{HookSet, Start};
+use crate::raw::observe::{Construct, Manner};
 use crate::raw::scope::{EnteredScope, Failure, Outcome, Region, ScopeOwner, ScopePtr, Stop, catch, contain};
 use crate::raw::sync::HeldJob;
 use crate::raw::task::{Joinable, RawHandle, Snapshot, Unstarted};
@@ -26,6 +27,7 @@ impl<T: Send> Root<T> {
         F: Future<Output = T> + Send + 'static,
         T: 'static,
     {
+        let _entered = Construct::of_caller(Manner::Submits).enter();
         // SAFETY: `'static` lasts for ever.
         unsafe { Root::start(scheduler, move |_: Region<'static>| frame) }
     }
@@ -175,7 +177,7 @@ pub(in crate::raw) fn block_until<T>(mut poll: impl FnMut(&Waker) -> Poll<T>) ->
     loop {
         match poll(&waker) {
             Poll::Ready(value) => return value,
-            Poll::Pending => parker.park(),
+            Poll::Pending => observe::while_blocked(|| parker.park()),
         }
     }
 }

@@ -4,7 +4,7 @@
 //! every task whether the future is awaited, dropped or leaked.
 
 use crate::raw::DefaultPool;
-use crate::raw::observe::FinishWatch;
+use crate::raw::observe::{FinishWatch, Origin};
 use crate::raw::scope::{EnteredScope, Outcome, Region, ScopeOwner, Stop, contain, is_still_raising};
 use crate::raw::worker::Current;
 use std::cell::UnsafeCell;
@@ -36,6 +36,7 @@ pub(crate) struct RawLend<'env, D> {
 }
 
 impl<'env, D: Send + 'env> RawLend<'env, D> {
+    #[track_caller]
     pub(crate) fn new(outer: Region<'env>, data: D) -> Self {
         RawLend {
             outer,
@@ -43,7 +44,7 @@ impl<'env, D: Send + 'env> RawLend<'env, D> {
             loan: Some(Arc::new(Loan(UnsafeCell::new(data)))),
             started: false,
             cancelled: false,
-            watch: FinishWatch::new(),
+            watch: FinishWatch::new(Origin::of_caller()),
         }
     }
 

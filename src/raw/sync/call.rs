@@ -216,7 +216,14 @@ impl Call {
         if hook_set.is_passive() {
             return hook_set.discard();
         }
-        self.ends.lock().hook_sets.push(hook_set);
+        let mut ends = self.ends.lock();
+        // Otherwise a long-lived scope would keep something of every closure.
+        if ends.hook_sets.last().is_some_and(|last| last.absorb(&hook_set)) {
+            drop(ends);
+            return hook_set.discard();
+        }
+        ends.hook_sets.push(hook_set);
+        drop(ends);
         self.flags.fetch_or(HAS_ENDS, Relaxed);
     }
 

@@ -11,7 +11,7 @@ use super::wait::{Posts, wait_for};
 use super::{call_as_child, in_some_scope};
 use crate::primitives::explorer;
 use crate::raw::hooks::{HookSet, Hooks, Start, tracing};
-use crate::raw::observe::{self, FinishWatch};
+use crate::raw::observe::{self, Construct, FinishWatch, Manner};
 use crate::raw::ops::AbortOnUnwind;
 use crate::raw::scope::{Failure, ScopePtr, catch, contain};
 use crate::raw::worker::{Current, Local, Remote};
@@ -231,6 +231,9 @@ pub(crate) type Erased<'a> = &'a mut (dyn FnMut(bool) + Send);
 
 /// How a join is run when it cannot take the fast path.
 pub(crate) trait Elsewhere {
+    /// Whether observers are to know the join by its closure's type, since its caller may be a library.
+    const NAMES_CLOSURES: bool = false;
+
     #[track_caller]
     fn join(after_panic: AfterPanic, a: Erased<'_>, b: Erased<'_>) -> Result<(), Failure>;
 }
@@ -250,6 +253,8 @@ fn erased<P: Elsewhere, RA: Send, RB: Send>(
     a: impl FnOnce(bool) -> RA + Send,
     b: impl FnOnce(bool) -> RB + Send,
 ) -> (RA, RB) {
+    let construct = Construct::of_caller(Manner::Forks);
+    let _entered = P::NAMES_CLOSURES.then(|| construct.running(&b).enter());
     let (mut a, mut b, mut first, mut second) = (Some(a), Some(b), None, None);
     let ended = P::join(
         after_panic,

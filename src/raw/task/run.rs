@@ -6,6 +6,7 @@ use super::header::{Delivery, ListKey, Polled, Task};
 use super::state::Snapshot;
 use crate::primitives::explorer::{self, Step};
 use crate::raw::hooks::{HookSet, Switch, tracing};
+use crate::raw::observe::Latecomer;
 use crate::raw::scope::{JobId, Stop, catch_poll, contain};
 use crate::raw::worker::{Current, EnclosingJoins, Local};
 use crate::raw::{Arrival, PoolId};
@@ -90,7 +91,8 @@ impl Runnable {
         let step = unsafe {
             let state = task.state.load();
             task.contents.write();
-            let has_hook_set = (*task.hook_set.get()).is_some() | current.hook_set.get().is_some();
+            let has_hook_set =
+                (*task.hook_set.get()).is_some() | current.hook_set.get().is_some() | Latecomer::exists();
             // The fast path: no wake to consume, no cancellation by a join or a scope, and no hooks or span to switch.
             if state.is_undisturbed()
                 && !has_hook_set
@@ -258,11 +260,14 @@ unsafe fn poll_slowly(task: Task) -> Polled {
     // SAFETY: by T2 the hook set is ours until the task is suspended or complete, which comes after this. Without a
     // delivery, a frame that has a hook set is not freed by its poll.
     let hook_set = unsafe { &*task.hook_set.get() }.as_ref();
-    if hook_set.is_none() && Current::get().hook_set.get().is_none() && !tracing::is_in_the_way() {
+    let adopted = Latecomer::exists().then(|| Latecomer::adopt(task.scope.scheduler(), hook_set)).flatten();
+    let for_turn = adopted.as_ref().map(|(hook_set, _)| hook_set).or(hook_set);
+    if for_turn.is_none() && Current::get().hook_set.get().is_none() && !tracing::is_in_the_way() {
         return poll_or_stop();
     }
-    let _switch = Switch::to(hook_set);
+    let _switch = Switch::to(for_turn);
     let step = poll_or_stop();
+    adopted.iter().for_each(|(_, hook)| contain(|| hook.end()));
     if let Some(hook_set) = hook_set.filter(|_| step != Polled::Pending) {
         hook_set.end();
     }
