@@ -33,8 +33,8 @@ impl Source {
         let Some((id, name)) = construct.closure.map(|describe| describe()) else { return source };
         let is_iterator = source.site.is_none() && name.contains("rayon::iter::plumbing::");
         let function = users_function(name).or_else(|| {
-            let what = if is_iterator { "a rayon iterator" } else { "a call of rayon" };
-            source.site.is_none().then(|| what.into())
+            let is_sort = name.contains("rayon::slice::sort");
+            source.site.is_none().then(|| if is_sort { "a rayon sort" } else { "a rayon iterator" }.into())
         });
         Source { function, chain: is_iterator.then_some(id), ..source }
     }
@@ -42,6 +42,10 @@ impl Source {
     /// Whether it is a rayon iterator, which cuts its items into a few pieces for each thread that there is.
     pub(super) fn is_split_by_threads(&self) -> bool {
         self.chain.is_some()
+    }
+
+    pub(super) fn is_only_a_function(&self) -> bool {
+        self.site.is_none() && self.function.is_some()
     }
 
     pub(super) fn key(&self) -> SourceKey {
@@ -70,12 +74,15 @@ impl fmt::Display for Source {
 }
 
 /// The function of the user's that the name of a closure's type points to: the first that has written a closure in it.
-/// Failing that it is the last of the user's items, since an iterator's type names its source before its functions.
+/// Failing that it is the last that is passed by name, as far as its case tells it from a type.
 fn users_function(type_name: &str) -> Option<String> {
     let is_users = |path: &&String| path.split_once("::").is_some_and(|(root, _)| !LIBRARIES.contains(&root));
+    let is_function = |path: &&String| !path.contains(char::is_uppercase);
     let paths = paths_in(type_name);
     let closure = paths.iter().filter(is_users).find_map(|path| path.split_once("::{{closure}}"));
-    closure.map(|(function, _)| function.into()).or_else(|| paths.iter().rfind(is_users).cloned())
+    closure
+        .map(|(function, _)| function.into())
+        .or_else(|| paths.iter().filter(is_users).rfind(is_function).cloned())
 }
 
 /// The paths in the name of a type, in the order in which they begin, and without their generic arguments.
@@ -90,7 +97,8 @@ fn paths_in(type_name: &str) -> Vec<String> {
             current = outer;
             // `<Type as Trait>::method` goes on from the type.
             if paths[outer].is_empty() {
-                paths[outer] = String::clone(&paths[first]);
+                let is_primitive = !str::contains(&paths[first], "::");
+                paths[outer] = if is_primitive { "core".into() } else { String::clone(&paths[first]) };
             }
         } else {
             open.extend((c == '<').then_some((current, paths.len())));
@@ -115,6 +123,7 @@ mod tests {
         assert_eq!(in_rayon("app::Row>, app::load<u8>::{{closure}}::{{closure}}").unwrap(), "app::load");
         assert_eq!(in_rayon("u8>, <app::Grid as app::Step>::step::{{closure}}").unwrap(), "app::Grid::step");
         assert_eq!(in_rayon("&app::Row>, rayon::Each<(u8, app::parse)>").unwrap(), "app::parse");
+        assert_eq!(in_rayon("app::Row>, <u64 as core::cmp::PartialOrd>::lt"), None);
         assert_eq!(in_rayon("fn(u8) -> u8>, core::ops::Add"), None);
     }
 }

@@ -67,7 +67,7 @@ impl Session {
         let (mut start, busy) =
             serial_row.map_or_else(Default::default, |row| serial_code(book, &last, row, now));
         let row = book.go(self, None, Target::Within(construct, Role::Start), None).to;
-        serial_row.into_iter().for_each(|serial| _ = book.tally(serial).next.get_or_insert(row.number));
+        serial_row.into_iter().for_each(|serial| book.note_next(serial, row));
 
         let mut jobs = self.jobs.lock();
         let was_waited_for = construct.manner != Manner::Submits;

@@ -1,5 +1,17 @@
 //! What the system knows of a thread's time.
 
+use std::time::Instant;
+
+/// The nanoseconds that it takes to read the clock.
+pub(super) fn cost_of_reading() -> u64 {
+    const READINGS: u32 = 16;
+    let sample = |_| {
+        let began = Instant::now();
+        (0..READINGS).map(|_| began.elapsed()).max().unwrap_or_default() / READINGS
+    };
+    (0..4).map(sample).min().unwrap_or_default().as_nanos() as u64
+}
+
 /// The nanoseconds for which this thread has been on a core.
 #[cfg(any(unix, windows))]
 pub(super) fn time_on_a_core() -> u64 {

@@ -28,6 +28,10 @@ pub(super) struct Book {
     pub(super) thread_name: Option<String>,
     /// When the running task's present stretch began.
     pub(super) since: u64,
+    /// The cost of the stretch before it.
+    latest_cost: u64,
+    /// What measuring adds to a stretch, at least.
+    bias: u64,
     /// When the system was last asked how long this thread has gone without a core, and what it said.
     delay: (u64, u64),
     /// By row.
@@ -45,7 +49,8 @@ pub(super) struct Book {
 pub(super) struct Tally {
     pub(super) totals: Totals,
     pub(super) label: Option<String>,
-    pub(super) next: Option<u32>,
+    /// The longest of its stretches that ended at a parallel call, and the row of that call.
+    pub(super) next: Option<(u64, u32)>,
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +95,8 @@ impl Book {
             worker,
             thread_name: std::thread::current().name().map(String::from),
             since: 0,
+            latest_cost: 0,
+            bias: 2 * clocks::cost_of_reading(),
             delay: (0, 0),
             tallies: Vec::new(),
             ways: FxHashMap::default(),
@@ -150,14 +157,23 @@ impl Book {
         let bar = Bar::new(self.since.min(now), now, row.number);
         let delay = if now.saturating_sub(self.delay.0) >= LONG_STRETCH { self.new_delay(now) } else { 0 };
         self.since = now;
-        self.charge(row, bar, bar.busy.saturating_sub(delay))
+        self.charge(row, bar, bar.busy.saturating_sub(delay + self.bias))
     }
 
     #[inline]
     pub(super) fn charge(&mut self, row: Row, bar: Bar, cost: u64) -> u64 {
         self.tally(row).totals.work += cost;
         self.reel.push(bar);
+        self.latest_cost = cost;
         cost
+    }
+
+    /// Notes that the latest stretch, which was in `row`, has ended at the parallel call `next`.
+    #[inline]
+    pub(super) fn note_next(&mut self, row: Row, next: Row) {
+        let candidate = Some((self.latest_cost, next.number));
+        let tally = self.tally(row);
+        tally.next = tally.next.max(candidate);
     }
 
     /// Notes that what is running here has had to wait for `path`, or was stolen from its end.

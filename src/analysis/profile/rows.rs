@@ -63,6 +63,7 @@ impl Target {
 pub(super) struct Rows {
     pub(super) lines: Vec<Line>,
     line_numbers: FxHashMap<(SourceKey, Role), u32>,
+    chains: FxHashMap<Option<String>, u32>,
     /// The line and the phase of each row.
     pub(super) rows: Vec<(u32, u32)>,
     row_numbers: FxHashMap<(u32, u32), u32>,
@@ -98,8 +99,18 @@ impl Rows {
         Row { number, phase }
     }
 
-    fn line(&mut self, source: Source, role: Role) -> u32 {
+    fn line(&mut self, mut source: Source, role: Role) -> u32 {
         *self.line_numbers.entry((source.key(), role)).or_insert_with(|| {
+            // Several rayon iterators in one function are numbered in the order in which they first ran.
+            if role == Role::Start && source.is_split_by_threads() {
+                let earlier = self.chains.entry(source.function.clone()).or_default();
+                *earlier += 1;
+                source
+                    .function
+                    .iter_mut()
+                    .filter(|_| *earlier > 1)
+                    .for_each(|name| *name += &format!(" ({earlier})"));
+            }
             self.lines.push(Line::new(source, role));
             self.lines.len() as u32 - 1
         })

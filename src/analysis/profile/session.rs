@@ -169,7 +169,7 @@ fn insert(track: &mut Track, mut bar: Bar) {
 struct Gathered {
     totals: BTreeMap<u32, Totals>,
     labels: BTreeMap<u32, String>,
-    nexts: BTreeMap<u32, u32>,
+    nexts: Vec<((u64, u32), u32)>,
     arrows: Vec<(u32, u32, u64)>,
     longest: Path,
     tracks: Vec<Track>,
@@ -184,7 +184,7 @@ impl Gathered {
         for (tally, row) in book.tallies.iter().zip(0..) {
             *self.totals.entry(row).or_default() += tally.totals;
             self.labels.extend(tally.label.clone().map(|label| (row, label)));
-            self.nexts.extend(tally.next.map(|next| (row, next)));
+            self.nexts.extend(tally.next.map(|next| (next, row)));
         }
         let ways = book.ways.iter().filter(|((from, ..), _)| *from != NONE);
         self.arrows.extend(ways.map(|(&(from, ..), way)| (from, way.to.number, way.count)));
@@ -209,10 +209,10 @@ impl Gathered {
     fn into_profile(mut self, rows: &Rows, idle: u64) -> Profile {
         let mut lines = rows.lines.clone();
         self.labels.into_iter().for_each(|(row, label)| lines[rows.line_of(row)].label = Some(label));
+        self.nexts.sort_unstable();
         self.nexts
             .into_iter()
-            .rev()
-            .for_each(|(row, next)| lines[rows.line_of(row)].next = Some(rows.line_of(next)));
+            .for_each(|((_, next), row)| lines[rows.line_of(row)].next = Some(rows.line_of(next)));
         let part = |(&(line, phase), row): (&(u32, u32), u32)| {
             let totals = self.totals.get(&row).copied().unwrap_or_default();
             Part { line: line as usize, phase: phase as usize, totals, span: 0 }

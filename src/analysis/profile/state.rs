@@ -46,6 +46,8 @@ struct Place {
     /// The row that is being charged: that one, or the code after a construct.
     row: Row,
     latest_child: u32,
+    /// Whether it started that child at once after another from the same line.
+    was_quick: bool,
     /// The children that it has not waited for, as far as it knows.
     open_children: u16,
     is_root: bool,
@@ -81,8 +83,17 @@ struct Released;
 
 impl Place {
     fn at(row: Row) -> Place {
-        let (is_root, hands_over, is_in_rayon_piece) = Default::default();
-        Place { own: row, row, latest_child: NONE, open_children: 0, is_root, hands_over, is_in_rayon_piece }
+        let (was_quick, is_root, hands_over, is_in_rayon_piece) = Default::default();
+        Place {
+            own: row,
+            row,
+            latest_child: NONE,
+            open_children: 0,
+            was_quick,
+            is_root,
+            hands_over,
+            is_in_rayon_piece,
+        }
     }
 
     /// The phase of whatever it does next. A root that is alone begins a new one.
@@ -215,14 +226,16 @@ impl State {
     fn place_child(&mut self, book: &mut Book, how: Start, site: Site, now: u64) -> Place {
         let role = if how == Start::Handler { Role::Handler } else { Role::Start };
         let Way { to: row, is_internal, .. } = self.way(book, Target::At(site, role));
-        let stretch = now.saturating_sub(book.since);
+        let (stretch, is_repeat) = (now.saturating_sub(book.since), self.place.latest_child == row.number);
+        let is_quick = is_repeat && stretch < BETWEEN_TASKS;
+        // One slow start among quick ones has only had to get more memory.
+        let was_quick = std::mem::replace(&mut self.place.was_quick, is_quick) && is_repeat;
         match how {
             Start::Iteration | Start::Handler if stretch < BETWEEN_RUNS => {
                 _ = book.end_stretch(self.place.row, now)
             }
-            _ if self.place.latest_child == row.number && stretch < BETWEEN_TASKS => {
-                self.settle_in(book, row, now)
-            }
+            Start::Branch if is_quick => {}
+            _ if is_quick || was_quick && stretch < BETWEEN_RUNS => self.settle_in(book, row, now),
             _ => self.settle(book, now),
         }
         let takes_over = how == Start::Root && self.is_caller || std::mem::take(&mut self.place.hands_over);
@@ -236,7 +249,7 @@ impl State {
 
         let is_root = takes_over && self.place.phase().is_none();
         if self.place.latest_child != row.number {
-            book.tally(self.place.row).next.get_or_insert(row.number);
+            book.note_next(self.place.row, row);
         }
         if self.place.row.phase != row.phase {
             // A root that is no longer alone joins its child's phase.
@@ -280,7 +293,7 @@ impl State {
         self.settle(book, self.now());
         let row = self.go(book, Target::At(site, Role::Blocking));
         book.tally(row).totals.calls += 1;
-        book.tally(self.place.row).next.get_or_insert(row.number);
+        book.note_next(self.place.row, row);
         let place = Place { is_root: self.place.phase().is_none(), ..Place::at(row) };
         // It may outlive its finish, which its parallel calls must not then keep from ending.
         let scope = Scope::outermost(&self.scope().session, Kind::Phase(Box::new(self.path.clone())));
@@ -332,7 +345,7 @@ impl State {
     pub(super) fn step(&mut self, book: &mut Book, site: Site) {
         self.settle(book, self.now());
         let row = self.go(book, Target::At(site, Role::After));
-        book.tally(self.place.row).next.get_or_insert(row.number);
+        book.note_next(self.place.row, row);
         self.place.row = row;
     }
 
@@ -347,7 +360,7 @@ impl State {
         let place = self.place;
         self.extras().frames.push(Frame { place, scope: None, path: None });
         let way = Some(self.way(book, target?)).filter(|way| !way.is_internal)?;
-        book.tally(place.row).next.get_or_insert(way.to.number);
+        book.note_next(place.row, way.to);
         self.place = Place { own: way.to, row: way.to, latest_child: NONE, ..place };
         Some(way)
     }

@@ -3,6 +3,7 @@
 use super::{Line, Part, Phase, Role, SLOWDOWN, Summary};
 use crate::analysis::Cost;
 use crate::analysis::picture::{amount, count};
+use crate::analysis::source::Source;
 use std::cmp::Reverse;
 use std::fmt;
 use std::panic::Location;
@@ -15,7 +16,7 @@ const SHORTEST_SPAN: u64 = 5_000_000;
 
 /// Tasks are too fine if there are at least this many, with less work each than this many nanoseconds.
 const MANY_TASKS: u64 = 10_000;
-const FINE: f64 = 500.0 * SLOWDOWN as f64;
+const FINE: f64 = 1000.0 * SLOWDOWN as f64;
 
 /// Something that keeps a program from using its cores. It prints as a few plain sentences.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,7 +100,7 @@ impl Summary {
             title: "A grain that is too fine",
             place: at(line),
             facts: format!(
-                "Its {starts} {what} have {size} of work each, hardly more than it takes to start one."
+                "Its {starts} {what} have {size} of work each, too little beside the cost of starting and stealing one."
             ),
             remedy,
         }
@@ -148,20 +149,24 @@ impl Summary {
         };
         let place = match (line.role, next) {
             (Role::After | Role::Start, Some(next)) if title == "A serial phase" => {
-                format!("between {source} and {next}")
+                format!("between {} and {}", call(source), call(next))
             }
-            (Role::After, None) => format!("after {source}"),
-            (Role::Before, _) => format!("before {source}"),
+            (Role::After, None) => format!("after {}", call(source)),
+            (Role::Before, _) => format!("before {}", call(source)),
             _ => at(line),
         };
         Finding { kind, line: source.site, saving: saving as u64, title, place, facts, remedy }
     }
 }
 
+fn call(source: &Source) -> String {
+    if source.is_only_a_function() { format!("the call in {source}") } else { source.to_string() }
+}
+
 fn at(line: &Line) -> String {
     match line.role {
         Role::Earlier => "in tasks that were started before the profile".into(),
-        _ if line.source.site.is_none() && line.source.function.is_some() => format!("in {}", line.source),
+        _ if line.source.is_only_a_function() => format!("in {}", line.source),
         _ => format!("at {}", line.source),
     }
 }

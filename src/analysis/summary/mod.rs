@@ -150,8 +150,11 @@ impl Line {
             Role::Earlier => "tasks from before the profile, at",
             Role::Wait(object) => return format!("waits for the {object} of"),
         };
-        if self.source.site.is_none() && self.source.function.is_some() {
-            return kind.replace(" at", " in").replace("after", "after the call in");
+        if self.source.is_only_a_function() {
+            return kind
+                .replace(" at", " in")
+                .replace("after", "after the call in")
+                .replace("before", "before the call in");
         }
         kind.into()
     }
