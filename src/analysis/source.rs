@@ -87,7 +87,7 @@ fn users_function(type_name: &str) -> Option<String> {
 
 /// The paths in the name of a type, in the order in which they begin, and without their generic arguments.
 fn paths_in(type_name: &str) -> Vec<String> {
-    let (mut paths, mut open, mut current) = (vec![String::new()], Vec::new(), 0);
+    let (mut paths, mut open, mut current) = (vec![String::new()], Vec::<(usize, usize)>::new(), 0);
     for c in type_name.chars() {
         if c.is_alphanumeric() || "_:{}".contains(c) {
             paths[current].push(c);
@@ -97,8 +97,8 @@ fn paths_in(type_name: &str) -> Vec<String> {
             current = outer;
             // `<Type as Trait>::method` goes on from the type.
             if paths[outer].is_empty() {
-                let is_primitive = !str::contains(&paths[first], "::");
-                paths[outer] = if is_primitive { "core".into() } else { String::clone(&paths[first]) };
+                let is_primitive = !paths[first].contains("::");
+                paths[outer] = if is_primitive { "core".into() } else { paths[first].clone() };
             }
         } else {
             open.extend((c == '<').then_some((current, paths.len())));

@@ -18,7 +18,7 @@ const LONG_STRETCH: u64 = 1_000_000;
 
 pub(super) struct Lane {
     /// The task that is running, with the address of its hook.
-    pub(super) running: Option<(usize, State)>,
+    pub(super) running: Option<(usize, Box<State>)>,
     pub(super) book: Book,
 }
 
@@ -179,7 +179,7 @@ impl Book {
     /// Notes that what is running here has had to wait for `path`, or was stolen from its end.
     #[inline]
     pub(super) fn note_flow(&mut self, path: &Path, is_steal: bool) {
-        if let Some(from) = path.end.filter(|from| from.track != self.number) {
+        if let Some(from) = path.end().filter(|from| from.track != self.number) {
             self.flows.push(Flow { from, to: self.here(), is_steal });
         }
     }

@@ -1,6 +1,7 @@
 //! The longest path to a point of the program, with how much of it each row has.
 
 use crate::analysis::timeline::Point;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 /// A recursion goes back and forth among few rows, so with this many at hand a path is seldom allocated.
@@ -11,8 +12,9 @@ pub(super) struct Path {
     pub(super) length: u64,
     /// The longest path if starts and steals are charged, which may be another one.
     pub(super) burdened: u64,
-    /// Where it was last seen.
-    pub(super) end: Option<Point>,
+    /// Where it was last seen, as in a `Point`. Apart they leave no padding, and a path is copied often.
+    seen_at: u64,
+    seen_on: Option<NonZeroU32>,
     rows: [u32; RECENT],
     /// Of those rows. A place whose cost is 0 is free.
     costs: [u64; RECENT],
@@ -29,6 +31,17 @@ impl Path {
         let place = self.rows.iter().position(|&own| own == row).or_else(free).unwrap_or_else(|| self.fold());
         self.rows[place] = row;
         self.costs[place] += cost;
+    }
+
+    #[inline]
+    pub(super) fn end(&self) -> Option<Point> {
+        self.seen_on.map(|track| Point { track: track.get() - 1, time: self.seen_at })
+    }
+
+    #[inline]
+    pub(super) fn set_end(&mut self, end: Option<Point>) {
+        (self.seen_on, self.seen_at) =
+            end.map_or((None, 0), |end| (NonZeroU32::new(end.track + 1), end.time));
     }
 
     /// Frees every place, and gives one.
@@ -55,8 +68,8 @@ impl Path {
         self.burdened = self.burdened.max(other.burdened);
         let is_longer = other.length > self.length;
         if is_longer {
-            (self.length, self.end, self.rows, self.costs) =
-                (other.length, other.end, other.rows, other.costs);
+            (self.length, self.rows, self.costs) = (other.length, other.rows, other.costs);
+            (self.seen_on, self.seen_at) = (other.seen_on, other.seen_at);
             if self.older.as_ref().map(Arc::as_ptr) != other.older.as_ref().map(Arc::as_ptr) {
                 self.older = other.older.clone();
             }

@@ -69,7 +69,7 @@ impl Scope {
                 Kind::Finish | Kind::Batch(_) => {}
             }
             turns.add(row, cost);
-            turns.end = None;
+            turns.set_end(None);
             phase.ends.lock().follow(turns);
         });
     }

@@ -35,9 +35,11 @@ pub(super) struct State {
     pub(super) is_caller: bool,
     /// Those in its present batch.
     children: u8,
-    /// Apart, because an allocator passes small blocks between threads without a lock.
     extras: Option<Box<Extras>>,
 }
+
+// glibc takes a lock to free a larger block that another thread has allocated, which would triple a spawn's cost.
+const _: () = assert!(size_of::<State>() <= 120);
 
 #[derive(Clone, Copy)]
 struct Place {
@@ -205,7 +207,7 @@ impl State {
     fn settle_in(&mut self, book: &mut Book, row: Row, now: u64) {
         let cost = book.end_stretch(row, now);
         self.path.add(row.number, if self.place.is_in_rayon_piece { cost / RAYON_PIECES } else { cost });
-        self.path.end = Some(book.here());
+        self.path.set_end(Some(book.here()));
     }
 
     /// For the start of a turn.
@@ -315,7 +317,10 @@ impl State {
 
     #[inline]
     pub(super) fn join(&mut self, book: &mut Book, ended: &State) {
-        self.settle(book, self.now());
+        // The second branch of a join is joined at once after the first.
+        if ended.how != Some(Start::Branch) || self.place.latest_child != NONE {
+            self.settle(book, self.now());
+        }
         self.follow(book, &ended.path);
         if let Some(job) = ended.extras.as_ref().and_then(|extras| extras.job.as_ref()) {
             self.follow(book, &job.ends.lock());

@@ -19,8 +19,8 @@ pub(super) struct Strand {
     session: u64,
     /// Whether it is a blocking call that nothing waits for any more.
     is_abandoned: AtomicBool,
-    /// `None` while it runs.
-    state: Mutex<Option<State>>,
+    /// `None` while it runs. Apart, each is small enough for an allocator to pass between threads without a lock.
+    state: Mutex<Option<Box<State>>>,
 }
 
 /// Takes the place of a strand in the children of a task whose profile is over, and costs them nothing.
@@ -35,13 +35,17 @@ impl Hook for Unprofiled {
 impl Strand {
     #[inline]
     fn of(session: u64, state: State) -> Arc<dyn Hook> {
-        Arc::new(Strand { session, is_abandoned: AtomicBool::new(false), state: Mutex::new(Some(state)) })
+        Arc::new(Strand {
+            session,
+            is_abandoned: AtomicBool::new(false),
+            state: Mutex::new(Some(Box::new(state))),
+        })
     }
 
     /// For a task that is not running: whether it lacks the strand of a session that is still on.
     pub(super) fn is_unfollowed(hook_set: Option<&HookSet>) -> bool {
         let strand = hook_set.and_then(|hook_set| hook_set.hooks::<Strand>().next());
-        !strand.is_some_and(|strand| strand.state.lock().as_ref().is_some_and(State::is_live))
+        !strand.is_some_and(|strand| strand.state.lock().as_ref().is_some_and(|state| state.is_live()))
     }
 
     /// The hook for code that is about to bring work to a pool at `site`, unless the session follows it already.
@@ -82,7 +86,7 @@ impl Strand {
     #[inline]
     fn stop(&self, has_ended: bool) -> bool {
         let stopped = with_own_lane(|lane| {
-            let (_, mut state) = lane.running.take_if(|(address, _)| *address == self.address())?;
+            let (_, state) = lane.running.as_mut().filter(|(address, _)| *address == self.address())?;
             if !self.is_abandoned.load(Relaxed) {
                 state.settle(&mut lane.book, state.now());
             }
@@ -92,14 +96,13 @@ impl Strand {
             if let Some(last) = lane.book.last_call.as_mut().filter(|_| state.is_caller) {
                 last.left_at = time_on_a_core();
             }
-            Some(state)
+            if has_ended {
+                state.end();
+            }
+            *self.state.lock() = lane.running.take().map(|(_, state)| state);
+            Some(())
         });
-        let Some(mut state) = stopped else { return false };
-        if has_ended {
-            state.end();
-        }
-        *self.state.lock() = Some(state);
-        true
+        stopped.is_some()
     }
 
     #[inline]
@@ -200,6 +203,6 @@ impl Hook for Strand {
 impl Drop for Strand {
     /// The caller of a job is dropped without an end.
     fn drop(&mut self) {
-        self.state.lock().iter_mut().for_each(State::end);
+        self.state.lock().iter_mut().for_each(|state| state.end());
     }
 }
