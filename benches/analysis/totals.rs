@@ -8,18 +8,18 @@ use serrano::analysis::{Cost, Recorder, work};
 use serrano::{Policy, forall, fork, join};
 use std::hint::black_box;
 
-const TASKS: u64 = 1 << 17;
+pub const TASKS: u64 = 1 << 17;
 
 fn spin(rounds: u64) {
     black_box((0..rounds).fold(black_box(1_u64), |x, _| (x ^ x >> 7).wrapping_mul(0x9e37_79b9_7f4a_7c15)));
 }
 
-fn rounds_in_a_microsecond() -> u64 {
+pub fn rounds_in_a_microsecond() -> u64 {
     let mut samples = [(); 9].map(|()| time(|| spin(1_000_000)).0);
     (1e9 / median(&mut samples)) as u64
 }
 
-fn microsecond(rounds: u64) {
+pub fn microsecond(rounds: u64) {
     spin(rounds);
     work(1);
     hit();
@@ -34,13 +34,13 @@ async fn tree(tasks: u64, rounds: u64) {
 }
 
 #[derive(Clone, Copy)]
-enum Shape {
+pub enum Shape {
     Forks,
     Joins,
     Iterations,
 }
 
-async fn program(shape: Shape, rounds: u64) {
+pub async fn program(shape: Shape, rounds: u64) {
     match shape {
         Shape::Forks => {
             for _ in 1..TASKS {

@@ -18,6 +18,7 @@
 //!
 //! | To | Use |
 //! |---|---|
+//! | see where a real run's time goes, and what to mend | `SERRANO_PROFILE=report.html`, [`RuntimeHandle::start_profile`](crate::RuntimeHandle::start_profile) |
 //! | find work and span alone, in little memory | [`measure`] |
 //! | choose the runtime, measured time or a size limit | [`Recorder`] |
 //! | predict a run | [`Graph::schedule`], [`Graph::speedups`], [`Graph::threads`] |

@@ -39,6 +39,7 @@ pub struct Lend<'env, D, F> {
 }
 
 impl<'env, D: Send + 'env, F> Lend<'env, D, F> {
+    #[track_caller]
     pub(super) fn new(cx: Cx<'env>, data: D, body: F) -> Self {
         Lend { raw: RawLend::new(cx.region, data), body: Some(body) }
     }

@@ -10,5 +10,6 @@ fn every_type_may_cross_threads_and_panics() {
     plain::<(Graph, Task<'_>, Step<'_>, Edge, EdgeKind, Metrics, LineCost, Cost, Recorder<'_>)>();
     plain::<(Simulation, Schedule<'_>, Slot, Threads, ThreadCounts)>();
     plain::<(Tracked<String>, TrackedSlice<u8>, Race<'_>, Access<'_>, Deadlock, Waiter)>();
+    plain::<(Profile, Profiler, Finding, FindingKind)>();
     plain::<(Stall, Dump, LiveTask, Activity)>();
 }

@@ -1,4 +1,4 @@
-//! The examples `schedule` and `find_race`.
+//! The examples `schedule`, `find_race` and `indexer`.
 
 use crate::common::*;
 
@@ -37,4 +37,10 @@ fn find_race_reports_the_bug_even_in_a_run_that_gets_the_right_answer() {
     run_example("find_race fixed").assert_prints("this run's answer is right\nraces: 0\n");
     run_example("find_race --report no-such-folder/report.html")
         .assert_fails(1, "cannot write no-such-folder");
+}
+
+#[test]
+fn indexer_gives_every_word_an_entry() {
+    let printed = run_example("indexer --documents 4").stdout;
+    assert!(printed.ends_with(" words, 2000 entries\n"), "{printed}");
 }

@@ -310,6 +310,11 @@ fn a_recording_past_its_limit_stops_and_leaves_the_result_alone() {
         assert_eq!((answer, graph.error().unwrap().kind()), (Some(199_990_000), ErrorKind::RecordingLimit));
         let message = panic_message(|| graph.work());
         assert!(message.contains("100000 bytes") && message.contains("Recorder::max_bytes"), "{message}");
+        let part = graph.partial();
+        assert!((100..20_000).contains(&part.tasks().len()) && part.races().is_empty(), "{part:?}");
+        for picture in [graph.to_html(), graph.to_dot(), graph.to_chrome_trace()] {
+            assert!(picture.contains("only the first part of the run") && picture.contains("graphs.rs"));
+        }
     });
     assert!(Recorder::new().max_bytes(0).record(|_| async {}).1.error().is_some());
     assert!(Recorder::new().max_bytes(usize::MAX).record(|_| async {}).1.error().is_none());

@@ -1,8 +1,8 @@
-//! Measuring work and span keeps nothing of a task that has ended.
+//! Measuring work and span, or profiling, keeps nothing of a task that has ended.
 
 use crate::common::*;
 use serrano::analysis::{Recorder, work};
-use serrano::{Isolated, Mode, Phaser, Runtime, finish, promise};
+use serrano::{Isolated, Mode, Phaser, Runtime, finish, promise, sync};
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 
 #[global_allocator]
@@ -39,5 +39,30 @@ fn memory_follows_the_live_tasks() {
         assert_eq!((metrics.work(), metrics.span()), (tasks, tasks));
         let is_flat = growths.iter().zip(STRETCHES).any(|(&growth, rounds)| growth < 3 * rounds);
         assert!(is_flat, "{growths:?} bytes, which is more than one for each task in every stretch");
+    });
+}
+
+#[test]
+fn a_profile_keeps_its_lines_and_a_bounded_timeline() {
+    fn respawn<'s>(scope: &sync::Scope<'s>, left: u32, peak: &'s std::sync::OnceLock<usize>) {
+        match left {
+            0 => _ = peak.set(live_bytes()),
+            _ => scope.spawn(move |scope| respawn(scope, left - 1, peak)),
+        }
+    }
+    in_own_process(&[], || {
+        let (rt, peak) = (Runtime::builder().workers(2).build().unwrap(), &Default::default());
+        let (before, profiler) = (live_bytes(), rt.handle().start_profile().unwrap());
+        rt.run(async |cx| {
+            assert_eq!(cx.map_reduce(0..2_000_000_u64, |_| 1, |a, b| a + b).await, Some(2_000_000));
+            for _ in 0..25_000 {
+                cx.join(async {}, finish(async { cx.spawn(async {}) })).await;
+            }
+            sync::scope(|scope| respawn(scope, 50_000, peak));
+        });
+        let growth = peak.get().unwrap() - before;
+        assert!(growth < 2 << 20, "{growth} bytes");
+        let page = profiler.stop().to_html();
+        assert!(page.contains("At the size limit") && page.contains(">2,000,000<") && page.len() < 2 << 20);
     });
 }

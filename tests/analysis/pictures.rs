@@ -1,10 +1,10 @@
 //! The report, DOT and the Chrome trace. `.ci/report` runs the ignored tests, which need Chromium and Graphviz.
 
 use crate::common::*;
-use crate::graph_on;
+use crate::{graph_on, profile_of, toil};
 use serde_json::Value;
-use serrano::analysis::{Graph, Tracked, label, record, step, work};
-use serrano::{Policy, Runtime, finish};
+use serrano::analysis::{Graph, Profile, Recorder, Tracked, label, record, step, work};
+use serrano::{Policy, Runtime, Waiting, finish, unblock};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -16,6 +16,16 @@ fn hostile_graph() -> Graph {
     let cell = &Tracked::new(0);
     let task = move || async move { (label(HOSTILE), step(HOSTILE), work(5), cell.set(1)).3 };
     record(async |cx| (cx.spawn(task()), cx.spawn(task()), work(1))).1
+}
+
+fn hostile_profile() -> Profile {
+    profile_of(|rt| {
+        rt.run(async |cx| {
+            cx.forall(0..40, |_| (label(HOSTILE), toil(1)).1).await;
+            step(HOSTILE);
+            toil(50);
+        })
+    })
 }
 
 fn wide_graph() -> Graph {
@@ -35,23 +45,26 @@ fn scratch(name: &str) -> PathBuf {
 #[test]
 fn the_report_has_every_part_and_keeps_labels_as_text() {
     let page = hostile_graph().to_html();
-    for part in ["graph", "recorded", "simulated", "speed-up", "lines", "race-list"] {
+    for part in
+        ["findings", "lines", "speed-up", "recorded", "graph", "simulated", "steps", "critical", "race-list"]
+    {
         assert!(page.contains(&format!("<section id=\"{part}\">")), "{part}");
     }
     assert!(page.contains(r#"<dd id="work">11</dd>"#) && page.contains(r#"<dd id="races">1</dd>"#));
     assert!(page.contains(r#"class="step critical""#) && page.contains("&#60;script&#62;"));
-    assert!(
-        ["<script", "<img", "<link", "http:", "https:", "url(", "\u{7}"].iter().all(|it| !page.contains(it))
-    );
+    for page in [page, hostile_profile().to_html()] {
+        assert!(page.contains("&#60;script&#62;") && page.matches("<script").count() == 1, "only our own");
+        assert!(["<img", "<link", "http:", "https:", "url(", "\u{7}"].iter().all(|it| !page.contains(it)));
+    }
 }
 
 #[test]
 fn every_format_states_its_version() {
     let graph = hostile_graph();
     let trace: Value = serde_json::from_str(&graph.to_chrome_trace()).unwrap();
-    assert_eq!(trace["otherData"]["serranoFormat"], 1);
-    assert!(graph.to_dot().starts_with("// serrano computation graph, format 1\n"));
-    assert!(graph.to_html().contains(r#"content="serrano report, format 1""#));
+    assert_eq!(trace["otherData"]["serranoFormat"], 2);
+    assert!(graph.to_dot().starts_with("// serrano computation graph, format 2\n"));
+    assert!(graph.to_html().contains(r#"content="serrano report, format 2""#));
 }
 
 #[test]
@@ -83,6 +96,60 @@ fn the_trace_is_json_with_a_track_for_each_worker_and_its_steals() {
     assert!(graph.to_html().contains("Steals (▼): 1."));
 }
 
+/// Checks that no slice overlaps another of its track, and that each arrow goes forwards from one slice to another.
+/// Gives the number of arrows.
+fn arrows_of_valid(trace: &str) -> usize {
+    let trace: Value = serde_json::from_str(trace).unwrap();
+    let of_kind = |kind: &'static str| {
+        trace["traceEvents"].as_array().unwrap().iter().filter(move |it| it["ph"] == kind)
+    };
+    let time = |value: &Value| (value.as_f64().unwrap() * 1000.0).round() as u64;
+    let extent =
+        |it: &Value| (it["tid"].as_u64().unwrap(), time(&it["ts"]), time(&it["ts"]) + time(&it["dur"]));
+    let mut slices: Vec<_> = of_kind("X").map(extent).collect();
+    slices.sort_unstable();
+    assert!(slices.windows(2).all(|pair| pair[0].0 != pair[1].0 || pair[0].2 <= pair[1].1), "{slices:?}");
+    for (from, to) in of_kind("s").zip(of_kind("f")) {
+        assert!(from["id"] == to["id"] && time(&from["ts"]) < time(&to["ts"]), "{from} {to}");
+        for end in [from, to] {
+            let holds =
+                |&(track, start, stop): &_| end["tid"] == track && (start..stop).contains(&time(&end["ts"]));
+            assert!(slices.iter().any(holds), "{end}");
+        }
+    }
+    of_kind("s").count()
+}
+
+#[test]
+fn slices_nest_and_arrows_join_them_even_where_threads_share_a_workers_number() {
+    let rt = Runtime::builder().workers(2).waiting(Waiting::Blocking { max_threads: 32 }).build().unwrap();
+    let program = async |cx: serrano::Cx<'static>| {
+        let both = Gate::after(2);
+        for _ in 0..6 {
+            let both = both.clone();
+            cx.spawn(async move { (both.meet(), unblock(|| toil(2)).await, toil(2)).2 });
+        }
+    };
+    let graph = watched("a recording", || Recorder::new().runtime(&rt).record(program).1);
+    assert!(arrows_of_valid(&graph.to_chrome_trace()) > 0);
+    let profiler = rt.handle().start_profile().unwrap();
+    watched("a profile", || rt.run(program));
+    assert!(arrows_of_valid(&profiler.stop().to_chrome_trace()) > 0);
+    assert!(arrows_of_valid(&hostile_profile().to_chrome_trace()) > 0);
+}
+
+#[test]
+fn the_graph_by_line_has_none_of_our_own_splitting() {
+    let line = line!() + 1;
+    let profile = profile_of(|rt| rt.run(|cx| cx.forall(0..1000, |_| serrano::yield_now())));
+    let dot = profile.to_dot();
+    assert!(
+        dot.contains(&format!("loop at pictures.rs:{line}\\n1,000×")) && !dot.contains("tasks at"),
+        "{dot}"
+    );
+    assert!(!dot.contains("-> l0"), "{dot}");
+}
+
 #[test]
 fn a_stolen_continuation_is_a_steal_and_a_resumed_one_is_not() {
     let rt = Runtime::builder().workers(2).policy(Policy::WorkFirst).build().unwrap();
@@ -101,37 +168,53 @@ fn a_stolen_continuation_is_a_steal_and_a_resumed_one_is_not() {
 #[test]
 #[ignore = "needs Graphviz"]
 fn graphviz_reads_the_dot_and_shows_labels_as_they_are() {
-    let lay_out = |name, graph: &Graph| {
-        std::fs::write(scratch(name), graph.to_dot()).unwrap();
+    let lay_out = |name, dot: String| {
+        std::fs::write(scratch(name), dot).unwrap();
         let done = Finished::of(Command::new("dot").arg("-Tjson").arg(scratch(name)));
         assert_eq!((done.code, done.stderr.as_str()), (Some(0), ""));
         serde_json::from_str::<Value>(&done.stdout).unwrap()
     };
     let (graph, shown) = (hostile_graph(), HOSTILE.replace('\u{7}', "\\u{7}"));
-    let (steps, drawn) = (graph.steps().len(), lay_out("hostile.dot", &graph));
+    let (steps, drawn) = (graph.steps().len(), lay_out("hostile.dot", graph.to_dot()));
     let nodes = drawn["objects"].as_array().unwrap();
     let texts = nodes.iter().filter_map(|node| node["_ldraw_"].as_array()).flatten();
     assert_eq!((nodes.len(), texts.filter(|text| text["text"] == *shown).count()), (steps, 2));
-    lay_out("wide.dot", &wide_graph());
+    lay_out("wide.dot", wide_graph().to_dot());
+    let by_line = lay_out("profile.dot", hostile_profile().to_dot());
+    let texts =
+        by_line["objects"].as_array().unwrap().iter().flat_map(|node| node["_ldraw_"].as_array().unwrap());
+    assert_eq!(
+        texts.filter(|text| text["text"].as_str().is_some_and(|text| text.ends_with(&shown))).count(),
+        2
+    );
 }
 
 /// Opens the page in a frame of another, which reports what the browser made of it.
-fn in_chromium(name: &str, graph: &Graph) -> Value {
+fn in_chromium(name: &str, html: &str) -> Value {
     let probe = r#"<iframe width="1100" height="2000" onload="
         const page = this.contentDocument, all = (selector) => [...page.querySelectorAll(selector)];
         const colours = (selector) => [...new Set(all(selector).map((it) => getComputedStyle(it).fill))];
+        const [width, texts] = [() => all('.track i').reduce((sum, it) => sum + it.offsetWidth, 0), (it) => all(it).map((it) => it.textContent)];
+        const [narrow, ticks, first] = [width(), texts('.ticks span').join(), texts('#ranking')[0]];
+        const tops = (selector) => all(selector).map((it) => Math.round(it.getBoundingClientRect().top)).join();
+        all('[data-by=\'4\']').forEach((button) => button.click());
+        const [zoom, moved] = [Math.round(width() / narrow), ticks != texts('.ticks span').join()];
+        all('select')[0].value = 64;
+        all('select')[0].dispatchEvent(new Event('change'));
         document.body.textContent = JSON.stringify({
+            zoom, moved, aligned: tops('.names div') == tops('.track'), ranked: first != texts('#ranking')[0],
+            findings: all('.finding').length, opens: all('section')[0].id,
             title: page.title,
-            foreign: all('script, img').length,
+            foreign: all('script:not([nonce]), img').length,
             drawn: all('svg').filter((it) => it.getBBox().width > 100 && it.getBBox().height > 10).length,
-            colours: [colours('#graph .critical rect'), colours('#graph .step:not(.critical) rect')],
-            folded: all('#graph .folded').length,
+            colours: [colours('#steps .critical rect'), colours('#steps .step:not(.critical) rect')],
+            folded: all('#steps .folded').length,
             overflows: page.documentElement.scrollWidth > page.documentElement.clientWidth,
             culprits: all('#race-list td:nth-child(2) small').map((it) => encodeURIComponent(it.textContent)),
         })" src="PAGE"></iframe>"#;
     let (page, frame, profile) =
         (scratch(&format!("{name}.html")), scratch(&format!("{name}-frame.html")), scratch(name));
-    std::fs::write(&page, graph.to_html()).unwrap();
+    std::fs::write(&page, html).unwrap();
     std::fs::write(&frame, probe.replace("PAGE", &format!("analysis-{name}.html"))).unwrap();
     _ = std::fs::remove_dir_all(&profile);
 
@@ -155,11 +238,11 @@ fn in_chromium(name: &str, graph: &Graph) -> Value {
 #[ignore = "needs Chromium"]
 fn chromium_draws_the_report_and_runs_no_label() {
     for (name, graph, races) in [("hostile", hostile_graph(), 1), ("wide", wide_graph(), 0)] {
-        let seen = in_chromium(name, &graph);
+        let seen = in_chromium(name, &graph.to_html());
         assert!(seen["title"].as_str().unwrap().starts_with("serrano: tests"), "{seen}");
         assert_eq!(
             (&seen["foreign"], &seen["drawn"], &seen["overflows"]),
-            (&0.into(), &4.into(), &false.into()),
+            (&0.into(), &3.into(), &false.into()),
             "{seen}"
         );
         assert!(seen["colours"][0][0].is_string() && seen["colours"][0] != seen["colours"][1], "{seen}");
@@ -170,4 +253,16 @@ fn chromium_draws_the_report_and_runs_no_label() {
             races
         );
     }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_opens_a_profile_on_its_findings_and_zooms_its_timeline() {
+    let seen = in_chromium("profile", &hostile_profile().to_html());
+    let expected = serde_json::json!({
+        "opens": "findings", "findings": 1, "ranked": true, "zoom": 4, "moved": true, "aligned": true,
+        "foreign": 0, "drawn": 2, "overflows": false,
+    });
+    assert!(expected.as_object().unwrap().iter().all(|(key, value)| seen[key] == *value), "{seen}");
+    assert!(seen["title"].as_str().unwrap().starts_with("serrano: tests"), "{seen}");
 }

@@ -1,27 +1,12 @@
-//! `SERRANO_PROFILE`, on a program that knows nothing of analysis.
+//! `SERRANO_PROFILE`, on programs that know nothing of analysis. Each test runs its program in a child process.
 
 use crate::common::*;
+use crate::{row, toil};
+use futures::executor::block_on;
+use serrano::analysis::Tracked;
 use serrano::{Runtime, finish, spawn, sync};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-/// Enters the library in every way, and starts 14 tasks: 4 stand for the callers.
-#[test]
-#[ignore = "the other tests of this file run it in a process of its own"]
-fn plain_program() {
-    let three = || async { (0..3).for_each(|_| spawn(async {})) };
-    serrano::run(|_| three());
-    futures::executor::block_on(async { (finish(three()).await,) });
-    let own = Runtime::builder().workers(1).build().unwrap();
-    futures::executor::block_on(own.submit(serrano::join(async {}, async {}))).unwrap();
-    assert_eq!(sync::join(|| 1, || 2), (1, 2));
-}
-
-fn profiled(path: &Path, limit: &str) -> Finished {
-    let mut program = Command::new(std::env::current_exe().unwrap());
-    program.args(["profile::plain_program", "--exact", "--ignored"]);
-    Finished::of(program.env("SERRANO_PROFILE", path).env("SERRANO_PROFILE_LIMIT", limit))
-}
 
 fn fresh(name: &str) -> PathBuf {
     let path = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join(name);
@@ -29,34 +14,170 @@ fn fresh(name: &str) -> PathBuf {
     path
 }
 
+fn child(path: &Path, variables: &[(&str, &str)]) -> Command {
+    let mut child = child_for(variables);
+    child.env("SERRANO_PROFILE", path);
+    child
+}
+
+/// The profile that a child writes to a file of that name, and what it prints.
+fn profiled(name: &str, variables: &[(&str, &str)]) -> (String, String) {
+    let path = fresh(name);
+    let done = Finished::of(&mut child(&path, variables));
+    assert!(done.code == Some(0) && done.stderr.contains("wrote the profile"), "{done:?}");
+    (std::fs::read_to_string(path).unwrap(), done.stderr)
+}
+
+fn parallelism(page: &str) -> f64 {
+    page.split(r#"id="parallelism">"#).nth(1).unwrap().split('<').next().unwrap().parse().unwrap()
+}
+
 #[test]
 fn every_job_of_the_process_goes_into_one_report_in_the_format_of_its_name() {
-    for (name, expected) in [
-        ("profile.html", r#"<dd id="tasks">14</dd>"#),
-        ("profile.dot", "digraph computation"),
-        ("profile.json", r#""traceEvents""#),
-    ] {
-        let (done, text) = (profiled(&fresh(name), ""), Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
-        assert!(done.code == Some(0) && done.stderr.contains("wrote the profile"), "{done:?}");
-        let text = std::fs::read_to_string(text).unwrap();
-        assert!(text.contains(expected) && text.contains("profile.rs") && !text.contains("src/"), "{text}");
+    let line = line!();
+    if is_child() {
+        let three = || async { (0..3).for_each(|_| spawn(async {})) };
+        serrano::run(|_| three());
+        block_on(finish(three()));
+        let own = Runtime::builder().workers(1).build().unwrap();
+        block_on(own.submit(serrano::join(async {}, async {}))).unwrap();
+        assert_eq!(sync::join(|| 1, || 2), (1, 2));
+        sync::sort(&mut Vec::from_iter((0..10_000).rev()));
+        return assert!(own.handle().start_profile().unwrap_err().to_string().contains("SERRANO_PROFILE"));
+    }
+    let (page, _) = profiled("profile.html", &[]);
+    for (kind, below, count) in
+        [("tasks at", 2, "6"), ("body at", 4, "1"), ("tasks at", 6, "2"), ("tasks at", 7, "2")]
+    {
+        assert_eq!(row(&page, kind, line + below)[0], count);
+    }
+    let [(dot, _), (trace, _)] = ["profile.dot", "profile.json"].map(|name| profiled(name, &[]));
+    assert!(dot.contains("digraph computation") && trace.contains(r#""traceEvents""#));
+    for text in [page, dot, trace] {
+        assert!(
+            text.contains(&format!("profile.rs:{}", line + 8)) && !text.contains("unknown line"),
+            "{text}"
+        );
+        assert_eq!(text.matches(".rs:").count(), text.matches("profile.rs:").count(), "{text}");
     }
 }
 
 #[test]
-fn a_profile_that_cannot_be_written_says_why_and_does_not_fail_the_program() {
-    let done = profiled(&fresh("no-such-folder/profile.html"), "");
-    assert!(done.code == Some(0) && done.stderr.contains("could not write the profile"), "{done:?}");
-    let path = fresh("too-large.html");
-    let done = profiled(&path, "100");
-    assert!(
-        done.code == Some(0) && done.stderr.contains("SERRANO_PROFILE_LIMIT") && !path.exists(),
-        "{done:?}"
-    );
+fn serial_code_between_jobs_is_counted_whether_it_computes_or_blocks() {
+    let line = line!();
+    if is_child() {
+        sync::forall(0..50, |_| toil(1));
+        toil(500);
+        sync::forall(0..50, |_| toil(1));
+        for _ in 0..2 {
+            let began = cpu_time::ThreadTime::now();
+            while began.elapsed().as_millis() < 100 {}
+            sync::forall(0..50, |_| toil(1));
+        }
+        return;
+    }
+    let (page, _) = profiled("serial.html", &[]);
+    assert!(parallelism(&page) < 1.6, "{}", parallelism(&page));
+    for (after, before) in [(2, 4), (4, 8)] {
+        let finding =
+            format!("A serial phase between {0}:{1} and {0}:{2}.", file!(), line + after, line + before);
+        assert!(page.contains(&finding), "{finding} {page:.12000}");
+    }
+    assert!(row(&page, "code after", line + 8)[1].ends_with(" ms"));
 }
 
 #[test]
-fn a_limit_that_is_no_number_is_refused() {
-    let done = profiled(&fresh("unused.html"), "plenty");
-    assert!(done.code != Some(0) && done.stdout.contains("must be a whole number of bytes"), "{done:?}");
+fn a_service_is_not_charged_for_waiting_between_its_requests() {
+    if is_child() {
+        for _ in 0..3 {
+            toil(200);
+            sync::forall(0..200, |_| toil(1));
+        }
+        let own = Runtime::builder().workers(1).build().unwrap();
+        block_on(own.submit(async {})).unwrap();
+        toil(300);
+        return block_on(own.submit(async {})).unwrap();
+    }
+    let (page, _) = profiled("service.html", &[]);
+    assert!(parallelism(&page) > 5.0 && page.contains("That is not counted."), "{page:.12000}");
+}
+
+#[test]
+fn races_are_looked_for_once_there_is_a_tracked_value_and_the_page_says_when_they_were_not() {
+    if is_child() {
+        let race = |cell: &Tracked<u32>| _ = sync::join(|| cell.set(1), || cell.set(2));
+        if std::env::var_os("INSIDE").is_some() {
+            return serrano::run(async |_| race(&Tracked::new(0)));
+        }
+        race(&Tracked::new(0));
+        return sync::forall(0..2000, |_| {});
+    }
+    let one_race = r#"<dd id="races">1</dd>"#;
+    assert!(profiled("races.html", &[]).0.contains(one_race));
+    assert!(profiled("races.html", &[("INSIDE", "1"), ("SERRANO_PROFILE_RACES", "1")]).0.contains(one_race));
+    let (page, printed) = profiled("races.html", &[("INSIDE", "1")]);
+    assert!([page, printed].iter().all(|text| text.contains("SERRANO_PROFILE_RACES=1")));
+    let (page, printed) = profiled("races.html", &[("SERRANO_PROFILE_LIMIT", "50000")]);
+    assert!(page.contains(one_race) && page.contains(">2,000<"), "what was recorded is kept");
+    assert!([page, printed].iter().all(|text| text.contains("raise it with SERRANO_PROFILE_LIMIT")));
+}
+
+#[test]
+#[cfg(unix)]
+fn an_interrupted_program_writes_its_profile_and_then_ends_as_it_would_have() {
+    use std::io::{BufRead, BufReader};
+    use std::os::unix::process::ExitStatusExt;
+    let line = line!();
+    if is_child() {
+        return serrano::run(async |cx| {
+            cx.forall(0..30, |_| {}).await;
+            toil(50);
+            println!("\nstuck");
+            Gate::new().block();
+        });
+    }
+    for (name, number) in [("-INT", 2), ("-TERM", 15)] {
+        let path = fresh("interrupted.html");
+        // A shell that starts the tests in the background has them ignore interrupts.
+        let mut command = Command::new("env");
+        let own = child(&path, &[]);
+        command.args(["--default-signal=INT"].into_iter().filter(|_| cfg!(target_os = "linux")));
+        command.arg(own.get_program()).args(own.get_args());
+        command.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let mut running = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+        let status = watched("the child", || {
+            let mut lines = BufReader::new(running.stdout.as_mut().unwrap()).lines();
+            assert!(lines.any(|line| line.unwrap() == "stuck"));
+            assert!(
+                Command::new("sh")
+                    .arg("-c")
+                    .arg(format!("kill {name} {}", running.id()))
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+            running.wait().unwrap()
+        });
+        let page = std::fs::read_to_string(path).unwrap();
+        assert_eq!((status.signal(), row(&page, "loop at", line + 3)[0]), (Some(number), "30"));
+        assert!(
+            page.contains("was interrupted") && page.contains(&format!("after {}:{}.", file!(), line + 3))
+        );
+    }
+}
+
+#[test]
+fn a_profile_that_cannot_be_written_says_why_and_a_setting_that_is_wrong_is_refused() {
+    if is_child() {
+        return serrano::run(|_| async {});
+    }
+    let done = Finished::of(&mut child(&fresh("no-such-folder/profile.html"), &[]));
+    assert!(done.code == Some(0) && done.stderr.contains("could not write the profile"), "{done:?}");
+    for (name, expected) in
+        [("SERRANO_PROFILE_LIMIT", "whole number of bytes"), ("SERRANO_PROFILE_RACES", "0 or 1")]
+    {
+        let done = Finished::of(&mut child(&fresh("unused.html"), &[(name, "plenty")]));
+        assert!(done.code != Some(0) && done.stderr.contains(expected), "{done:?}");
+    }
+    assert!(profiled("tiny.html", &[("SERRANO_PROFILE_LIMIT", "0")]).0.contains("At the size limit"));
 }

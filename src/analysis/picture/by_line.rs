@@ -94,7 +94,7 @@ impl<'a> LineGraph<'a> {
         for &line in &self.boxes {
             let ((x, y), [name, figures]) = (corner(line), self.text(line));
             let critical = if self.is_critical(line) { " critical" } else { "" };
-            write!(out, r#"<g class="line c{}{critical}">"#, line % COLOURS)?;
+            write!(out, r#"<g class="line c{}{critical}">"#, self.summary.lines[line].rank % COLOURS)?;
             write!(out, "<title>{}</title>", Html(&self.summary.lines[line].source))?;
             write!(out, r#"<rect x="{x}" y="{y}" width="{WIDTH}" height="{HEIGHT}" rx="4"/>"#)?;
             for (text, down) in [(name, 15.0), (figures, 29.0)] {

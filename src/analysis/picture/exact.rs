@@ -43,7 +43,7 @@ impl Dag {
         slices
     }
 
-    /// `lines` has the number of each step's source line, if bars are to be coloured by that.
+    /// `lines` has the rank of each step's source line, if bars are to be coloured by that.
     fn describe<'a>(&'a self, lines: &'a [u32]) -> Box<dyn Fn(u32) -> Caption + 'a> {
         let is_critical = self.criticality();
         Box::new(move |step| {

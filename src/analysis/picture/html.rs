@@ -27,7 +27,7 @@ pub(in crate::analysis) struct Report<'a> {
     pub(in crate::analysis) notes: &'a [String],
     /// `None` if they were not looked for.
     pub(in crate::analysis) races: Option<Vec<Race<'a>>>,
-    /// If the summary was read off a graph: that, and the line of each step.
+    /// If the summary was read off a graph: that, and the rank of each step's line.
     pub(in crate::analysis) graph: Option<(&'a Graph, &'a [u32])>,
 }
 

@@ -11,8 +11,8 @@ const MOST_ROWS: usize = 100;
 pub(super) fn write(summary: &Summary, out: &mut impl Write) -> fmt::Result {
     let (metrics, unit) = (summary.metrics(), summary.unit);
     let (mut shown, mut rest): (Vec<_>, Vec<_>) =
-        summary.lines.iter().enumerate().partition(|(_, line)| summary.is_worth_showing(line));
-    shown.sort_by_key(|(_, line)| Reverse((line.totals.work, line.totals.waited)));
+        summary.lines.iter().partition(|line| summary.is_worth_showing(line));
+    shown.sort_by_key(|line| Reverse((line.totals.work, line.totals.waited)));
     rest.extend(shown.drain(MOST_ROWS.min(shown.len())..));
 
     out.write_str("<table><tr><th>line</th>")?;
@@ -25,9 +25,9 @@ pub(super) fn write(summary: &Summary, out: &mut impl Write) -> fmt::Result {
         cells.iter().try_for_each(|cell| write!(out, r#"<td class="number">{cell}</td>"#))?;
         writeln!(out, "</tr>")
     };
-    for (number, line) in shown {
+    for line in shown {
         let (totals, is_code) = (line.totals, !matches!(line.role, Role::Wait(_)));
-        let swatch = if is_code { format!("c{}", number % COLOURS) } else { String::new() };
+        let swatch = if is_code { format!("c{}", line.rank % COLOURS) } else { String::new() };
         write!(out, r#"<tr><td><span class="swatch {swatch}"></span>{} "#, line.kind())?;
         write!(out, "<code>{}</code>", Html(&line.source))?;
         line.label.iter().try_for_each(|label| write!(out, "<small>{}</small>", Html(label)))?;
@@ -43,8 +43,7 @@ pub(super) fn write(summary: &Summary, out: &mut impl Write) -> fmt::Result {
         ];
         end_row(out, cells)?;
     }
-    let sum =
-        |of: fn(u64, u64) -> u64| rest.iter().map(|(_, line)| of(line.totals.work, line.span)).sum::<u64>();
+    let sum = |of: fn(u64, u64) -> u64| rest.iter().map(|line| of(line.totals.work, line.span)).sum::<u64>();
     let (work, span) = (sum(|work, _| work), sum(|_, span| span));
     if work > 0 {
         out.write_str(r#"<tr><td><span class="swatch"></span>everything else</td>"#)?;

@@ -93,11 +93,11 @@ impl Profile {
 
     fn timeline(&self) -> Timeline<'_> {
         let describe = |number: u32| {
-            let (colour, line) = (number as usize, &self.summary.lines[number as usize]);
+            let line = &self.summary.lines[number as usize];
             Caption {
                 name: line.name(),
                 line: line.source.to_string(),
-                colour,
+                colour: line.rank,
                 is_critical: false,
                 numbers: Vec::new(),
             }

@@ -7,7 +7,7 @@ use super::state::State;
 use crate::analysis::is_ours;
 use crate::analysis::picture::clipped;
 use crate::primitives::Mutex;
-use crate::raw::observe::{Construct, Event, Name, Site};
+use crate::raw::observe::{Construct, Event, Manner, Name, Site};
 use crate::raw::{Hook, HookSet, Start};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
@@ -55,7 +55,12 @@ impl Strand {
         if HookSet::current().is_some_and(follows) || !take_seat(session) {
             return None;
         }
-        let told = Construct::innermost().filter(|construct| is_ours(site) || construct.site == site);
+        let told = Construct::innermost().filter(|construct| {
+            // Any other is that of a call further up the stack, which began before the profile.
+            is_ours(site)
+                || construct.site == site
+                || construct.manner == Manner::GoesOn && !is_ours(construct.site)
+        });
         let construct = told.unwrap_or(Construct::at(site));
         let state =
             with_own_lane(|lane| Some(State::of_caller(session, &mut lane.book, construct, told.is_some())));

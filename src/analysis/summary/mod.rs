@@ -13,6 +13,7 @@ pub use findings::{Finding, FindingKind};
 
 use super::source::Source;
 use super::{Cost, Metrics};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
@@ -90,6 +91,8 @@ pub(super) struct Line {
     pub(super) next: Option<usize>,
     pub(super) totals: Totals,
     pub(super) span: u64,
+    /// How many lines have more work. Pictures go by it, so that the largest have different colours.
+    pub(super) rank: usize,
 }
 
 /// What one line did in one phase. A phase has the number of the line that began it.
@@ -131,7 +134,7 @@ impl Phase {
 
 impl Line {
     pub(super) fn new(source: Source, role: Role) -> Line {
-        Line { source, role, label: None, next: None, totals: Totals::default(), span: 0 }
+        Line { source, role, label: None, next: None, totals: Totals::default(), span: 0, rank: 0 }
     }
 
     /// What its code is, in a word or two that go before its source.
@@ -148,7 +151,7 @@ impl Line {
             Role::Handler => "actor at",
             Role::Blocking => "unblock at",
             Role::Earlier => "tasks from before the profile, at",
-            Role::Wait(object) => return format!("waits for the {object} of"),
+            Role::Wait(object) => return format!("waits for the {object} made at"),
         };
         if self.source.is_only_a_function() {
             return kind
@@ -179,6 +182,9 @@ impl Summary {
             lines[part.line].totals += part.totals;
             lines[part.line].span = lines[part.line].span.saturating_add(part.span);
         }
+        let mut by_work: Vec<&mut Line> = lines.iter_mut().collect();
+        by_work.sort_by_key(|line| Reverse(line.totals.work));
+        by_work.into_iter().enumerate().for_each(|(rank, line)| line.rank = rank);
         // On fewer, what holds a program back on a larger machine would hardly show.
         Summary { unit, lines, parts, arrows, burden, cores: workers.max(8) }
     }

@@ -41,7 +41,7 @@ struct Place {
 }
 
 impl Summary {
-    /// Also gives the line of each step.
+    /// Also gives the rank of each step's line.
     pub(in crate::analysis) fn of_graph(dag: &Dag, workers: usize) -> (Summary, Vec<u32>) {
         let (mut lines, mut arrows) = (Lines::default(), BTreeMap::new());
         let mut parts: BTreeMap<(usize, usize), (Totals, u64)> = BTreeMap::new();
@@ -97,7 +97,9 @@ impl Summary {
         }
         let parts =
             parts.into_iter().map(|((line, phase), (totals, span))| Part { line, phase, totals, span });
-        (Summary::new(dag.unit, lines.all, parts.collect(), arrows, burden(dag), workers), line_of)
+        let summary = Summary::new(dag.unit, lines.all, parts.collect(), arrows, burden(dag), workers);
+        line_of.iter_mut().for_each(|line| *line = summary.lines[*line as usize].rank as u32);
+        (summary, line_of)
     }
 }
 

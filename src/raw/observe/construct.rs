@@ -25,7 +25,7 @@ pub(crate) enum Manner {
     Splits,
     /// It runs two branches that the user gave.
     Forks,
-    /// It is a later poll of one of those.
+    /// It is a poll of something that is counted elsewhere: a finish, or one of those after its first.
     GoesOn,
     /// It runs one closure on a worker, and waits for that.
     MovesToPool,

@@ -1,6 +1,6 @@
 //! Tells observers when a poll of a finish begins and ends, and what a suspended finish waits for.
 
-use super::{Awaited, ENABLED, Event, HookSlot, Origin, SLOTS, Site, key_of, notice};
+use super::{Awaited, Construct, ENABLED, Event, HookSlot, Manner, Origin, SLOTS, Site, key_of, notice};
 use crate::raw::Scheduler;
 use crate::raw::hooks::{Hook, HookSet, OwnedSwitch};
 use crate::raw::scope::ScopeOwner;
@@ -57,7 +57,13 @@ impl FinishWatch {
         if slot.is_none() {
             let pool = default_pool.filter(|_| Current::get().scope.get().is_none()).map(|pool| pool());
             let observer = pool.as_ref().and_then(|pool| pool.observer());
-            let adopted = observer.map_or(Vec::new(), |observer| observer.adopt(site));
+            let adopted = observer.map_or(Vec::new(), |observer| {
+                // The line that polls it may be an executor's.
+                let made_at = self.1.site().filter(|_| Construct::innermost().is_none());
+                let _entered =
+                    made_at.map(|site| Construct { manner: Manner::GoesOn, ..Construct::at(site) }.enter());
+                observer.adopt(site)
+            });
             if adopted.is_empty() && !HookSet::is_observed() {
                 return None;
             }

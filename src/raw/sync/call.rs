@@ -11,7 +11,7 @@ use crate::primitives::{Mutex, Parker, Witness};
 use crate::raw::hooks::{HookSet, Hooks};
 use crate::raw::scope::{Failure, ScopePtr, catch, contain};
 use crate::raw::task::Task;
-use crate::raw::worker::Remote;
+use crate::raw::worker::{Current, Remote};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
@@ -71,8 +71,9 @@ pub(in crate::raw) struct Call {
 #[derive(Default)]
 pub(super) struct Ends {
     pub(super) failure: Option<Failure>,
-    /// The hook sets of the closures that had their own, which the owner must be seen to join.
-    pub(super) hook_sets: Vec<HookSet>,
+    /// The hook sets of the closures that had their own, which the owner must be seen to join. Each is beside the
+    /// address of the `Current` of the thread that ran it.
+    pub(super) hook_sets: Vec<(usize, HookSet)>,
     keeper: Option<Arc<Ownerless>>,
 }
 
@@ -216,13 +217,14 @@ impl Call {
         if hook_set.is_passive() {
             return hook_set.discard();
         }
-        let mut ends = self.ends.lock();
-        // Otherwise a long-lived scope would keep something of every closure.
-        if ends.hook_sets.last().is_some_and(|last| last.absorb(&hook_set)) {
+        let (thread, mut ends) = (ptr::from_ref(Current::get()).addr(), self.ends.lock());
+        // Otherwise a long-lived scope would keep something of every closure. This thread's own is in its cache.
+        let own = ends.hook_sets.iter().rfind(|(other, _)| *other == thread);
+        if own.is_some_and(|(_, own)| own.absorb(&hook_set)) {
             drop(ends);
             return hook_set.discard();
         }
-        ends.hook_sets.push(hook_set);
+        ends.hook_sets.push((thread, hook_set));
         drop(ends);
         self.flags.fetch_or(HAS_ENDS, Relaxed);
     }

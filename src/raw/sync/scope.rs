@@ -296,7 +296,7 @@ impl<'scope> Scope<'scope> {
         drop(aside);
         guard.disarm();
         let Ends { failure, hook_sets, .. } = self.call.take_ends()?;
-        hook_sets.into_iter().for_each(HookSet::joined);
+        hook_sets.into_iter().for_each(|(_, hook_set)| hook_set.joined());
         failure
     }
 }
