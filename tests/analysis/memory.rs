@@ -56,7 +56,7 @@ fn a_profile_keeps_its_lines_and_a_bounded_timeline() {
         rt.run(async |cx| {
             assert_eq!(cx.map_reduce(0..2_000_000_u64, |_| 1, |a, b| a + b).await, Some(2_000_000));
             for _ in 0..25_000 {
-                cx.join(async {}, finish(async { cx.spawn(async {}) })).await;
+                cx.join(async {}, finish(async move { cx.spawn(async {}) })).await;
             }
             sync::scope(|scope| respawn(scope, 50_000, peak));
         });
