@@ -40,9 +40,10 @@ fn toil(milliseconds: u64) {
 #[track_caller]
 fn row<'a>(page: &'a str, kind: &str, line: u32) -> Vec<&'a str> {
     let (start, end) = (format!("</span>{kind} <code>tests"), format!(".rs:{line}</code>"));
-    let row = page.lines().find(|row| row.contains(&start) && row.contains(&end));
+    let rows: Vec<&str> = page.lines().filter(|row| row.starts_with("<tr>")).collect();
+    let row = rows.iter().find(|row| row.contains(&start) && row.contains(&end));
     let cells =
-        row.unwrap_or_else(|| panic!("no {kind} {line} in {page:.20000}")).split(r#"<td class="number">"#);
+        row.unwrap_or_else(|| panic!("no {kind} {line} in {rows:#?}")).split(r#"<td class="number">"#);
     cells.skip(1).map(|cell| cell.split('<').next().unwrap()).collect()
 }
 

@@ -47,7 +47,7 @@ fn every_job_of_the_process_goes_into_one_report_in_the_format_of_its_name() {
     }
     let (page, _) = profiled("profile.html", &[]);
     for (kind, below, count) in
-        [("tasks at", 2, "6"), ("body at", 4, "1"), ("tasks at", 6, "2"), ("tasks at", 7, "2")]
+        [("tasks at", 2, "6"), ("body at", 4, "1"), ("call at", 6, "1"), ("tasks at", 7, "2")]
     {
         assert_eq!(row(&page, kind, line + below)[0], count);
     }

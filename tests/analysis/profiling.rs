@@ -174,3 +174,20 @@ fn a_task_that_outlives_the_profile_counts_for_what_it_has_done_and_goes_on() {
     assert_eq!(block_on(job).unwrap(), Some(4950));
     assert_eq!(rt.handle().profile_for(Duration::ZERO).unwrap().findings(8), []);
 }
+
+#[test]
+fn a_branch_that_is_woken_while_its_sibling_runs_is_counted() {
+    let (asleep, woken, done) = (Gate::new(), Gate::new(), Gate::new());
+    let profile = profile_of(|rt| {
+        rt.run(async |_| {
+            let first =
+                async { (futures::join!(woken.wait(), async { asleep.open() }), toil(100), done.open()) };
+            let second = async { (asleep.block(), woken.open(), done.block()) };
+            par::join(first, second).await;
+        })
+    });
+    assert!(
+        milliseconds(&profile).0 >= 195,
+        "the branch, and its sibling, which held its thread: {profile:?}"
+    );
+}

@@ -15,6 +15,9 @@ use std::fmt::{self, Write};
 /// How many boxes the drawing of the computation graph has room for.
 const ROOM: usize = 160;
 
+/// For each of the two timelines of a graph's report, which has its steps to draw too.
+const BARS_OF_A_GRAPH: usize = tracks::MOST_BARS / 3;
+
 const MOST_LINES: usize = 8;
 const MOST_RACES: usize = 100;
 
@@ -81,7 +84,11 @@ impl Report<'_> {
         writeln!(out, r#"</section><section id="speed-up"><h2>Predicted speed-up</h2>"#)?;
         self.speedups(out)?;
         writeln!(out, r#"</section><section id="recorded"><h2>The recorded run</h2>"#)?;
-        tracks::write(&self.timeline, out)?;
+        tracks::write(
+            &self.timeline,
+            if self.graph.is_some() { BARS_OF_A_GRAPH } else { tracks::MOST_BARS },
+            out,
+        )?;
         writeln!(out, r#"</section><section id="graph"><h2>What started what</h2>"#)?;
         writeln!(out, "<p>An orange border marks more than a tenth of the span.</p>")?;
         writeln!(out, r#"<div class="scrolls">"#)?;
@@ -176,6 +183,7 @@ fn simulation(graph: &Graph, lines: &[u32], out: &mut impl Write) -> fmt::Result
     writeln!(out, r#"<section id="simulated"><h2>Simulated on {processors} processors</h2>"#)?;
     tracks::write(
         &graph.dag().simulated_timeline(&graph.schedule(Policy::Adaptive, processors), lines),
+        BARS_OF_A_GRAPH,
         out,
     )?;
     writeln!(out, "</section>")

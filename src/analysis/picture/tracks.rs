@@ -5,20 +5,19 @@ use crate::analysis::Cost;
 use crate::analysis::timeline::{Reel, Timeline};
 use std::fmt::{self, Write};
 
-/// How many bars, and how many marks of steals, a browser still zooms smoothly.
-const MOST_BARS: usize = 8000;
-const MOST_STEALS: usize = 1000;
+/// How many bars a page can have and still zoom smoothly.
+pub(super) const MOST_BARS: usize = 8000;
 
 /// How many colours `report.css` has for source lines.
 pub(super) const COLOURS: usize = 8;
 
-pub(super) fn write(timeline: &Timeline<'_>, out: &mut impl Write) -> fmt::Result {
+pub(super) fn write(timeline: &Timeline<'_>, most_bars: usize, out: &mut impl Write) -> fmt::Result {
     let (origin, end) = timeline.extent();
     let (length, unit) = ((end - origin).max(1), timeline.unit);
     let percent = |time: u64| 100.0 * time as f64 / length as f64;
     let busy =
         || timeline.tracks.iter().zip(0..).filter(|(track, _)| track.bars.iter().any(|bar| bar.busy > 0));
-    let room = MOST_BARS / busy().count().max(1);
+    let room = most_bars / busy().count().max(1);
     let reels: Vec<Reel> = busy()
         .map(|(track, _)| {
             let mut reel = Reel::new(room);
@@ -46,7 +45,7 @@ pub(super) fn write(timeline: &Timeline<'_>, out: &mut impl Write) -> fmt::Resul
     busy().try_for_each(|(track, _)| write!(out, "<div>{}</div>", Html(&track.name)))?;
     writeln!(out, r#"</div><div class="window"><div class="sheet">"#)?;
     let steals = || timeline.flows.iter().filter(|flow| flow.is_steal).map(|flow| flow.to);
-    let every = steals().count().div_ceil(MOST_STEALS).max(1);
+    let every = steals().count().div_ceil(most_bars / 8).max(1);
     for ((_, track), reel) in busy().zip(&reels) {
         writeln!(out, r#"<div class="track">"#)?;
         for bar in &reel.bars {

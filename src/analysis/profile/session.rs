@@ -13,8 +13,8 @@ use crate::primitives::Mutex;
 use crate::raw::observe::HookSlot;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Weak};
 use std::time::Instant;
 
 /// How many bars the timeline of one thread has room for: 512 KiB of them.
@@ -38,6 +38,8 @@ pub(super) struct Session {
     lanes: Mutex<Vec<LaneEntry>>,
 }
 
+static ALL: LazyLock<Mutex<Vec<Weak<Session>>>> = LazyLock::new(Mutex::default);
+
 struct LaneEntry {
     lane: Arc<Mutex<Lane>>,
     worker: Option<usize>,
@@ -47,7 +49,7 @@ struct LaneEntry {
 impl Session {
     pub(super) fn new(is_whole_process: bool, most_bars: usize) -> Arc<Session> {
         static BEGUN: AtomicU64 = AtomicU64::new(1);
-        Arc::new(Session {
+        let session = Arc::new(Session {
             id: BEGUN.fetch_add(1, Relaxed),
             is_whole_process,
             began: Instant::now(),
@@ -58,7 +60,16 @@ impl Session {
             jobs: Mutex::default(),
             longest: Mutex::default(),
             lanes: Mutex::default(),
-        })
+        });
+        let mut all = ALL.lock();
+        all.retain(|session| session.strong_count() > 0);
+        all.push(Arc::downgrade(&session));
+        session
+    }
+
+    /// A task's hook has only the number of its session, since a count of references would be contended.
+    pub(super) fn with_id(id: u64) -> Option<Arc<Session>> {
+        ALL.lock().iter().filter_map(Weak::upgrade).find(|session| session.id == id && !session.is_over())
     }
 
     /// In nanoseconds.

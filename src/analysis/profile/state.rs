@@ -137,10 +137,8 @@ impl State {
         state
     }
 
-    /// For one turn of a task that is older than the profile. What came before it is unknown.
-    pub(super) fn of_earlier(session: &Arc<Session>, book: &mut Book) -> State {
-        let row = book.go(session, None, Target::Earlier, None).to;
-        book.tally(row).totals.calls += 1;
+    /// For code in `row` whose past is unknown.
+    pub(super) fn adrift(session: &Arc<Session>, row: Row) -> State {
         State::new(
             Path::default(),
             Scope::outermost(session, Kind::Finish),

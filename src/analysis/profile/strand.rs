@@ -2,6 +2,7 @@
 
 use super::clocks::time_on_a_core;
 use super::lane::{Book, take_seat, with_own_lane};
+use super::rows::{Row, Target};
 use super::session::Session;
 use super::state::State;
 use crate::analysis::is_ours;
@@ -17,6 +18,8 @@ const LONGEST_LABEL: usize = 200;
 
 pub(super) struct Strand {
     session: u64,
+    /// The row at which it was started.
+    row: Row,
     /// Whether it is a blocking call that nothing waits for any more.
     is_abandoned: AtomicBool,
     /// `None` while it runs. Apart, each is small enough for an allocator to pass between threads without a lock.
@@ -37,6 +40,7 @@ impl Strand {
     fn of(session: u64, state: State) -> Arc<dyn Hook> {
         Arc::new(Strand {
             session,
+            row: state.named_row(true),
             is_abandoned: AtomicBool::new(false),
             state: Mutex::new(Some(Box::new(state))),
         })
@@ -70,7 +74,12 @@ impl Strand {
     /// The hook for one turn of a task that the session does not follow.
     pub(super) fn for_turn(session: &Arc<Session>) -> Option<Arc<dyn Hook>> {
         take_seat(session).then_some(())?;
-        Some(Strand::of(session.id, with_own_lane(|lane| Some(State::of_earlier(session, &mut lane.book)))?))
+        let row = with_own_lane(|lane| {
+            let row = lane.book.go(session, None, Target::Earlier, None).to;
+            lane.book.tally(row).totals.calls += 1;
+            Some(row)
+        });
+        Some(Strand::of(session.id, State::adrift(session, row?)))
     }
 
     #[inline]
@@ -144,6 +153,10 @@ impl Hook for Strand {
             child
         });
         Some(child.unwrap_or_else(|| UNPROFILED.clone()))
+    }
+
+    fn stand_in(&self) -> Option<Arc<dyn Hook>> {
+        Some(Strand::of(self.session, State::adrift(&Session::with_id(self.session)?, self.row)))
     }
 
     fn follow_blocking_call(&self, site: Site) -> Option<Arc<dyn Hook>> {
