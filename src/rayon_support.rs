@@ -190,10 +190,17 @@ impl Pool {
     #[track_caller]
     pub fn spawn(&self, worker: Option<usize>, closure: impl FnOnce() + Send + 'static) {
         let _entered = Construct::of_caller(Manner::Submits).running(&closure).enter();
+        let adopted = Inherited::adopted_by(&*self.0);
         if let Some(worker) = worker {
-            return sync::spawn_on(self.0.clone(), worker, closure);
+            return sync::spawn_on(self.0.clone(), worker, || match adopted {
+                Some(context) => context.run(closure),
+                None => closure(),
+            });
         }
-        let context = Inherited::capture();
+        let context = match adopted {
+            Some(context) => context,
+            None => Inherited::capture(),
+        };
         let mut closure: Option<Box<dyn FnOnce() + Send>> = Some(Box::new(|| context.run(closure)));
         on_duty(&mut || closure.take().into_iter().for_each(|closure| self.0.spawn_closure(closure)));
     }

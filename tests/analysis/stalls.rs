@@ -11,6 +11,7 @@ use serrano::{
     Actor, Control, ErrorKind, Isolated, Runtime, Shared, Submission, UnblockPool, analysis, finish, future,
     join, named, par, promise, spawn, start, sync, unblock, yield_now,
 };
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
@@ -95,9 +96,69 @@ fn a_closure_of_a_sync_scope_is_found_and_its_waiting_owner_is_not() {
 
 #[test]
 fn an_iteration_of_a_sync_loop_is_found() {
-    assert_stall(&["worker * has been inside the *{sync loop}"], |rt, gate| {
+    assert_stall(&["worker * has been inside the * started at {sync loop}"], |rt, gate| {
         let body = |index| _ = (index == 40).then(|| gate.block());
         rt.install(|| sync::forall(0..64, body)); // sync loop
+    });
+}
+
+#[test]
+fn a_comparison_that_blocks_is_known_by_the_line_of_its_sort() {
+    assert_stall(&["worker * has been inside the branch started at {sort}"], |rt, gate| {
+        let (mut numbers, is_first) = ((0..100_000).rev().collect::<Vec<u32>>(), AtomicBool::new(true));
+        numbers.swap(5, 500);
+        let key = |&number: &u32| {
+            (number == 77 && is_first.swap(false, Relaxed)).then(|| gate.block()).map_or(number, |()| number)
+        };
+        rt.install(|| {
+            sync::sort_by_key(&mut numbers, key); // sort
+        });
+    });
+}
+
+#[test]
+fn calls_from_another_executor_have_their_own_lines() {
+    let expected = [
+        "* has been inside the * started at {joined} for *",
+        "* has been inside the * started at {joined} for *",
+        "the call started at {finished} has waited * s for a promise *",
+        "thread * has been inside the call started at {scoped} for *",
+    ];
+    in_own_process(&[], || {
+        let ((found, stalls), gate) = (channel(), Gate::new());
+        let builder = Runtime::builder().workers(2).stall_after(PATIENCE);
+        builder.on_stall(move |stall| _ = found.send(stall.to_string())).build_global().unwrap();
+        let (other, third, (_unput, value)) = (gate.clone(), gate.clone(), promise::<()>());
+        std::thread::spawn(move || block_on(finish(async { *value.get().await }))); // finished
+        std::thread::spawn(move || sync::scope(|_| third.block())); // scoped
+        let both = par::join(async move { gate.block() }, async move { other.block() }); // joined
+        std::thread::spawn(|| block_on(both));
+        stalls.iter().find(|report| says(report, HERE, &expected));
+    });
+}
+
+/// Through a pointer, a call has a line of ours, as one that rayon makes has a line of rayon's.
+#[test]
+fn closures_of_rayon_are_known_by_their_function() {
+    use serrano::rayon_support::{self, Pool};
+    fn library_join<A: FnOnce(bool) + Send, B: FnOnce(bool) + Send>(a: A, b: B) {
+        (rayon_support::join as fn(A, B) -> ((), ()))(a, b);
+    }
+    fn load(gate: &Gate) {
+        library_join(|_| gate.block(), |_| {});
+    }
+    let expected = [
+        "worker * has been inside the branch *in analysis::stalls::closures_of_rayon*::load for *",
+        "worker * has been inside the root task started at {detached} for *",
+    ];
+    in_own_process(&[], || {
+        let ((found, stalls), gate) = (channel(), Gate::new());
+        let builder = Runtime::builder().workers(2).stall_after(PATIENCE);
+        builder.on_stall(move |stall| _ = found.send(stall.to_string())).build_global().unwrap();
+        let other = gate.clone();
+        Pool::current().spawn(None, move || other.block()); // detached
+        std::thread::spawn(move || load(&gate));
+        stalls.iter().inspect(|report| eprintln!("{report}")).find(|report| says(report, HERE, &expected));
     });
 }
 

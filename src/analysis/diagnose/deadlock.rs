@@ -69,7 +69,11 @@ impl fmt::Display for Deadlock {
             }
         })?;
         list(f, &self.tasks, |f, Waiter { line, label, waits_for }| {
-            write!(f, "the {} waits for {waits_for}", Title { noun: "task", label, line: Some(line) })
+            write!(
+                f,
+                "the {} waits for {waits_for}",
+                Title { noun: "task", label, line: Some(line), function: None }
+            )
         })
     }
 }

@@ -37,6 +37,8 @@ enum Row {
 pub struct LiveTask {
     /// Where it was started, or for one that serrano started the nearest line that led to it, if any is known.
     pub line: Option<&'static Location<'static>>,
+    /// For a task that rayon started from a line of its own: the function whose closure it runs, or else what it is.
+    pub function: Option<String>,
     /// What it was [`named`](crate::named()), or passed to [`label`](crate::analysis::label).
     pub label: Option<String>,
     /// What it is doing.
@@ -84,7 +86,7 @@ impl Dump {
 
 impl LiveTask {
     pub(super) fn title(&self) -> Title<'_> {
-        Title { noun: self.noun, label: &self.label, line: self.line }
+        Title { noun: self.noun, label: &self.label, line: self.line, function: self.function.as_deref() }
     }
 
     /// Empty unless it is running.
@@ -150,6 +152,7 @@ impl Register {
         };
         LiveTask {
             line: shown(task.site),
+            function: task.function(),
             label: task.label.clone(),
             activity,
             duration: self.read(stint.map_or(task.stopwatch, |(.., stopwatch)| stopwatch)),

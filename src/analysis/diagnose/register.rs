@@ -6,7 +6,7 @@
 use super::seat::{Seat, Stint};
 use crate::primitives::Mutex;
 use crate::raw::Start;
-use crate::raw::observe::{self, BlockingCall, Site, SyncKind};
+use crate::raw::observe::{self, BlockingCall, Construct, Site, SyncKind};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -46,6 +46,10 @@ pub(super) struct Live {
     pub(super) site: Site,
     pub(super) how: Start,
     pub(super) label: Option<String>,
+    /// The call that started it, if that has no line of the user's and is known by its closure, as rayon's are.
+    pub(super) started_in: Option<Construct>,
+    /// The library calls that it is in, innermost last.
+    pub(super) constructs: Vec<Construct>,
     /// The task that started it.
     pub(super) parent: Option<Id>,
     /// The finish that it belongs to.
@@ -124,6 +128,8 @@ impl Live {
             site,
             how,
             label: observe::Name::of_child().text().map(String::from),
+            started_in: None,
+            constructs: Vec::new(),
             parent: None,
             home,
             open: Vec::new(),

@@ -4,7 +4,7 @@ use super::Office;
 use super::register::{Debt, Id, Live, Register, Stopwatch, Target, Wait};
 use super::seat::Seat;
 use super::words::shown;
-use crate::raw::observe::{self, Awaited, Event, HookSlot, Site, SyncKind};
+use crate::raw::observe::{self, Awaited, Construct, Event, HookSlot, Site, SyncKind};
 use crate::raw::{Hook, HookSet, Start};
 use std::any::Any;
 use std::fmt::Display;
@@ -16,8 +16,8 @@ pub(super) struct Watch {
     id: Id,
     /// The line of a logical task. Its waits are those of the real task that runs it.
     alias: Option<Site>,
-    /// The job that it began, if it is a caller or a root task.
-    job: Option<Id>,
+    /// The job that it began and where it was adopted, if it is a caller or a root task.
+    job: Option<(Id, Site)>,
     /// How many logical tasks its task is in the middle of calling.
     calls: AtomicUsize,
 }
@@ -73,16 +73,21 @@ fn insiders(lock: &HookSlot) -> &Arc<Debt> {
 impl Watch {
     /// The hook for code that is about to start a job.
     pub(super) fn caller(office: &Arc<Office>, site: Site) -> Arc<dyn Hook> {
+        // Outside any finish, `site` may be that of the executor which polls the call.
+        let call =
+            Construct::innermost().filter(|_| shown(site).is_none() || !crate::raw::sync::is_in_a_finish());
+        let line = call.and_then(|call| shown(call.site)).unwrap_or(site);
+        let started_in = call.filter(|_| shown(line).is_none());
         let mut register = office.register.lock();
-        let job = register.add_finish(site, None);
-        let id = register.add_task(Live { is_caller: true, ..Live::new(site, Start::Root, job) });
+        let job = register.add_finish(line, None);
+        let id = register.add_task(Live { is_caller: true, started_in, ..Live::new(line, Start::Root, job) });
         drop(register);
         office.news.notify_all();
         Arc::new(Watch {
             office: office.clone(),
             id,
             alias: None,
-            job: Some(job),
+            job: Some((job, site)),
             calls: AtomicUsize::new(0),
         })
     }
@@ -99,14 +104,18 @@ impl Watch {
     fn surroundings(&self, register: &Register) -> Option<(Id, Site)> {
         let task = register.tasks.get(&self.id)?;
         let inner = task.open.last().and_then(|&id| Some((id, register.finishes.get(&id)?.site)));
-        Some(inner.unwrap_or((task.home, task.site)))
+        let (finish, line) = inner.unwrap_or((task.home, task.site));
+        Some((finish, task.constructs.iter().rev().find_map(|call| shown(call.site)).unwrap_or(line)))
     }
 
     fn finish_id(&self, finish: &HookSlot, site: Site) -> Option<Id> {
         let opened = finish.note(OnceLock::<Option<Opened>>::new).get_or_init(|| {
             let mut register = self.office.register.lock();
             let (outer, line) = self.surroundings(&register)?;
-            let id = register.add_finish(shown(site).unwrap_or(line), Some((self.id, outer)));
+            // The finish that a caller was adopted for has the line of its job.
+            let is_adopted = self.job.is_some_and(|(_, adopted_at)| adopted_at == site);
+            let line = shown(site).filter(|_| !is_adopted).unwrap_or(line);
+            let id = register.add_finish(line, Some((self.id, outer)));
             Some(Opened { office: self.office.clone(), id })
         });
         opened.as_ref().map(|opened| opened.id)
@@ -139,7 +148,8 @@ impl Hook for Watch {
         let mut register = self.office.register.lock();
         if how == Start::Root {
             // The caller of `run` becomes its root task. Any other job has been adopted by its own runtime.
-            let caller = register.tasks.get_mut(&self.id).filter(|task| task.is_caller && task.site == site);
+            let is_own = self.job.is_some_and(|(_, adopted_at)| adopted_at == site);
+            let caller = register.tasks.get_mut(&self.id).filter(|task| task.is_caller && is_own);
             return caller.map_or(Some(Arc::new(Unwatched)), |caller| {
                 // It has had turns as the caller, but is only queued as a task.
                 (caller.is_caller, caller.has_started) = (false, false);
@@ -147,8 +157,14 @@ impl Hook for Watch {
             });
         }
         let Some((home, line)) = self.surroundings(&register) else { return Some(Arc::new(Unwatched)) };
-        let line = shown(site).or(self.alias.and_then(shown)).unwrap_or(line);
-        child(register.add_task(Live { parent: Some(self.id), ..Live::new(line, how, home) }), None)
+        let parent = &register.tasks[&self.id];
+        let call = parent.constructs.last().copied();
+        let own_line = shown(site).or(call.and_then(|call| shown(call.site)));
+        let started_in =
+            call.filter(|call| call.closure.is_some()).or(parent.started_in).filter(|_| own_line.is_none());
+        let line = own_line.or(self.alias.and_then(shown)).unwrap_or(line);
+        let task = Live { parent: Some(self.id), started_in, ..Live::new(line, how, home) };
+        child(register.add_task(task), None)
     }
 
     fn stand_in(&self) -> Option<Arc<dyn Hook>> {
@@ -175,7 +191,7 @@ impl Hook for Watch {
     }
 
     fn job_is_awaited(&self) {
-        if let Some(job) = self.job {
+        if let Some((job, _)) = self.job {
             self.office.register.lock().finishes.entry(job).and_modify(|job| job.is_awaited = true);
         }
     }
@@ -198,8 +214,12 @@ impl Hook for Watch {
                 _ = insiders(lock).0.lock().insert(self.id, self.id)
             }
             Event::Unlock { lock, .. } => _ = insiders(lock).0.lock().remove(&self.id),
-            Event::EnterFinish { finish, site, .. } => {
-                let id = self.finish_id(finish, site);
+            Event::Enter(construct) => _ = self.edit(|task| task.constructs.push(construct)),
+            Event::Leave => _ = self.edit(|task| task.constructs.pop()),
+            Event::EnterFinish { finish, site, written_at } => {
+                // What polls it may be an executor or a combinator, whose line says nothing.
+                let written_at = written_at.and_then(shown).filter(|written| written.file() != site.file());
+                let id = self.finish_id(finish, written_at.unwrap_or(site));
                 self.edit(|task| task.open.extend(id));
             }
             Event::LeaveFinish { .. } => _ = self.edit(|task| task.open.pop()),

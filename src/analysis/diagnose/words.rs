@@ -2,6 +2,7 @@
 
 use super::register::{Debt, Id, Live, Register, Target, Wait};
 use crate::analysis::is_ours;
+use crate::analysis::source::Source;
 use crate::raw::Start;
 use crate::raw::observe::{Site, SyncKind};
 use std::fmt;
@@ -9,10 +10,9 @@ use std::fmt;
 /// A report prints this many tasks, or waits of one task, and counts the rest.
 const PRINTED: usize = 20;
 
-/// `site`, unless it lies in this crate or in the standard library, where it would tell a user nothing.
+/// `site`, unless it lies in this crate, rayon or std, where it would tell a user nothing.
 pub(super) fn shown(site: Site) -> Option<Site> {
-    let is_std = site.file().contains("/library/core/src/") || site.file().contains("/library/alloc/src/");
-    (!is_ours(site) && !is_std).then_some(site)
+    (!is_ours(site)).then_some(site)
 }
 
 /// Such as " made at src/main.rs:4:9", or nothing if there is no line to show.
@@ -40,17 +40,23 @@ pub(super) struct Title<'a> {
     pub(super) noun: &'static str,
     pub(super) label: &'a Option<String>,
     pub(super) line: Option<Site>,
+    pub(super) function: Option<&'a str>,
 }
 
 impl fmt::Display for Title<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.noun)?;
         self.label.iter().try_for_each(|label| write!(f, " {label:?}"))?;
-        f.write_str(&place("started at", self.line))
+        f.write_str(&place("started at", self.line))?;
+        self.function.iter().try_for_each(|function| write!(f, " in {function}"))
     }
 }
 
 impl Live {
+    pub(super) fn function(&self) -> Option<String> {
+        Source::of(self.started_in?).function
+    }
+
     pub(super) fn noun(&self) -> &'static str {
         match self.how {
             _ if self.is_caller => "call",
@@ -64,7 +70,15 @@ impl Live {
 impl Register {
     fn title_of(&self, id: Id, noun: &'static str) -> String {
         self.tasks.get(&id).map_or("a task that has ended or is elsewhere".into(), |task| {
-            format!("the {}", Title { noun, label: &task.label, line: Some(task.site) })
+            format!(
+                "the {}",
+                Title {
+                    noun,
+                    label: &task.label,
+                    line: Some(task.site),
+                    function: task.function().as_deref()
+                }
+            )
         })
     }
 

@@ -5,6 +5,7 @@ use super::scope::Scope;
 use super::{call_as_child, within};
 use crate::primitives::Parker;
 use crate::raw::hooks::{HookSet, Start, Switch};
+use crate::raw::observe::{self, Logical};
 use crate::raw::ops::AbortOnUnwind;
 use crate::raw::scope::{EnteredScope, UnitGuard, catch, contain};
 use crate::raw::task::{Detached, Unstarted};
@@ -119,6 +120,15 @@ impl Inherited {
     #[track_caller]
     pub fn capture() -> Inherited {
         Inherited(HookSet::for_child(Current::get(), Start::Spawn))
+    }
+
+    /// For a closure that is a job of `pool`, if that has an observer which is not following the running code.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn adopted_by(pool: &dyn Scheduler) -> Option<Inherited> {
+        let adopted = if Logical::is_wanted() { return None } else { observe::adopt(pool)? };
+        let _switch = adopted.switch();
+        Some(Inherited(HookSet::for_child(Current::get(), Start::Root)))
     }
 
     /// Calls `closure` as that child, whatever the running code has.
