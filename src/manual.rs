@@ -49,6 +49,7 @@ pages! {
     model_checking: "model-checking.md" if any();
     parallel: "parallel.md";
     performance: "performance.md";
+    profiling: "profiling.md" if feature = "analysis";
     rayon: "rayon.md";
     schedulers: "schedulers.md";
     task_locals: "task-locals.md" if feature = "tracing";

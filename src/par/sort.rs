@@ -184,6 +184,7 @@ impl<T: Send, F, const IS_STABLE: bool> Work for Sorting<'_, T, F, IS_STABLE>
 where
     F: Fn(&T, &T) -> Ordering + Send + Sync,
 {
+    #[track_caller]
     fn wait(self) {
         if IS_STABLE {
             sync::sort_by(self.items, self.compare);

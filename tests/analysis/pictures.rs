@@ -194,7 +194,7 @@ fn in_chromium(name: &str, html: &str) -> Value {
     let probe = r#"<iframe width="1100" height="2000" onload="
         const page = this.contentDocument, all = (selector) => [...page.querySelectorAll(selector)];
         const colours = (selector) => [...new Set(all(selector).map((it) => getComputedStyle(it).fill))];
-        const [width, texts] = [() => all('.track i').reduce((sum, it) => sum + it.offsetWidth, 0), (it) => all(it).map((it) => it.textContent)];
+        const [width, texts] = [() => Math.max(...all('.track i').map((it) => it.offsetWidth)), (it) => all(it).map((it) => it.textContent)];
         const [narrow, ticks, first] = [width(), texts('.ticks span').join(), texts('#ranking')[0]];
         const tops = (selector) => all(selector).map((it) => Math.round(it.getBoundingClientRect().top)).join();
         all('[data-by=\'4\']').forEach((button) => button.click());

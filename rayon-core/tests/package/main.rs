@@ -3,6 +3,7 @@
 mod context;
 mod global;
 mod pools;
+mod profile;
 mod spawns;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};

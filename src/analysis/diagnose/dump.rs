@@ -4,7 +4,6 @@ use super::register::{Id, Live, Register};
 use super::words::{Title, place, shown};
 use crate::analysis::observer::Observers;
 use crate::{Runtime, RuntimeHandle};
-use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
@@ -211,8 +210,7 @@ impl RuntimeHandle {
     /// ```
     #[must_use]
     pub fn snapshot(&self) -> Option<Dump> {
-        let observers: &Observers = (self.pool.config.observer.as_deref()? as &dyn Any).downcast_ref()?;
-        Some(observers.diagnostics.as_ref()?.0.register.lock().dump())
+        Some(Observers::of(self)?.diagnostics.as_ref()?.0.register.lock().dump())
     }
 
     /// Writes what [`Runtime::dump`] prints.

@@ -150,7 +150,7 @@ impl Line {
             Role::Section => "section at",
             Role::Handler => "actor at",
             Role::Blocking => "unblock at",
-            Role::Earlier => "tasks from before the profile, at",
+            Role::Earlier => "older tasks, from",
             Role::Wait(object) => return format!("waits for the {object} made at"),
         };
         if self.source.is_only_a_function() {
