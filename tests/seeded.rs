@@ -420,3 +420,29 @@ fn a_story_names_the_line_of_a_loop() {
     assert_has(&found, &["(started at tests/seeded.rs", "runs items of the loop at tests/seeded.rs"]);
     assert!(!found.contains("panics, cancels"), "{found}");
 }
+
+#[test]
+fn a_run_ends_though_another_thread_is_the_last_in_its_job() {
+    use std::task::{Context, Poll, Waker};
+    let program = || async {
+        let ((is_inside, inside), mut is_first) = (std::sync::mpsc::channel(), true);
+        let body = std::future::poll_fn(move |_| {
+            if std::mem::take(&mut is_first) {
+                spawn(async {});
+                return Poll::Pending;
+            }
+            is_inside.send(()).unwrap();
+            // The run cancels its job once it has given up waiting for that.
+            while !serrano::is_cancelled() {
+                thread::yield_now();
+            }
+            Poll::Ready(())
+        });
+        let mut strayed = Box::pin(finish(body));
+        let mut poll = move || _ = strayed.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        poll();
+        thread::spawn(poll);
+        inside.recv().unwrap();
+    };
+    assert_has(&panic_of(|| replay(1, program)), &["Look for a real thread"]);
+}

@@ -38,7 +38,14 @@ impl Observers {
 
 /// Writes to standard error in one piece. Unlike `eprintln!`, it does not panic if nobody reads that.
 pub(super) fn complain(text: impl fmt::Display) {
-    _ = std::io::stderr().write_all(format!("serrano: {text}\n").as_bytes());
+    let text = format!("serrano: {text}\n");
+    // A thread that is stuck may hold std's lock.
+    #[cfg(unix)]
+    if let Ok(own) = std::os::fd::AsFd::as_fd(&std::io::stderr()).try_clone_to_owned() {
+        _ = std::fs::File::from(own).write_all(text.as_bytes());
+        return;
+    }
+    _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 impl fmt::Debug for Settings {

@@ -6,7 +6,8 @@
 //! makes every running thread fence. Where there is no such call, nobody is favoured.
 //!
 //! - F1: only one thread is ever favoured, so `inside` has one writer. Were there two, one that had lost the favour
-//!   could clear the flag under the other.
+//!   could clear the flag under the other. A thread that is given the storage of one that has ended counts as that one,
+//!   and has seen all that it did.
 //! - F2: the value belongs to the favoured thread while that is `inside`, and otherwise to the holder of the mutex once
 //!   it has ended the favour.
 //!
@@ -33,7 +34,7 @@ fn this_thread() -> usize {
 }
 
 pub(crate) struct Biased<T> {
-    /// It changes only under the mutex, and only that thread sets it.
+    /// It changes only under the mutex.
     favoured: AtomicUsize,
     inside: AtomicBool,
     turns: Mutex<Turns>,
@@ -99,7 +100,17 @@ impl<T> Biased<T> {
 
     /// Runs `work` alone. As with any mutex, that must not take this lock again.
     #[inline]
-    pub(crate) fn with<R>(&self, mut work: impl FnMut(&mut T) -> R) -> R {
+    pub(crate) fn with<R>(&self, work: impl FnMut(&mut T) -> R) -> R {
+        self.take_turn(true, work)
+    }
+
+    /// The same for a thread that goes round many locks, and must not use up the one favour of each (F1).
+    pub(crate) fn visit<R>(&self, work: impl FnMut(&mut T) -> R) -> R {
+        self.take_turn(false, work)
+    }
+
+    #[inline(always)]
+    fn take_turn<R>(&self, earns_favour: bool, mut work: impl FnMut(&mut T) -> R) -> R {
         if let Some(result) = self.if_favoured(&mut work) {
             return result;
         }
@@ -110,6 +121,9 @@ impl<T> Biased<T> {
         self.contents.write();
         // SAFETY: F2. We hold the mutex, and the favour has ended.
         let result = work(unsafe { &mut *self.value.get() });
+        if !earns_favour {
+            return result;
+        }
         turns.in_a_row = if turns.latest == me { turns.in_a_row.saturating_add(1) } else { 1 };
         turns.latest = me;
         if turns.in_a_row >= STREAK

@@ -70,7 +70,12 @@ where
 fn advance(pool: &Pool) -> bool {
     if pool.has_strays.load(SeqCst) {
         let strays = std::mem::take(&mut *pool.strays.lock());
-        strays.into_iter().for_each(|(task, place)| pool.schedule(task, place, Arrival::Outside));
+        for stray in strays {
+            match stray {
+                Stray::Woken(task, place) => pool.schedule(task, place, Arrival::Outside),
+                Stray::Retired(key) => pool.retire(key),
+            }
+        }
     }
     let Some((task, place)) = state(State::next_task) else {
         return cancel_if_winding_down() || jump_clock();
@@ -188,13 +193,25 @@ fn hear(step: Step<'_>) -> bool {
 /// The core's view of a run. Other threads may hold it, through a waker.
 #[derive(Default)]
 pub(super) struct Pool {
-    /// The tasks that those have woken, each with its place.
-    strays: Mutex<Vec<(Runnable, usize)>>,
+    strays: Mutex<Vec<Stray>>,
     has_strays: AtomicBool,
     posted: Posted,
 }
 
+/// What another thread has left for the run's own, which alone has its state.
+enum Stray {
+    /// With its place.
+    Woken(Runnable, usize),
+    /// The key of a job.
+    Retired(usize),
+}
+
 impl Pool {
+    fn leave(&self, stray: Stray) {
+        self.strays.lock().push(stray);
+        self.has_strays.store(true, SeqCst);
+    }
+
     fn is_this_threads(&self) -> bool {
         with_state(|state| std::ptr::eq(&*state.pool, self)) == Some(true)
     }
@@ -211,8 +228,7 @@ impl Scheduler for Pool {
             let task = task_of(runnable.hook_set().as_ref());
             state(|state| state.queue(task, runnable, place));
         } else {
-            self.strays.lock().push((runnable, place));
-            self.has_strays.store(true, SeqCst);
+            self.leave(Stray::Woken(runnable, place));
         }
     }
 
@@ -236,14 +252,19 @@ impl Scheduler for Pool {
     }
 
     fn admit(&self, root: ScopeRef) -> Option<usize> {
-        with_state(|state| {
-            state.has_uncancelled_jobs = true;
-            state.jobs.insert(root)
+        self.is_this_threads().then(|| {
+            state(|state| {
+                state.has_uncancelled_jobs = true;
+                state.jobs.insert(root)
+            })
         })
     }
 
     fn retire(&self, key: usize) {
-        let _root = with_state(|state| {
+        if !self.is_this_threads() {
+            return self.leave(Stray::Retired(key));
+        }
+        let _root = state(|state| {
             // The program's own job is the first.
             state.is_winding_down |= key == 0;
             state.jobs.remove(key)

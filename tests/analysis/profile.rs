@@ -132,6 +132,7 @@ fn an_interrupted_program_writes_its_profile_and_then_ends_as_it_would_have() {
         return serrano::run(async |cx| {
             cx.forall(0..30, |_| {}).await;
             toil(50);
+            let _held = std::io::stderr().lock();
             println!("\nstuck");
             Gate::new().block();
         });
@@ -164,6 +165,31 @@ fn an_interrupted_program_writes_its_profile_and_then_ends_as_it_would_have() {
             page.contains("was interrupted") && page.contains(&format!("after {}:{}.", file!(), line + 3))
         );
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_later_signal_ends_a_program_whose_profile_is_stuck() {
+    use std::io::{BufRead, BufReader};
+    use std::os::unix::process::ExitStatusExt;
+    if is_child() {
+        return serrano::run(async |_| (println!("\nstuck"), Gate::new().block()).1);
+    }
+    // Opening it waits for a reader, and none comes.
+    let path = fresh("pipe.html");
+    assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
+    let mut running = child(&path, &[]).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let status = watched("the child", || {
+        assert!(
+            BufReader::new(running.stdout.as_mut().unwrap()).lines().any(|line| line.unwrap() == "stuck")
+        );
+        while running.try_wait().unwrap().is_none() {
+            Command::new("sh").arg("-c").arg(format!("kill {}", running.id())).status().unwrap();
+            toil(200);
+        }
+        running.wait().unwrap()
+    });
+    assert_eq!(status.signal(), Some(15));
 }
 
 #[test]

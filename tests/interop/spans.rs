@@ -291,3 +291,25 @@ fn a_chain_of_instrumented_tasks_keeps_few_spans_open() {
         assert!(log.events.lock().unwrap()[0].starts_with("request/step"));
     });
 }
+
+/// `.ci/run` has valgrind watch this, since the fault would be a read of the task that has just ended.
+#[test]
+fn a_subscriber_may_ask_about_cancellation_between_two_tasks() {
+    static ASKED: AtomicIsize = AtomicIsize::new(0);
+    struct Asks;
+    impl Layer<Registry> for Asks {
+        fn on_enter(&self, _: &Id, _: Context<'_, Registry>) {
+            ASKED.fetch_add(isize::from(!serrano::is_cancelled()), SeqCst);
+        }
+    }
+    in_own_process(&[], || {
+        tracing::subscriber::set_global_default(Registry::default().with(Asks)).unwrap();
+        Runtime::builder().workers(1).build().unwrap().run(async |_| {
+            spawn(async {});
+            let span = info_span!("held");
+            let _held = span.enter();
+            yield_now().await;
+        });
+        assert!(ASKED.load(SeqCst) > 1, "the span was not entered again after the task");
+    });
+}

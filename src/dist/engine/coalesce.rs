@@ -342,7 +342,7 @@ impl Coalescer {
         }
         Biased::end_favours(self.lanes.iter().map(|lane| &**lane));
         for lane in &self.lanes {
-            lane.with(|Lane { index, rows, open, .. }| {
+            lane.visit(|Lane { index, rows, open, .. }| {
                 if open.is_empty() {
                     return;
                 }

@@ -6,6 +6,7 @@
 //!   the `Vec` does not move its bytes, and it is leaked if the transport goes first.
 //! - M2: `Mpi` is not `Send`, and is made only on a thread that the library's threading level allows to call it.
 //!   Only a run lends it to others, as a `Serialized`, and that thread then calls MPI through nothing else.
+//!   The user's code, in wakers too, has the same duty, which `from_communicator` states.
 //! - M3: the communicator is our own duplicate, so only `close` frees it, and nothing is called after that.
 
 use std::collections::VecDeque;

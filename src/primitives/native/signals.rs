@@ -12,7 +12,7 @@ pub(crate) enum Signal {
 }
 
 /// From now on `signal` makes a thread call `action`. After `Interrupt` or `Terminate` the process then ends as it would
-/// have, unless the program has set a handler since.
+/// have, unless the program has set a handler since. If the action is stuck, a later signal ends it at once.
 ///
 /// It does nothing if the program already handles or ignores the signal, if this process has called it for that signal
 /// before, or on a system without signals.
@@ -32,6 +32,11 @@ mod unix {
     use std::io::{self, Read};
     use std::os::fd::IntoRawFd;
     use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::SeqCst};
+    use std::thread::JoinHandle;
+    use std::time::{Duration, Instant};
+
+    /// Programs such as `timeout` send one signal to the process and another to its group.
+    const SAME_REQUEST: Duration = Duration::from_secs(1);
 
     struct Line {
         number: c_int,
@@ -61,22 +66,36 @@ mod unix {
             return Ok(());
         }
         let (mut reader, writer) = io::pipe()?;
-        let thread = std::thread::Builder::new().name("serrano-signal".into());
+        let thread = || std::thread::Builder::new().name("serrano-signal".into());
+        let act_and_end = move || {
+            _ = std::panic::catch_unwind(action);
+            line.take_default_action();
+        };
         let serve = move || {
+            let mut acting: Option<(JoinHandle<()>, Instant)> = None;
             while reader.read_exact(&mut [0]).is_ok() {
                 line.is_pending.store(false, SeqCst);
-                _ = std::panic::catch_unwind(action);
-                if signal != Signal::User1 {
-                    line.take_default_action();
+                match acting.as_ref().filter(|(actor, _)| !actor.is_finished()) {
+                    _ if signal == Signal::User1 => _ = std::panic::catch_unwind(action),
+                    Some((_, since)) if since.elapsed() < SAME_REQUEST => {}
+                    Some(_) => line.take_default_action(),
+                    None => match thread().spawn(act_and_end) {
+                        Ok(actor) => acting = Some((actor, Instant::now())),
+                        Err(_) => act_and_end(),
+                    },
                 }
             }
         };
-        crate::primitives::affinity::unpinned(|| thread.spawn(serve))?;
+        crate::primitives::affinity::unpinned(|| thread().spawn(serve))?;
         // If two callers race, both threads stay, and one of them is never woken.
         line.pipe.store(writer.into_raw_fd(), SeqCst);
         line.is_pending.store(false, SeqCst);
         line.process.store(process, SeqCst);
-        line.set_handler(ours());
+        let replaced = line.replace(Some(&handled_by(ours())));
+        // Another thread of the program has just set a handler.
+        if ![libc::SIG_DFL, ours()].contains(&replaced.sa_sigaction) {
+            line.replace(Some(&replaced));
+        }
         Ok(())
     }
 
@@ -97,30 +116,34 @@ mod unix {
         }
     }
 
+    /// `handler` is the default or `handle`, which takes the one argument that these flags give it.
+    fn handled_by(handler: libc::sighandler_t) -> libc::sigaction {
+        // SAFETY: all zeros is a valid `sigaction`.
+        let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+        (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_RESTART as _);
+        action
+    }
+
     impl Line {
         fn handler(&self) -> libc::sighandler_t {
-            // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only writes the old one there.
-            unsafe {
-                let mut old: libc::sigaction = std::mem::zeroed();
-                libc::sigaction(self.number, std::ptr::null(), &mut old);
-                old.sa_sigaction
-            }
+            self.replace(None).sa_sigaction
         }
 
-        fn set_handler(&self, handler: libc::sighandler_t) {
-            // SAFETY: all zeros is a valid `sigaction`. The handler is the default or `handle`, which takes the one
-            // argument that these flags give it. The call fails only for a signal that does not exist.
+        /// Gives the signal's action, after putting `new` in its place. That comes from here or from `handled_by`.
+        fn replace(&self, new: Option<&libc::sigaction>) -> libc::sigaction {
+            let mut old = handled_by(libc::SIG_DFL);
+            // SAFETY: both pointers are good or null, and the new handler fits its flags. The call fails only for a
+            // signal that does not exist.
             unsafe {
-                let mut new: libc::sigaction = std::mem::zeroed();
-                (new.sa_sigaction, new.sa_flags) = (handler, libc::SA_RESTART as _);
-                libc::sigaction(self.number, &new, std::ptr::null_mut());
-            }
+                libc::sigaction(self.number, new.map_or(std::ptr::null(), std::ptr::from_ref), &mut old)
+            };
+            old
         }
 
         /// Ends the process by this signal, unless ours was only called by a handler that has replaced it.
         fn take_default_action(&self) {
             if self.handler() == ours() {
-                self.set_handler(libc::SIG_DFL);
+                self.replace(Some(&handled_by(libc::SIG_DFL)));
                 // SAFETY: these take no pointers. The signal goes to the process, since this thread may block it.
                 unsafe { libc::kill(libc::getpid(), self.number) };
             }

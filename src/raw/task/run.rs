@@ -267,6 +267,11 @@ unsafe fn poll_slowly(task: Task) -> Polled {
     }
     let _switch = Switch::to(for_turn);
     let step = poll_or_stop();
+    // Switching back runs the user's subscriber, which must not find a freed task if it asks `is_cancelled`.
+    let joins = &Current::get().enclosing_joins;
+    if step == Polled::Freed && joins.get().task == Some(task) {
+        joins.set(EnclosingJoins { task: None, ..joins.get() });
+    }
     adopted.iter().for_each(|(_, hook)| contain(|| hook.end()));
     if let Some(hook_set) = hook_set.filter(|_| step != Polled::Pending) {
         hook_set.end();
