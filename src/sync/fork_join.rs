@@ -1,5 +1,6 @@
 //! The join and the scope of `serrano::sync`.
 
+use crate::raw::observe::{Construct, Manner};
 use crate::raw::{self, sync::AfterPanic};
 use crate::runtime::Global;
 
@@ -62,6 +63,9 @@ where
 /// dropped uncalled.
 #[track_caller]
 pub fn scope<'scope, R>(body: impl FnOnce(&Scope<'scope>) -> R) -> R {
+    // It is then a job, which observers know by this line.
+    let _entered =
+        (!raw::sync::is_in_a_finish()).then_some(Construct::of_caller(Manner::Splits)).map(Construct::enter);
     match raw::sync::scope::<Global, _>(AfterPanic::DropTheRest, body) {
         Ok(value) => value,
         Err(failure) => failure.raise(),

@@ -133,7 +133,7 @@ fn calls_from_another_executor_have_their_own_lines() {
         std::thread::spawn(move || sync::scope(|_| third.block())); // scoped
         let both = par::join(async move { gate.block() }, async move { other.block() }); // joined
         std::thread::spawn(|| block_on(both));
-        stalls.iter().find(|report| says(report, HERE, &expected));
+        stalls.iter().inspect(|report| eprintln!("{report}")).find(|report| says(report, HERE, &expected));
     });
 }
 

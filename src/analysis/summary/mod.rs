@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 /// How much slower than a release build the runtime's own code is.
-pub(super) const SLOWDOWN: u64 = if cfg!(debug_assertions) { 10 } else { 1 };
+pub(super) const SLOWDOWN: u64 = if cfg!(debug_assertions) { 50 } else { 1 };
 
 /// What is charged for starting a task, in nanoseconds: about a `spawn` that nobody steals.
 pub(super) const SPAWN_COST: u64 = 40 * SLOWDOWN;

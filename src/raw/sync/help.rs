@@ -227,6 +227,7 @@ impl ClaimFrame {
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
         free: |task| unsafe { alloc::free(task.0.cast::<ClaimFrame>()) },
         shares_hook_set: false,
+        is_claim: true,
     };
 
     /// # Safety

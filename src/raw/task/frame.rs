@@ -143,6 +143,7 @@ impl<F: Future<Output = ()>> Detached<F> {
         // SAFETY: the caller of `free` says that nothing uses the frame any more.
         free: |task| unsafe { alloc::free(task.0.cast::<Self>()) },
         shares_hook_set: false,
+        is_claim: false,
     };
 
     /// Makes a task of the frame, with a unit of `scope`. The caller must queue or run it.
@@ -236,6 +237,7 @@ impl<F: Future> Joinable<F> {
             discard_outcome: discard_outcome::<F::Output>,
             free,
             shares_hook_set: false,
+            is_claim: false,
         }
     }
 

@@ -53,6 +53,8 @@ pub(in crate::raw) struct VTable {
     /// For a join's offered branch: its header has an uncounted copy of its parent's hook set, which whoever makes
     /// a task of the branch must clone.
     pub(in crate::raw) shares_hook_set: bool,
+    /// It only carries stolen closures, which bring their own hook sets, so no observer follows it.
+    pub(in crate::raw) is_claim: bool,
 }
 
 /// Room for a task's value, from its handle. If nobody else knows of the task, the value goes straight there.

@@ -260,7 +260,8 @@ unsafe fn poll_slowly(task: Task) -> Polled {
     // SAFETY: by T2 the hook set is ours until the task is suspended or complete, which comes after this. Without a
     // delivery, a frame that has a hook set is not freed by its poll.
     let hook_set = unsafe { &*task.hook_set.get() }.as_ref();
-    let adopted = Latecomer::exists().then(|| Latecomer::adopt(task.scope.scheduler(), hook_set)).flatten();
+    let is_offered = Latecomer::exists() && !task.vtable.is_claim;
+    let adopted = is_offered.then(|| Latecomer::adopt(task.scope.scheduler(), hook_set)).flatten();
     let for_turn = adopted.as_ref().map(|(hook_set, _)| hook_set).or(hook_set);
     if for_turn.is_none() && Current::get().hook_set.get().is_none() && !tracing::is_in_the_way() {
         return poll_or_stop();
