@@ -63,7 +63,7 @@ fn the_table_has_the_time_waited_for_each_object() {
         type Message = serrano::Reply<()>;
         async fn handle(&mut self, reply: Self::Message, _: &mut Control<Self::Message>) {
             toil(10);
-            _ = reply.send(());
+            reply.send(());
         }
     }
     let line = line!();
@@ -103,7 +103,7 @@ fn every_construct_has_the_users_line_and_none_has_ours() {
             numbers.par().map(|n| n + 1).collect::<Vec<_>>().await;
             _ = cx.try_forall(0..7, |_| async { Ok::<_, ()>(()) }).await;
             cx.lend(0, |s, _| s.spawn(async {})).await;
-            _ = serrano::try_finish::<_, (), _>(async |_| Ok(serrano::spawn(async {}))).await;
+            _ = serrano::try_finish::<_, (), _>(async |_| (serrano::spawn(async {}), Ok(())).1).await;
             serrano::named("<named>", || cx.spawn(async {}));
         })
     });
