@@ -4,7 +4,7 @@ use super::engine::coalesce::{Duties, Target};
 use super::engine::codec::Encoder;
 use super::engine::deal::{Cursors, HANDS};
 use super::{Epoch, Handler, To};
-use crate::raw::Plain;
+use crate::primitives::plain::Plain;
 
 /// Messages that [`Epoch::send_all`] takes from its iterator for each lock of a lane.
 const CHUNK: usize = 512;

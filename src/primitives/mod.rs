@@ -2,6 +2,9 @@
 //!
 //! `native` is what ships. `loom` has the same items on loom, and only the `loom-tests` crate selects it.
 
+#[cfg(any(feature = "dist", serrano_core_model))]
+#[allow(unsafe_code)]
+pub(crate) mod biased;
 mod crowding;
 pub(crate) mod explorer;
 pub(crate) mod fork;
@@ -9,6 +12,9 @@ pub(crate) mod fork;
 mod loom;
 #[cfg(not(serrano_core_model))]
 mod native;
+#[cfg(feature = "dist")]
+#[allow(unsafe_code)]
+pub(crate) mod plain;
 mod stack;
 mod wakers;
 

@@ -4,16 +4,12 @@
 //! that the safety comments cite.
 
 mod alloc;
-#[cfg(feature = "dist")]
-mod biased;
 mod buffer;
 mod checkpoint;
 mod contained;
 mod hooks;
 pub(crate) mod observe;
 mod ops;
-#[cfg(feature = "dist")]
-mod plain;
 mod scope;
 pub(crate) mod sync;
 mod task;
@@ -21,8 +17,6 @@ mod ticks;
 mod wanted;
 mod worker;
 
-#[cfg(feature = "dist")]
-pub(crate) use biased::Biased;
 pub(crate) use buffer::{Filled, Vacant};
 pub(crate) use checkpoint::{Checkpoint, checkpoint};
 pub(crate) use contained::Contained;
@@ -32,8 +26,6 @@ pub(crate) use hooks::{Hook, HookSet, Start};
 pub(crate) use ops::{
     Boxed, InOrder, InPlace, Lent, RawFinish, RawFork, RawJoin, RawLend, Root, UntilError, block_on_root,
 };
-#[cfg(feature = "dist")]
-pub(crate) use plain::Plain;
 pub(crate) use scope::{
     Collector, Failure, JobId, Outcome, Region, ScopeRef, Stop, catch_poll, contain, drop_each, is_cancelled,
     is_doomed, is_still_raising, track_panic_order,

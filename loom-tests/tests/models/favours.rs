@@ -1,6 +1,6 @@
 //! The lock that favours one thread.
 
-use super::biased::Biased;
+use crate::primitives::biased::Biased;
 use crate::support::*;
 use loom::thread;
 use std::sync::Arc;

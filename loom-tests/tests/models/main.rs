@@ -12,6 +12,7 @@ mod support;
 mod blocking;
 mod cancellation;
 mod dist;
+mod favours;
 mod finishes;
 mod forks;
 mod handles;

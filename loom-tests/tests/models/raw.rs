@@ -1,7 +1,5 @@
 //! Files of the core that are modelled by themselves, at the paths that they expect.
 
-#[path = "../../../src/raw/biased.rs"]
-mod biased;
 #[path = "../../../src/raw/alloc/chunk.rs"]
 mod chunk;
 #[path = "../../../src/raw/worker/deque.rs"]
@@ -9,12 +7,8 @@ mod deque;
 
 #[path = "chunks.rs"]
 mod chunks;
-#[path = "favours.rs"]
-mod favours;
 #[path = "queues.rs"]
 mod queues;
-
-pub(crate) use biased::Biased;
 
 /// All that the deque needs of a task is its address.
 mod task {

@@ -10,8 +10,8 @@ use std::mem;
 
 use super::ledger::{Admission, Ledger};
 use super::wire::{Block, HEADER_BYTES};
+use crate::primitives::biased::Biased;
 use crate::primitives::{Mutex, Padded};
-use crate::raw::Biased;
 
 /// Where full buffers go. Its methods are called under our locks, so they only queue.
 pub(crate) trait Outlet {

@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::raw::Plain;
+use crate::primitives::plain::Plain;
 
 /// Function pointers, so that one handle type serves both encodings. They are called once a block where
 /// that is possible.

@@ -9,15 +9,14 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::node::Node;
+use super::replies::has_delivered;
 use super::watchdog::Watchdog;
 use super::wire::{self, Header, Kind};
 use crate::dist::Error;
 use crate::dist::transport::Transport;
-use crate::raw::is_worker_wanted;
 
 /// After sending only small frames, a thread keeps its core this long, because the answer is often that close.
 pub(super) const EXPECTANT: Duration = Duration::from_micros(12);
@@ -171,13 +170,14 @@ impl Turn<'_> {
             return self.send(self.node.take_frames());
         }
         let start = Instant::now();
+        has_delivered();
         loop {
             if self.receive(1)? > 0 {
-                // After another rank's request our own answer is still to come, unless that frame woke a task too.
+                // After another rank's request our own answer is still to come, unless that frame had a reply too.
                 let answers = self.node.take_frames();
                 let was_request = !answers.is_empty();
                 self.send(answers)?;
-                if !was_request || is_worker_wanted(Waker::noop()) {
+                if !was_request || has_delivered() {
                     return Ok(());
                 }
             }

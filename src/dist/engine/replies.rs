@@ -1,5 +1,6 @@
 //! Requests that are waiting for their replies.
 
+use std::cell::Cell;
 use std::mem;
 use std::pin::Pin;
 use std::sync::OnceLock;
@@ -17,6 +18,15 @@ use crate::primitives::{Mutex, Padded};
 const WAKES: usize = 32;
 
 const MOST_SHARDS: usize = 256;
+
+thread_local! {
+    static HAS_DELIVERED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread has filled in any replies since it last asked.
+pub(super) fn has_delivered() -> bool {
+    HAS_DELIVERED.take()
+}
 
 /// Names a request: its rank (24 bits), its shard there (8 bits) and its slot (32 bits).
 #[derive(Clone, Copy)]
@@ -78,6 +88,7 @@ impl Replies {
         }
         const UNASKED: &str = "a reply answers no request";
         const CUT_SHORT: &str = "a reply is cut short";
+        HAS_DELIVERED.set(true);
         let mut reader = Reader(block);
         let mut wakers = SmallVec::<[Waker; WAKES]>::new();
         // A block's replies are mostly for one shard, whose lock is kept until there are tasks enough to wake.
