@@ -88,7 +88,7 @@ fn users_function(type_name: &str) -> Option<String> {
 /// The paths in the name of a type, in the order in which they begin, and without their generic arguments.
 fn paths_in(type_name: &str) -> Vec<String> {
     let (mut paths, mut open, mut current) = (vec![String::new()], Vec::<(usize, usize)>::new(), 0);
-    for c in type_name.chars() {
+    for c in type_name.replace("->", " ").chars() {
         if c.is_alphanumeric() || "_:{}".contains(c) {
             paths[current].push(c);
         } else if c == '>'
