@@ -18,7 +18,8 @@ use std::fmt::Display;
 /// let limit = serrano::Limit::new(2);
 /// let sum = serrano::run(async |cx| {
 ///     for row in 0..4 {
-///         named(format_args!("row {row}"), || cx.spawn_limited(&limit, async {})).await;
+///         // `format_args!` would live across this `.await`, and is not `Send`.
+///         named(format!("row {row}"), || cx.spawn_limited(&limit, async {})).await;
 ///     }
 ///     named("sum", || cx.future(async { 6 * 7 })).await
 /// });
