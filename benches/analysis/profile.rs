@@ -5,7 +5,7 @@ use crate::common::row::{Row, target};
 use crate::common::serrano_pool;
 use crate::common::settings::Settings;
 use crate::totals::{Shape, TASKS, microsecond, program, rounds_in_a_microsecond};
-use serrano::{Policy, Runtime, spawn, sync};
+use serrano::{Policy, Runtime, par, spawn, sync};
 use std::hint::black_box;
 
 const ITEMS: u64 = 10_000_000;
@@ -24,6 +24,14 @@ fn held_tree(tasks: u64, rounds: u64) {
     }
 }
 
+#[serrano::task]
+async fn polled_tree(tasks: u64, rounds: u64) {
+    microsecond(rounds);
+    if tasks > 1 {
+        par::join(polled_tree(tasks / 2, rounds), polled_tree(tasks / 2, rounds)).await;
+    }
+}
+
 pub fn measure(settings: &Settings) {
     let rounds = rounds_in_a_microsecond();
     for &workers in &settings.worker_counts {
@@ -39,11 +47,12 @@ pub fn measure(settings: &Settings) {
         let spawns = || (1..TASKS).for_each(|_| spawn(async move { microsecond(rounds) }));
         let closures =
             |scope: &sync::Scope<'_>| (1..TASKS).for_each(|_| scope.spawn(move |_| microsecond(rounds)));
-        let programs: [(&str, &dyn Fn()); 5] = [
+        let programs: [(&str, &dyn Fn()); 6] = [
             ("profile a loop of spawns", &|| runtime.run(|_| async { spawns() })),
             ("profile a loop of forks", &|| runtime.run(|_| program(Shape::Forks, rounds))),
             ("profile a tree of joins", &|| runtime.run(|_| program(Shape::Joins, rounds))),
             ("profile a tree of sync joins", &|| runtime.install(|| held_tree(TASKS - 1, rounds))),
+            ("profile a tree of par joins", &|| runtime.run(|_| polled_tree(TASKS - 1, rounds))),
             ("profile a sync scope", &|| runtime.install(|| sync::scope(closures))),
         ];
         for (name, program) in programs {
