@@ -117,9 +117,12 @@ impl Book {
         phase: Option<u32>,
     ) -> Way {
         let key = (from.map_or(NONE, |from| from.number), target.key(), phase.unwrap_or(NONE));
-        let way = self.ways.entry(key).or_insert_with(|| session.find_way(from, target, phase));
-        way.count += 1;
-        *way
+        // Unlike `entry`, this is inlined.
+        if let Some(way) = self.ways.get_mut(&key) {
+            way.count += 1;
+            return *way;
+        }
+        *self.ways.entry(key).or_insert(session.find_way(from, target, phase))
     }
 
     #[inline]
@@ -139,7 +142,7 @@ impl Book {
     #[inline]
     pub(super) fn resume(&mut self, session: &Session) {
         self.since = session.now();
-        if self.since - self.delay.0 >= LONG_STRETCH {
+        if self.since.saturating_sub(self.delay.0) >= LONG_STRETCH {
             self.new_delay(self.since);
             self.since = session.now();
         }

@@ -5,7 +5,8 @@
 //! | `strand.rs`, `state.rs` | the hook on each task, and what each event does to the task's `path.rs` |
 //! | `scope.rs` | where the paths of tasks gather |
 //! | `rows.rs`, `lane.rs` | what time is charged to, and each thread's sums |
-//! | `callers.rs`, `clocks.rs` | the serial code around jobs |
+//! | `callers.rs` | the serial code around jobs |
+//! | `clocks.rs` | the time, and how much of it a thread had a core |
 //! | `session.rs` | what the threads share, and the snapshot of it |
 //! | `window.rs`, `process.rs` | profiles that a handle starts, and the one of `SERRANO_PROFILE` |
 

@@ -2,7 +2,7 @@
 
 use super::Profile;
 use super::callers::Jobs;
-use super::clocks::time_on_a_core;
+use super::clocks::{Clock, time_on_a_core};
 use super::lane::{Book, Lane, NONE, Way};
 use super::path::Path;
 use super::rows::{Row, Rows, Target};
@@ -15,7 +15,6 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Weak};
-use std::time::Instant;
 
 /// How many bars the timeline of one thread has room for: 512 KiB of them.
 pub(super) const MOST_BARS: usize = 1 << 14;
@@ -25,9 +24,7 @@ pub(super) struct Session {
     pub(super) id: u64,
     /// Whether it is to count a thread's code before its first job and after its last.
     pub(super) is_whole_process: bool,
-    began: Instant,
-    /// The time at `began`, which leaves room for what the first thread had done by then.
-    head_start: u64,
+    clock: Clock,
     most_bars: usize,
     is_over: AtomicBool,
     /// Taken under a lane's lock, as is `jobs`.
@@ -52,8 +49,8 @@ impl Session {
         let session = Arc::new(Session {
             id: BEGUN.fetch_add(1, Relaxed),
             is_whole_process,
-            began: Instant::now(),
-            head_start: if is_whole_process { time_on_a_core() } else { 0 },
+            // That leaves room for what the first thread has done by now.
+            clock: Clock::starting_at(if is_whole_process { time_on_a_core() } else { 0 }),
             most_bars,
             is_over: AtomicBool::new(false),
             rows: Mutex::default(),
@@ -75,7 +72,7 @@ impl Session {
     /// In nanoseconds.
     #[inline]
     pub(super) fn now(&self) -> u64 {
-        self.head_start + self.began.elapsed().as_nanos() as u64
+        self.clock.now()
     }
 
     #[inline]
@@ -96,7 +93,7 @@ impl Session {
             to,
             is_internal,
             is_split_by_threads: rows.lines[rows.line_of(to.number)].source.is_split_by_threads(),
-            count: 0,
+            count: 1,
         }
     }
 

@@ -14,9 +14,10 @@ const SMALLEST_SHARE: f64 = 0.1;
 /// And if it has this many nanoseconds of the span. Starting a process and its workers can take almost as long.
 const SHORTEST_SPAN: u64 = 5_000_000;
 
-/// Tasks are too fine if there are at least this many, with less work each than this many nanoseconds.
+/// Tasks are too fine if there are at least this many, with less work each than this many nanoseconds. Up to half
+/// of that is what measuring leaves in a join.
 const MANY_TASKS: u64 = 10_000;
-const FINE: f64 = 1000.0 * SLOWDOWN as f64;
+const FINE: f64 = 1500.0 * SLOWDOWN as f64;
 
 /// Something that keeps a program from using its cores. It prints as a few plain sentences.
 #[derive(Clone, Debug, PartialEq, Eq)]

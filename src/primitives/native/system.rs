@@ -13,6 +13,18 @@ pub(crate) fn at_exit(callback: extern "C" fn()) -> bool {
     unsafe { atexit(callback) == 0 }
 }
 
+/// The processor's time-stamp counter, or 0 if it has none.
+#[cfg(feature = "analysis")]
+#[allow(unsafe_code)]
+#[inline]
+pub(crate) fn time_stamp() -> u64 {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    // SAFETY: every x86-64 processor has this instruction, and it touches no memory.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(all(target_arch = "x86_64", not(miri))))]
+    0
+}
+
 /// Asks glibc to give its free pages back to the system. By itself it gives only those at the end of a heap.
 #[allow(unsafe_code)]
 pub(crate) fn trim_heap() {
