@@ -32,8 +32,22 @@ fn profile_of(program: impl FnOnce(&Runtime)) -> Profile {
 }
 
 /// Work that takes as long however busy the machine is.
+///
+/// A profile leaves out the time for which Linux has a thread queued for a core, and that can overlap a sleep. It asks
+/// at most once a millisecond, so it may also leave out that much from just before.
 fn toil(milliseconds: u64) {
-    std::thread::sleep(std::time::Duration::from_millis(milliseconds));
+    use std::time::{Duration, Instant};
+    let queued = || {
+        let read =
+            || std::fs::read_to_string("/proc/thread-self/schedstat").ok()?.split(' ').nth(1)?.parse().ok();
+        Duration::from_nanos(read().unwrap_or(0))
+    };
+    let mut left = Duration::from_millis(milliseconds + u64::from(milliseconds > 0));
+    while !left.is_zero() {
+        let (before, began) = (queued(), Instant::now());
+        std::thread::sleep(left);
+        left = left.saturating_sub(began.elapsed().saturating_sub(queued() - before));
+    }
 }
 
 /// The text of the cells in a report's row for that kind of code, at that line of a test.

@@ -176,18 +176,33 @@ fn a_task_that_outlives_the_profile_counts_for_what_it_has_done_and_goes_on() {
 }
 
 #[test]
+fn a_workers_waits_for_a_core_before_the_profile_are_not_taken_from_its_work() {
+    let workers = 4 * std::thread::available_parallelism().unwrap().get();
+    let rt = Runtime::builder().workers(workers).build().unwrap();
+    let (all, began) = (&std::sync::Barrier::new(workers), std::time::Instant::now());
+    // With more threads than cores, each is queued for most of this time.
+    let crowd = || (all.wait(), while began.elapsed() < Duration::from_millis(200) {}).1;
+    rt.run(async |cx| (0..workers).for_each(|_| cx.spawn(async { crowd() })));
+    for _ in 0..5 {
+        let profiler = rt.handle().start_profile().unwrap();
+        block_on(rt.submit(async { toil(20) })).unwrap();
+        assert!(milliseconds(&profiler.stop()).0 >= 20);
+    }
+}
+
+#[test]
 fn a_branch_that_is_woken_while_its_sibling_runs_is_counted() {
     let (asleep, woken, done) = (Gate::new(), Gate::new(), Gate::new());
     let profile = profile_of(|rt| {
         rt.run(async |_| {
             let first =
                 async { (futures::join!(woken.wait(), async { asleep.open() }), toil(100), done.open()) };
-            let second = async { (asleep.block(), woken.open(), done.block()) };
+            let second = async { (asleep.block(), woken.open(), toil(100), done.block()) };
             par::join(first, second).await;
         })
     });
     assert!(
-        milliseconds(&profile).0 >= 195,
+        milliseconds(&profile).0 >= 199,
         "the branch, and its sibling, which held its thread: {profile:?}"
     );
 }

@@ -46,6 +46,16 @@ impl Clock {
         };
         self.head_start + passed as u64
     }
+
+    /// The time, and [`time_without_a_core`] at that time. A slow answer may be out of date, so it asks again.
+    pub(super) fn with_time_without_a_core(&self) -> (u64, u64) {
+        const SLOW: u64 = 500_000;
+        let ask = || (self.now(), time_without_a_core(), self.now());
+        let mut tries = std::iter::repeat_with(ask).take(3);
+        let quick = tries.find(|&(before, _, after)| after.saturating_sub(before) < SLOW);
+        let (_, delay, after) = quick.unwrap_or_else(ask);
+        (after, delay)
+    }
 }
 
 /// The nanoseconds that it takes to read the clock.
@@ -70,7 +80,7 @@ pub(super) fn time_on_a_core() -> u64 {
 }
 
 /// The nanoseconds for which this thread has been ready to run while others had the cores. Only Linux says.
-pub(super) fn time_without_a_core() -> u64 {
+fn time_without_a_core() -> u64 {
     let read =
         || std::fs::read_to_string("/proc/thread-self/schedstat").ok()?.split(' ').nth(1)?.parse().ok();
     cfg!(target_os = "linux").then(read).flatten().unwrap_or(0)

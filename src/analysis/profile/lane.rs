@@ -1,7 +1,7 @@
 //! What one thread has recorded. Only that thread writes it, so its lock is free but for a snapshot.
 
 use super::callers::LastCall;
-use super::clocks;
+use super::clocks::{self, Clock};
 use super::path::Path;
 use super::rows::{Row, Target};
 use super::session::Session;
@@ -26,6 +26,7 @@ pub(super) struct Book {
     pub(super) number: u32,
     pub(super) worker: Option<usize>,
     pub(super) thread_name: Option<String>,
+    clock: Clock,
     /// When the running task's present stretch began.
     pub(super) since: u64,
     /// The cost of the stretch before it.
@@ -89,11 +90,12 @@ impl Flows {
 pub(super) const NONE: u32 = u32::MAX;
 
 impl Book {
-    pub(super) fn new(number: u32, worker: Option<usize>, most_bars: usize) -> Book {
+    pub(super) fn new(number: u32, worker: Option<usize>, clock: Clock, most_bars: usize) -> Book {
         Book {
             number,
             worker,
             thread_name: std::thread::current().name().map(String::from),
+            clock,
             since: 0,
             latest_cost: 0,
             bias: 2 * clocks::cost_of_reading(),
@@ -140,26 +142,30 @@ impl Book {
 
     /// Begins a stretch, after a pause.
     #[inline]
-    pub(super) fn resume(&mut self, session: &Session) {
-        self.since = session.now();
-        if self.since.saturating_sub(self.delay.0) >= LONG_STRETCH {
-            self.new_delay(self.since);
-            self.since = session.now();
-        }
+    pub(super) fn resume(&mut self) {
+        self.begin_stretch(self.clock.now());
     }
 
+    /// Gives the time that the thread has gone without a core up to `now`, if a long stretch has passed since it asked.
+    #[inline]
+    fn begin_stretch(&mut self, now: u64) -> u64 {
+        self.since = now;
+        if now.saturating_sub(self.delay.0) >= LONG_STRETCH { self.new_delay(now) } else { 0 }
+    }
+
+    /// Asking is a system call, at which a thread often loses its core. That delay is of neither stretch.
     #[cold]
     fn new_delay(&mut self, now: u64) -> u64 {
-        let (_, before) = std::mem::replace(&mut self.delay, (now, clocks::time_without_a_core()));
-        self.delay.1.saturating_sub(before)
+        let (_, before) = std::mem::replace(&mut self.delay, self.clock.with_time_without_a_core());
+        self.since = self.delay.0;
+        self.delay.1.saturating_sub(before + self.since.saturating_sub(now))
     }
 
     /// Charges the stretch that ends `now` to `row` as work, begins the next, and gives the cost.
     #[inline]
     pub(super) fn end_stretch(&mut self, row: Row, now: u64) -> u64 {
         let bar = Bar::new(self.since.min(now), now, row.number);
-        let delay = if now.saturating_sub(self.delay.0) >= LONG_STRETCH { self.new_delay(now) } else { 0 };
-        self.since = now;
+        let delay = self.begin_stretch(now);
         self.charge(row, bar, bar.busy.saturating_sub(delay + self.bias))
     }
 
@@ -219,7 +225,10 @@ pub(super) fn take_seat(session: &Arc<Session>) -> bool {
             Some(seat) if seat.lane.lock().running.is_some() => return false,
             _ => *seat = None,
         }
-        *seat = Some(Seat { session: Arc::downgrade(session), id: session.id, lane: session.take_lane() });
+        let lane = session.take_lane();
+        // What delayed this thread before, or the lane's last thread, is of no stretch.
+        lane.lock().book.new_delay(0);
+        *seat = Some(Seat { session: Arc::downgrade(session), id: session.id, lane });
         true
     };
     SEAT.try_with(take) == Ok(true)

@@ -123,7 +123,7 @@ impl Session {
             entry.is_free = false;
             return entry.lane.clone();
         }
-        let book = Book::new(lanes.len() as u32, worker, self.most_bars);
+        let book = Book::new(lanes.len() as u32, worker, self.clock, self.most_bars);
         let lane = Arc::new(Mutex::new(Lane { running: None, book }));
         lanes.push(LaneEntry { lane: lane.clone(), worker, is_free: false });
         lane

@@ -211,7 +211,7 @@ impl State {
     /// For the start of a turn.
     #[inline]
     pub(super) fn resume(&mut self, book: &mut Book) {
-        book.resume(&self.scope().session);
+        book.resume();
         if !std::mem::replace(&mut self.has_run, true) {
             book.note_flow(&self.path, book.worker.is_some());
         }

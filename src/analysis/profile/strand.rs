@@ -149,7 +149,7 @@ impl Hook for Strand {
             }
             let child = Strand::of(self.session, child);
             // The time that this has taken is no work of the program's.
-            book.since = state.now();
+            book.resume();
             child
         });
         Some(child.unwrap_or_else(|| UNPROFILED.clone()))
