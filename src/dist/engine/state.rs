@@ -326,6 +326,7 @@ impl Outlet for EpochState {
         &self.ledger
     }
 
+    #[inline]
     fn next_hop(&self, destination: usize) -> usize {
         self.node.routes.next_hop(destination)
     }
@@ -338,6 +339,7 @@ impl Outlet for EpochState {
         self.caches[channel].is_none().then(|| self.table.channels[channel].signature)
     }
 
+    #[inline]
     fn sift(&self, lane: usize, channel: usize, destination: usize, block: &mut Vec<u8>) -> usize {
         let Some((sieve, size)) =
             self.sieves[channel].get(lane).zip(self.table.channels[channel].sifted_bytes)

@@ -87,14 +87,15 @@ pub(crate) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    #[inline]
     pub fn append_to(self, frame: &mut Vec<u8>) {
         frame.reserve(BLOCK_HEADER_BYTES + self.bytes.len());
-        for field in [self.channel, self.destination, self.count, self.bytes.len()] {
-            frame.extend_from_slice(&(field as u32).to_le_bytes());
-        }
+        let fields = [self.channel, self.destination, self.count, self.bytes.len()];
+        frame.extend_from_slice(fields.map(|field| (field as u32).to_le_bytes()).as_flattened());
         frame.extend_from_slice(self.bytes);
     }
 
+    #[inline]
     fn read(reader: &mut Reader<'a>) -> Option<Self> {
         let [address, size] = reader.words()?;
         let [channel, destination] = halves(address);
