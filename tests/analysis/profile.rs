@@ -86,6 +86,18 @@ fn serial_code_between_jobs_is_counted_whether_it_computes_or_blocks() {
     assert!(row(&page, "code after", line + 8)[1].ends_with(" ms"));
 }
 
+/// `cargo run` replaces itself with the program in the same way. An example, unlike a test, runs on the main thread.
+#[test]
+#[cfg(unix)]
+fn what_a_launcher_computed_before_the_program_is_not_counted() {
+    let (path, mut launcher) = (fresh("launched.html"), Command::new("sh"));
+    let script = r#"n=0; while [ $n -lt 300000 ]; do n=$((n + 1)); done; exec "$0" --documents 200"#;
+    launcher.args(["-c", script]).arg(example("indexer").get_program()).env("SERRANO_PROFILE", &path);
+    assert_eq!(Finished::of(&mut launcher).code, Some(0));
+    let page = std::fs::read_to_string(path).unwrap();
+    assert!(page.contains("indexer.rs") && !page.contains("A serial phase before"), "{page:.12000}");
+}
+
 #[test]
 fn a_service_is_not_charged_for_waiting_between_its_requests() {
     if is_child() {

@@ -4,7 +4,6 @@
 //! program that reads a file is held up by it, and a service that waits for a request is not. A service comes back to
 //! the same line again and again, so such time counts only ahead of a line to which the program comes once.
 
-use super::clocks::time_on_a_core;
 use super::lane::Book;
 use super::path::Path;
 use super::rows::{Row, Target};
@@ -12,6 +11,7 @@ use super::scope::Job;
 use super::session::Session;
 use crate::analysis::summary::Role;
 use crate::analysis::timeline::Bar;
+use crate::primitives::system::time_on_a_core;
 use crate::raw::observe::{Construct, Manner};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;

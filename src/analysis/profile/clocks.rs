@@ -68,17 +68,6 @@ pub(super) fn cost_of_reading() -> u64 {
     (0..4).map(sample).min().unwrap_or_default()
 }
 
-/// The nanoseconds for which this thread has been on a core.
-#[cfg(any(unix, windows))]
-pub(super) fn time_on_a_core() -> u64 {
-    cpu_time::ThreadTime::try_now().map_or(0, |time| time.as_duration().as_nanos() as u64)
-}
-
-#[cfg(not(any(unix, windows)))]
-pub(super) fn time_on_a_core() -> u64 {
-    0
-}
-
 /// The nanoseconds for which this thread has been ready to run while others had the cores. Only Linux says.
 fn time_without_a_core() -> u64 {
     let read =

@@ -2,7 +2,7 @@
 
 use super::Profile;
 use super::callers::Jobs;
-use super::clocks::{Clock, time_on_a_core};
+use super::clocks::Clock;
 use super::lane::{Book, Lane, NONE, Way};
 use super::path::Path;
 use super::rows::{Row, Rows, Target};
@@ -10,6 +10,7 @@ use crate::analysis::Cost;
 use crate::analysis::summary::{Part, Summary, Totals};
 use crate::analysis::timeline::{Bar, Flow, Track};
 use crate::primitives::Mutex;
+use crate::primitives::system::time_on_a_core;
 use crate::raw::observe::HookSlot;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;

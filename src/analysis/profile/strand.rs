@@ -1,6 +1,5 @@
 //! The hook on each profiled task. While the task runs its state is in its thread's lane, so an event takes one lock.
 
-use super::clocks::time_on_a_core;
 use super::lane::{Book, take_seat, with_own_lane};
 use super::rows::{Row, Target};
 use super::session::Session;
@@ -8,6 +7,7 @@ use super::state::State;
 use crate::analysis::is_ours;
 use crate::analysis::picture::clipped;
 use crate::primitives::Mutex;
+use crate::primitives::system::time_on_a_core;
 use crate::raw::observe::{Construct, Event, Manner, Name, Site};
 use crate::raw::{Hook, HookSet, Start};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

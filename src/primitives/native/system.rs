@@ -25,6 +25,37 @@ pub(crate) fn time_stamp() -> u64 {
     0
 }
 
+/// The nanoseconds for which this thread has been on a core, in this program.
+#[cfg(all(feature = "analysis", any(unix, windows)))]
+#[allow(unsafe_code)]
+pub(crate) fn time_on_a_core() -> u64 {
+    thread_local! {
+        /// A thread's count goes on through `exec`, so under `cargo run` it begins with all that cargo did.
+        static INHERITED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+    }
+
+    // SAFETY: the loader calls each pointer in these sections before `main`. This one reads a clock and sets a
+    // thread-local with no destructor, so it needs nothing of std's start-up and cannot unwind.
+    #[cfg_attr(all(unix, not(target_vendor = "apple")), unsafe(link_section = ".init_array"))]
+    #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+    #[cfg(all(unix, not(miri)))]
+    #[used]
+    static AT_LOAD: extern "C" fn() = {
+        extern "C" fn note() {
+            INHERITED.set(time_on_a_core());
+        }
+        note
+    };
+
+    let total = cpu_time::ThreadTime::try_now().map_or(0, |time| time.as_duration().as_nanos() as u64);
+    total.saturating_sub(INHERITED.get())
+}
+
+#[cfg(all(feature = "analysis", not(any(unix, windows))))]
+pub(crate) fn time_on_a_core() -> u64 {
+    0
+}
+
 /// Asks glibc to give its free pages back to the system. By itself it gives only those at the end of a heap.
 #[allow(unsafe_code)]
 pub(crate) fn trim_heap() {
