@@ -4,6 +4,9 @@ use crate::primitives::system::time_stamp;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+/// Miri stops at an attempt to read Linux's files.
+const IS_LINUX: bool = cfg!(all(target_os = "linux", not(miri)));
+
 /// A task takes about six readings, which with `Instant` would be a third of all that the profile costs.
 #[derive(Clone, Copy)]
 pub(super) struct Clock {
@@ -18,6 +21,9 @@ pub(super) struct Clock {
 ///
 /// The crates for this may spin for 200 ms to find it, which the profile would then report as serial code.
 static RATE: LazyLock<Option<u64>> = LazyLock::new(|| {
+    if !IS_LINUX {
+        return None;
+    }
     let source = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource");
     // Of several tries, the quickest was not interrupted.
     let read_both = || {
@@ -38,12 +44,12 @@ impl Clock {
     /// In nanoseconds.
     #[inline]
     pub(super) fn now(&self) -> u64 {
-        let passed = match self.rate {
-            Some(rate) => {
-                (u128::from(time_stamp().saturating_sub(self.first_stamp)) * u128::from(rate)) >> 32
-            }
-            None => self.began.elapsed().as_nanos(),
-        };
+        // Suspending the machine can set the counter back.
+        let passed =
+            match self.rate.and_then(|rate| Some((time_stamp().checked_sub(self.first_stamp)?, rate))) {
+                Some((stamps, rate)) => (u128::from(stamps) * u128::from(rate)) >> 32,
+                None => self.began.elapsed().as_nanos(),
+            };
         self.head_start + passed as u64
     }
 
@@ -72,7 +78,7 @@ pub(super) fn cost_of_reading() -> u64 {
 fn time_without_a_core() -> u64 {
     let read =
         || std::fs::read_to_string("/proc/thread-self/schedstat").ok()?.split(' ').nth(1)?.parse().ok();
-    cfg!(target_os = "linux").then(read).flatten().unwrap_or(0)
+    IS_LINUX.then(read).flatten().unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -80,11 +86,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_clock_goes_at_the_systems_rate() {
+    fn the_clock_goes_at_the_systems_rate_even_if_the_counter_is_set_back() {
         let outer = Instant::now();
         let clock = Clock::starting_at(7);
         std::thread::sleep(Duration::from_millis(50));
-        let (passed, at_most) = (clock.now() - 7, outer.elapsed().as_nanos() as u64);
-        assert!((49_000_000..at_most + at_most / 50).contains(&passed), "{passed} of at most {at_most}");
+        for clock in [clock, Clock { first_stamp: u64::MAX, ..clock }] {
+            let (passed, at_most) = (clock.now() - 7, outer.elapsed().as_nanos() as u64);
+            assert!((49_000_000..at_most + at_most / 50).contains(&passed), "{passed} of at most {at_most}");
+        }
     }
 }

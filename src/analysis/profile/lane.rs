@@ -150,7 +150,7 @@ impl Book {
     #[inline]
     fn begin_stretch(&mut self, now: u64) -> u64 {
         self.since = now;
-        if now.saturating_sub(self.delay.0) >= LONG_STRETCH { self.new_delay(now) } else { 0 }
+        if now.abs_diff(self.delay.0) >= LONG_STRETCH { self.new_delay(now) } else { 0 }
     }
 
     /// Asking is a system call, at which a thread often loses its core. That delay is of neither stretch.

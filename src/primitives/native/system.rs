@@ -30,25 +30,27 @@ pub(crate) fn time_stamp() -> u64 {
 #[allow(unsafe_code)]
 pub(crate) fn time_on_a_core() -> u64 {
     thread_local! {
-        /// A thread's count goes on through `exec`, so under `cargo run` it begins with all that cargo did.
-        static INHERITED: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
+        /// A thread's count goes on through `exec`, so under `cargo run` it begins with all that cargo did. It starts
+        /// again after `fork`, so this also says for which process it holds.
+        static INHERITED: std::cell::Cell<(u32, u64)> = const { std::cell::Cell::new((0, 0)) };
     }
 
-    // SAFETY: the loader calls each pointer in these sections before `main`. This one reads a clock and sets a
-    // thread-local with no destructor, so it needs nothing of std's start-up and cannot unwind.
-    #[cfg_attr(all(unix, not(target_vendor = "apple")), unsafe(link_section = ".init_array"))]
-    #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
-    #[cfg(all(unix, not(miri)))]
+    // SAFETY: the loader calls each pointer in these sections when it loads this code. This one reads a clock and sets
+    // a thread-local that on these systems has no destructor, so it needs nothing of std's start-up and cannot unwind.
+    #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+    #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
+    #[cfg(all(any(target_os = "linux", target_os = "freebsd", target_vendor = "apple"), not(miri)))]
     #[used]
     static AT_LOAD: extern "C" fn() = {
         extern "C" fn note() {
-            INHERITED.set(time_on_a_core());
+            INHERITED.set((std::process::id(), time_on_a_core()));
         }
         note
     };
 
     let total = cpu_time::ThreadTime::try_now().map_or(0, |time| time.as_duration().as_nanos() as u64);
-    total.saturating_sub(INHERITED.get())
+    let (process, inherited) = INHERITED.get();
+    if inherited > 0 && process == std::process::id() { total.saturating_sub(inherited) } else { total }
 }
 
 #[cfg(all(feature = "analysis", not(any(unix, windows))))]
