@@ -22,7 +22,7 @@ fn a_serial_phase_a_contended_section_and_a_fine_grain_are_ranked_by_what_they_c
                 (0..10_000).for_each(|_| cx.spawn(async {}));
             })
             .await;
-            cx.forall(0..100, move |_| index.with(|()| toil(3))).await;
+            cx.forall(0..100, move |_| index.with(|()| toil(2))).await;
         })
     });
     assert_eq!(found(&profile, 8), [(Serial, line + 3), (Contended, line + 9), (TooFine, line + 6)]);

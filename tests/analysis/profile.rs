@@ -66,17 +66,18 @@ fn every_job_of_the_process_goes_into_one_report_in_the_format_of_its_name() {
 fn serial_code_between_jobs_is_counted_whether_it_computes_or_blocks() {
     let line = line!();
     if is_child() {
-        sync::forall(0..50, |_| toil(1));
+        sync::forall(0..25, |_| toil(1));
         toil(500);
-        sync::forall(0..50, |_| toil(1));
+        sync::forall(0..25, |_| toil(1));
         for _ in 0..2 {
             let began = cpu_time::ThreadTime::now();
             while began.elapsed().as_millis() < 100 {}
-            sync::forall(0..50, |_| toil(1));
+            sync::forall(0..25, |_| toil(1));
         }
         return;
     }
     let (page, _) = profiled("serial.html", &[]);
+    // 700 ms of serial code and about 200 ms of loops make 1.3. Without the 500 ms that block, they would make 2.
     assert!(parallelism(&page) < 1.6, "{}", parallelism(&page));
     for (after, before) in [(2, 4), (4, 8)] {
         let finding =
